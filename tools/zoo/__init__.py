@@ -1,0 +1,11 @@
+"""Real models and sample inputs for tests and benchmarks.
+
+Files are built or fetched on first use and kept in `$LITE_ZOO` (default `~/.cache/lite/zoo`); delete
+one to have it made again. Only building a model imports torch. The torch modules behind the ONNX
+files come from `tools.zoo.networks.module(name)`.
+"""
+
+from tools.zoo.catalog import NAMES, inputs, path
+from tools.zoo.samples import labels, photo
+
+__all__ = ["NAMES", "inputs", "labels", "path", "photo"]

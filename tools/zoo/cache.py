@@ -1,0 +1,27 @@
+"""Where the zoo keeps its files, and where it fetches them from."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+
+def cached(filename: str, write: Callable[[Path], object]) -> Path:
+    """Return the cached file, calling `write(path)` to make it if it is missing."""
+    folder = Path(os.environ.get("LITE_ZOO") or "~/.cache/lite/zoo").expanduser().absolute()
+    target = folder / filename
+    if not target.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        # Drafted beside the target and renamed, so that no reader ever sees half a file.
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as drafts:
+            draft = Path(drafts, filename)
+            write(draft)
+            draft.replace(target)
+    return target
+
+
+def download(repo: str, filename: str) -> Path:
+    """Fetch one file from Hugging Face into its own cache."""
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(repo, filename))

@@ -1,0 +1,28 @@
+"""Pretrained transformers, defined by the `transformers` package."""
+
+from typing import Any
+
+from torch import nn
+
+
+def minilm() -> nn.Module:
+    """The checkpoint behind the published ONNX file, in which matrices are transposed and renamed."""
+    return _pretrained("BertModel", "sentence-transformers/all-MiniLM-L6-v2", add_pooling_layer=False)
+
+
+def vit() -> nn.Module:
+    return _pretrained("ViTForImageClassification", "google/vit-base-patch16-224")
+
+
+def whisper_encoder() -> nn.Module:
+    return _pretrained("WhisperModel", "openai/whisper-tiny").get_submodule("encoder")
+
+
+def _pretrained(architecture: str, repo: str, **options: Any) -> nn.Module:
+    import transformers  # takes seconds, and the other networks do without it
+
+    # Eager attention traces to plain MatMul and Softmax, as in most published files.
+    network: nn.Module = getattr(transformers, architecture).from_pretrained(
+        repo, attn_implementation="eager", **options
+    )
+    return network
