@@ -1,0 +1,76 @@
+import json
+import sys
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tools.benchmark.__main__ import main
+from tools.benchmark.cases import Case, mismatch
+from tools.benchmark.measure import turns
+from tools.benchmark.process import BenchmarkError, Job, Worker
+from tools.benchmark.tables import Row, Table, markdown, ratios
+
+ONES = np.ones(4, np.float32)
+# Made of library functions alone, since a worker cannot import this file. Its call returns [ONES].
+CONSTANT = Job("constant", partial(partial, list, [ONES]))
+
+
+def test_a_worker_is_stopped_between_turns_and_gone_after() -> None:
+    with closing(Worker(CONSTANT)) as worker:
+        status = Path(f"/proc/{worker.pid}/status")
+        for _ in range(2):
+            assert "T (stopped)" in status.read_text()
+            assert worker.sample(0.005)
+    assert not status.exists()
+
+
+def test_a_worker_that_dies_is_reported() -> None:
+    with pytest.raises(BenchmarkError, match=r"doomed.*status 3"):
+        Worker(Job("doomed", partial(sys.exit, 3)))
+
+
+def test_wrong_outputs_are_never_timed() -> None:
+    with pytest.raises(BenchmarkError, match="constant: output 0 is off"):
+        Case("model", 1, {"runtime": CONSTANT}, [2 * ONES]).start("runtime")
+
+
+def test_only_close_outputs_match() -> None:
+    assert mismatch([ONES * 1.00001], [ONES]) is None
+    for wrong in [ONES * 1.001], [ONES * np.nan], [ONES[None]], []:
+        assert mismatch(wrong, [ONES])
+
+
+def test_runtimes_take_turns_to_go_first() -> None:
+    assert "".join(turns(["a", "b", "c"], rounds=4)) == "abcbcacababc"
+
+
+def test_ratios_compare_minima() -> None:
+    row = Row("model", 1, {"Lite": [3, 1], "A": [2, 9], "B": [4]})
+    assert ratios(row) == {"A": 0.5, "B": 0.25, "best peer": 0.5}
+    assert ratios(Row("model", 1, {"A": [2], "B": [4]})) == {}
+
+
+def test_each_row_takes_a_fitting_unit() -> None:
+    rows = [Row("tiny", 1, {"Lite": [2e-6], "A": [4e-6]}), Row("big", 2, {"Lite": [0.25], "A": [0.02]})]
+    assert markdown(Table("Latency", "How.", "seconds", rows)).splitlines()[4:] == [
+        "| Model | Threads | Lite               | A                  | Lite / A |",
+        "| ----- | ------- | ------------------ | ------------------ | -------- |",
+        "| tiny  | 1       | 2.00 µs (2.00 ±0%) | 4.00 µs (4.00 ±0%) | 0.50     |",
+        "| big   | 2       | 250 ms (250 ±0%)   | 20.0 ms (20.0 ±0%) | 12.50    |",
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runtimes", ["onnxruntime openvino", "lite onnxruntime"])
+def test_the_command_fills_every_table(runtimes: str, tmp_path: Path) -> None:
+    report = tmp_path / "report.json"
+    options = f"--models mlp --threads 1 --rounds 2 --starts 1 --runtimes {runtimes}"
+    main([*options.split(), "--json", str(report)])
+    tables = json.loads(report.read_text())["tables"]
+    assert [table["title"] for table in tables] == ["Latency", "Time to first result", "Peak memory"]
+    for table in tables:
+        (row,) = table["rows"]
+        assert len(row["samples"]) == 2 and all(row["samples"].values())

@@ -1,0 +1,28 @@
+"""The hardware and versions behind a run's figures."""
+
+import os
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tools.benchmark.runtimes import Runtime
+
+
+def describe(runtimes: Sequence[Runtime]) -> dict[str, str]:
+    return {
+        "CPU": f"{_cpu_name()}, {len(os.sched_getaffinity(0))} cores available",
+        "Python": f"{platform.python_version()}, numpy {np.__version__}",
+        **{runtime.title: runtime.version() for runtime in runtimes},
+    }
+
+
+def _cpu_name() -> str:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    fields = {key.strip(): value.strip() for key, _, value in lines}
+    name = fields.get("model name", platform.machine())  # most Arm kernels give no name
+    if "cpu family" in fields and "model" in fields:
+        # Virtual machines often give one name to several generations.
+        name += f" (family {fields['cpu family']}, model {fields['model']})"
+    return name

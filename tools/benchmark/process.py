@@ -1,0 +1,88 @@
+"""The benchmark's handle on a worker process."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tools.benchmark.runtimes import Call
+
+_REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+class BenchmarkError(Exception):
+    """A runtime failed or gave wrong outputs."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Something to time. `load` is pickled, and called in the worker."""
+
+    name: str
+    load: Callable[[], Call]
+
+
+class Worker:
+    """A fresh process that has loaded a job and run it once.
+
+    Between turns it is stopped, since an idle thread pool spins and would take cores from the next runtime.
+    """
+
+    outputs: list[NDArray[Any]]
+    seconds_to_first_result: float
+    peak_rss: int
+
+    def __init__(self, job: Job) -> None:
+        self._name = job.name
+        # Installed packages come with bytecode, so a source checkout must be allowed its own.
+        environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+        started = time.monotonic()  # one clock for all processes
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "tools.benchmark.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=_REPOSITORY,
+            env=environment,
+        )
+        try:
+            self.outputs, finished, self.peak_rss = self._turn(job.load)
+        except BaseException:
+            self.close()
+            raise
+        self.seconds_to_first_result = finished - started
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def sample(self, seconds: float) -> list[float]:
+        """Run for about `seconds`, and return samples of the seconds that one call takes."""
+        samples: list[float] = self._turn(seconds)
+        return samples
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._process:  # leaving closes the pipes and waits
+            self._process.kill()
+
+    def _turn(self, request: object) -> Any:
+        process = self._process
+        assert process.stdin and process.stdout
+        process.send_signal(signal.SIGCONT)
+        try:
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            reply = pickle.load(process.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            raise BenchmarkError(f"{self._name}: the worker ended with status {process.wait()}") from None
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        return reply

@@ -1,0 +1,101 @@
+"""The runtimes under test, each driven as its users would drive it. To add one, extend `RUNTIMES`.
+
+Workers import this module, so whatever it imports at the top counts against every cold start.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from tools.zoo.samples import Feeds
+
+# One inference. It returns the outputs in the model's order, as a sequence or a mapping.
+Call = Callable[[], object]
+
+
+class Runtime(ABC):
+    title: str
+
+    @abstractmethod
+    def version(self) -> str: ...
+
+    def convert(self, onnx: Path, folder: Path) -> Path:
+        """The file that an application would ship, written in `folder` if need be. Never timed."""
+        return onnx
+
+    @abstractmethod
+    def load(self, file: str, feeds: Feeds, threads: int) -> Call:
+        """Open the converted file. Runs in the worker process."""
+
+
+class Lite(Runtime):
+    title = "Lite"
+
+    def version(self) -> str:
+        import lite
+
+        return f"{lite.__version__} ({lite.cpu_info().isa})"
+
+    def convert(self, onnx: Path, folder: Path) -> Path:
+        import lite
+
+        target = folder / f"{onnx.stem}.lite"
+        lite.convert(onnx).save(target)
+        return target
+
+    def load(self, file: str, feeds: Feeds, threads: int) -> Call:
+        import lite
+
+        return partial(lite.LiteSession(file, lite.Context(threads=threads)).run, feeds)
+
+
+class OnnxRuntime(Runtime):
+    title = "ONNX Runtime"
+
+    def version(self) -> str:
+        import onnxruntime
+
+        return str(onnxruntime.__version__)
+
+    def load(self, file: str, feeds: Feeds, threads: int) -> Call:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        return partial(session.run, None, feeds)
+
+
+class OpenVino(Runtime):
+    title = "OpenVINO"
+
+    def version(self) -> str:
+        import openvino
+
+        return f"{openvino.get_version().partition('-')[0]} (f32)"
+
+    def load(self, file: str, feeds: Feeds, threads: int) -> Call:
+        import openvino
+
+        core = openvino.Core()
+        model = core.read_model(file)
+        if model.is_dynamic():  # it is at its fastest with fixed shapes
+            model.reshape({name: list(array.shape) for name, array in feeds.items()})
+        config = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",  # or it silently takes bf16 where the CPU has it
+        }
+        request = core.compile_model(model, "CPU", config).create_infer_request()
+        return partial(request.infer, feeds, share_inputs=True)  # like the others, with no input copy
+
+
+LITE = Lite()
+REFERENCE = OnnxRuntime()
+RUNTIMES: dict[str, Runtime] = {"lite": LITE, "onnxruntime": REFERENCE, "openvino": OpenVino()}

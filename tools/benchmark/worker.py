@@ -1,0 +1,64 @@
+"""The process in which one runtime runs one model. `process.Worker` is the other end.
+
+Messages are pickles on stdin and stdout. The first request is a function that loads the model and returns
+the call to time; it is answered with the first outputs, the clock and the peak RSS. Each later one is a
+number of seconds, answered with the samples taken in that time. Every import counts against cold starts.
+"""
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+# Calls shorter than this are timed in batches, so that reading the clock costs nothing that shows.
+SHORTEST_SAMPLE = 1e-3
+
+
+def sample(call: Callable[[], object], seconds: float) -> list[float]:
+    """Repeat `call` for about `seconds`, and return samples of the time that one call takes."""
+    samples = []
+    batch = 1
+    deadline = time.perf_counter() + seconds
+    while True:
+        start = time.perf_counter()
+        for _ in range(batch):
+            call()
+        end = time.perf_counter()
+        if end - start < SHORTEST_SAMPLE:
+            batch *= 2
+            continue
+        samples.append((end - start) / batch)
+        if end >= deadline:
+            # The first sample wakes the pool and refills the caches, which a very long call hardly feels.
+            return samples[1:] or samples
+
+
+def peak_rss() -> int:
+    """In bytes. getrusage won't do: its figure survives exec, and so can be the parent's."""
+    with open("/proc/self/status", "rb") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith(b"VmHWM:"))
+
+
+def main() -> None:
+    # The kernel hangs up on a stopped process group that loses its parent, so none is left behind.
+    os.setpgid(0, 0)
+    # Whatever a runtime prints goes to stderr, clear of the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    def reply(message: object) -> None:
+        pickle.dump(message, replies)
+        replies.flush()
+
+    call: Callable[[], Any] = pickle.load(sys.stdin.buffer)()
+    outputs = call()
+    finished, rss = time.monotonic(), peak_rss()
+    reply((list(outputs.values() if isinstance(outputs, Mapping) else outputs), finished, rss))
+    while True:  # until the parent kills this process
+        reply(sample(call, pickle.load(sys.stdin.buffer)))
+
+
+if __name__ == "__main__":
+    main()
