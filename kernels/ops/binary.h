@@ -1,0 +1,20 @@
+#ifndef LITE_OPS_BINARY_H
+#define LITE_OPS_BINARY_H
+
+/* Stored programs hold these numbers. */
+typedef enum {
+    BINARY_ADD = 0,
+    BINARY_SUB = 1,
+    BINARY_MUL = 2,
+    BINARY_DIV = 3,
+    BINARY_MAXIMUM = 4,
+    BINARY_MINIMUM = 5,
+    BINARY_POW = 6,
+    BINARY_EQUAL = 7,
+    BINARY_LESS = 8,
+    BINARY_LESS_EQUAL = 9,
+} binary_function;
+
+enum { LEFT, RIGHT, RESULT };
+
+#endif

@@ -1,0 +1,98 @@
+#include "ops/elements.h"
+
+/* type, C type, the member of `wide` that holds it. Bools are apart: any byte but 0 is true. */
+#define NUMBER_TYPES(X)               \
+    X(TYPE_FLOAT32, float, real)      \
+    X(TYPE_FLOAT64, double, real)     \
+    X(TYPE_INT8, int8_t, integer)     \
+    X(TYPE_INT16, int16_t, integer)   \
+    X(TYPE_INT32, int32_t, integer)   \
+    X(TYPE_INT64, int64_t, integer)   \
+    X(TYPE_UINT8, uint8_t, natural)   \
+    X(TYPE_UINT16, uint16_t, natural) \
+    X(TYPE_UINT32, uint32_t, natural) \
+    X(TYPE_UINT64, uint64_t, natural)
+
+int64_t lite_plan_type(planner *plan, int64_t type) {
+#define SIZE(id, c_type, member) \
+    if (type == id) return sizeof(c_type);
+    NUMBER_TYPES(SIZE)
+    lite_require(plan, type == TYPE_BOOL, "the element type is unknown");
+    return 1;
+}
+
+void lite_widen(element_type type, const void *from, int64_t offset, int64_t stride, int64_t count,
+                wide *to) {
+#define WIDEN(id, c_type, member)                                                                       \
+    case id:                                                                                            \
+        for (int64_t i = 0; i < count; i++) to[i].member = ((const c_type *)from)[offset + i * stride]; \
+        break;
+    switch (type) {
+        NUMBER_TYPES(WIDEN)
+        case TYPE_BOOL:
+            for (int64_t i = 0; i < count; i++)
+                to[i].natural = ((const uint8_t *)from)[offset + i * stride] != 0;
+    }
+}
+
+/* C leaves the conversion undefined where the value does not fit. */
+INLINE uint64_t whole_part(double x, element_type type) {
+    if (x >= -0x1p63 && x < 0x1p63) return (uint64_t)(int64_t)x;
+    if (type == TYPE_UINT64 && x >= 0 && x < 0x1p64) return (uint64_t)x;
+    return (uint64_t)INT64_MIN;
+}
+
+void lite_narrow(element_kind kind, const wide *from, int64_t count, element_type type, void *to,
+                 int64_t offset) {
+#define STORE_ALL(c_type, value) \
+    for (int64_t i = 0; i < count; i++) ((c_type *)to)[offset + i] = (c_type)(value)
+#define NARROW(id, c_type, member)                           \
+    case id:                                                 \
+        if (kind == KIND_SIGNED) {                           \
+            STORE_ALL(c_type, from[i].integer);              \
+        } else if (kind == KIND_UNSIGNED) {                  \
+            STORE_ALL(c_type, from[i].natural);              \
+        } else if (kind_of(id) == KIND_REAL) {               \
+            STORE_ALL(c_type, from[i].real);                 \
+        } else {                                             \
+            STORE_ALL(c_type, whole_part(from[i].real, id)); \
+        }                                                    \
+        break;
+    switch (type) {
+        NUMBER_TYPES(NARROW)
+        case TYPE_BOOL:
+            STORE_ALL(uint8_t, kind == KIND_REAL ? from[i].real != 0 : from[i].natural != 0);
+    }
+}
+
+/* cast(in) -> out */
+
+enum { IN, OUT };
+
+typedef struct {
+    struct {
+        int64_t from, to, count;
+    } params;
+    int64_t per_tile;
+} cast_step;
+
+static void plan_cast(void *self, planner *plan) {
+    cast_step *step = self;
+    lite_reads(plan, IN, step->params.count, lite_plan_type(plan, step->params.from));
+    lite_writes(plan, OUT, step->params.count, lite_plan_type(plan, step->params.to));
+    step->per_tile = lite_share_out(plan, step->params.count, 4, WIDE_CHUNK);
+}
+
+static void run_cast(const void *self, const kernel_call *call, int64_t tile) {
+    const cast_step *step = self;
+    element_type from = (element_type)step->params.from, to = (element_type)step->params.to;
+    int64_t end = min_i64((tile + 1) * step->per_tile, step->params.count);
+    for (int64_t at = tile * step->per_tile; at < end; at += WIDE_CHUNK) {
+        wide values[WIDE_CHUNK];
+        int64_t count = min_i64(WIDE_CHUNK, end - at);
+        lite_widen(from, call->operands[IN], at, 1, count, values);
+        lite_narrow(kind_of(from), values, count, to, call->operands[OUT], at);
+    }
+}
+
+DEFINE_KERNEL(lite_kernel_cast, cast);

@@ -1,0 +1,61 @@
+/* The one matrix product under linear, matmul and conv: out = f(rows x packed + bias + initial). */
+#ifndef LITE_OPS_GEMM_H
+#define LITE_OPS_GEMM_H
+
+#include "ops/pack.h"
+#include "ops/unary.h"
+
+/* One tile of a product. A row of the left matrix is `runs` runs of `run_length` floats, each reached
+ * through a pointer of its own, so that a convolution reads its input where it lies. */
+typedef struct {
+    const float *const *pointers; /* [runs][rows] */
+    int64_t rows, runs, run_length;
+
+    const float *packed; /* the panel of the first column */
+    int64_t columns;
+    bool prefetch; /* whether the panels after these are likely to be wanted next */
+
+    const float *bias;    /* [columns], or NULL */
+    const float *initial; /* laid out as `out`, which it may be; or NULL */
+    float *out;
+    int64_t out_stride;
+    activation activation;
+} gemm_tile;
+
+/* Each sum is taken in order of depth, so results do not depend on how a product is tiled. */
+#define lite_gemm PER_ISA(lite_gemm)
+void lite_gemm(const gemm_tile *tile);
+
+/* lite_gemm goes through the depth in blocks of at most this. */
+enum { GEMM_DEPTH = 512 };
+
+/* How a number of equal products are cut into tiles. */
+typedef struct {
+    int64_t rows, columns;
+    int64_t tile_rows, tile_columns, row_tiles, column_tiles;
+    bool rows_first; /* whether neighbouring tiles share their columns, not their rows */
+} gemm_tiling;
+
+#define lite_plan_gemm PER_ISA(lite_plan_gemm)
+gemm_tiling lite_plan_gemm(planner *plan, int64_t products, int64_t rows, int64_t columns, int64_t depth);
+
+typedef struct {
+    int64_t product, row, column, rows, columns;
+} gemm_place;
+
+INLINE gemm_place locate_gemm_tile(const gemm_tiling *tiling, int64_t tile) {
+    int64_t per_product = tiling->row_tiles * tiling->column_tiles, at = tile % per_product;
+    int64_t row =
+        (tiling->rows_first ? at % tiling->row_tiles : at / tiling->column_tiles) * tiling->tile_rows;
+    int64_t column =
+        (tiling->rows_first ? at / tiling->row_tiles : at % tiling->column_tiles) * tiling->tile_columns;
+    return (gemm_place){tile / per_product, row, column, min_i64(tiling->tile_rows, tiling->rows - row),
+                        min_i64(tiling->tile_columns, tiling->columns - column)};
+}
+
+/* `data + offset`, where `data` may be an operand that was left out. */
+INLINE const float *optional_at(const void *data, int64_t offset) {
+    return data ? (const float *)data + offset : NULL;
+}
+
+#endif

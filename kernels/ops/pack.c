@@ -1,0 +1,108 @@
+#include "ops/pack.h"
+
+#include <string.h>
+
+#include "ops/rows.h"
+
+/* Copies a LANES x LANES square whose source is contiguous down its columns. */
+INLINE void copy_transposed_square(const float *from, int64_t column_stride, float *to, int64_t to_stride) {
+    vf lines[LANES];
+    UNROLLED_FOR (int i = 0; i < LANES; i++) lines[i] = vf_load(from + i * column_stride);
+    vf_transpose(lines);
+    UNROLLED_FOR (int i = 0; i < LANES; i++) vf_store(to + i * to_stride, lines[i]);
+}
+
+void lite_copy_matrix(strided_matrix from, int64_t rows, int64_t columns, float *to, int64_t to_stride) {
+    if (from.column_stride == 1) {
+        for (int64_t row = 0; row < rows; row++) {
+            const float *line = from.data + row * from.row_stride;
+            FOR_EACH_VECTOR(i, n, columns,
+                            vf_store_upto(to + row * to_stride + i, vf_load_upto(line + i, n), n););
+        }
+    } else if (from.row_stride == 1 && rows >= LANES && columns >= LANES) {
+        /* The last squares step back to stay inside, and copy some elements twice. */
+        for (int64_t column = 0; column < columns; column += LANES) {
+            for (int64_t row = 0; row < rows; row += LANES) {
+                int64_t r = min_i64(row, rows - LANES), c = min_i64(column, columns - LANES);
+                copy_transposed_square(from.data + r + c * from.column_stride, from.column_stride,
+                                       to + r * to_stride + c, to_stride);
+            }
+        }
+    } else {
+        for (int64_t row = 0; row < rows; row++) {
+            const float *line = from.data + row * from.row_stride;
+            PARTLY_UNROLLED_FOR (int64_t i = 0; i < columns; i++)
+                to[row * to_stride + i] = line[i * from.column_stride];
+        }
+    }
+}
+
+void lite_pack_panel(strided_matrix from, int64_t depth, int64_t columns, float *panel) {
+    if (columns < PANEL) memset(panel, 0, (size_t)(depth * PANEL) * sizeof(float));
+    lite_copy_matrix(from, depth, min_i64(columns, PANEL), panel, PANEL);
+}
+
+/* pack(source, scale[groups][columns]?) -> packed[groups][panels][taps][depth][PANEL]. Strides say where
+ * each element is in the source, so that one kernel serves every weight layout. */
+
+enum { SOURCE, SCALE, PACKED };
+
+typedef struct {
+    int64_t size, stride;
+} source_axis;
+
+typedef struct {
+    struct {
+        source_axis groups, columns, taps, depth;
+    } params;
+    int64_t panels, per_tile;
+} pack_step;
+
+static void plan_pack(void *self, planner *plan) {
+    pack_step *step = self;
+    source_axis groups = step->params.groups, columns = step->params.columns;
+    source_axis taps = step->params.taps, depth = step->params.depth;
+    int64_t reach = plan_reach(plan, groups.size, groups.stride) +
+                    plan_reach(plan, columns.size, columns.stride) +
+                    plan_reach(plan, taps.size, taps.stride) + plan_reach(plan, depth.size, depth.stride);
+    int64_t rows = PRODUCT(plan, taps.size, depth.size);
+    lite_reads(plan, SOURCE, reach + 1, sizeof(float));
+    lite_may_read(plan, SCALE, PRODUCT(plan, groups.size, columns.size), sizeof(float));
+    lite_writes(plan, PACKED, PRODUCT(plan, groups.size, plan_packed_size(plan, rows, columns.size)),
+                sizeof(float));
+    if (plan->refusal) return;
+    step->panels = divide_up(columns.size, PANEL);
+    step->per_tile = lite_share_out(plan, groups.size * step->panels, rows * PANEL, 1);
+}
+
+static void scale_panel(float *panel, int64_t rows, const float *scale, int64_t columns) {
+    float factors[PANEL] = {0};
+    memcpy(factors, scale, (size_t)min_i64(columns, PANEL) * sizeof(float));
+    for (int64_t row = 0; row < rows; row++, panel += PANEL) {
+        UNROLLED_FOR (int i = 0; i < PANEL; i += LANES)
+            vf_store(panel + i, vf_mul(vf_load(panel + i), vf_load(factors + i)));
+    }
+}
+
+static void run_pack(const void *self, const kernel_call *call, int64_t tile) {
+    const pack_step *step = self;
+    source_axis groups = step->params.groups, columns = step->params.columns;
+    source_axis taps = step->params.taps, depth = step->params.depth;
+    const float *scale = call->operands[SCALE];
+    int64_t end = min_i64((tile + 1) * step->per_tile, groups.size * step->panels);
+    for (int64_t item = tile * step->per_tile; item < end; item++) {
+        int64_t group = item / step->panels, column = item % step->panels * PANEL;
+        const float *source =
+            (float *)call->operands[SOURCE] + group * groups.stride + column * columns.stride;
+        float *panel = (float *)call->operands[PACKED] + item * taps.size * depth.size * PANEL;
+        for (int64_t tap = 0; tap < taps.size; tap++) {
+            strided_matrix from = {source + tap * taps.stride, depth.stride, columns.stride};
+            lite_pack_panel(from, depth.size, columns.size - column, panel + tap * depth.size * PANEL);
+        }
+        if (scale)
+            scale_panel(panel, taps.size * depth.size, scale + group * columns.size + column,
+                        columns.size - column);
+    }
+}
+
+DEFINE_VECTOR_KERNEL(pack);

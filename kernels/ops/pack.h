@@ -1,0 +1,36 @@
+/* The packed form of a matrix [depth][columns]: panels of PANEL columns, each [depth][PANEL], the last
+ * filled out with zeros. Every instruction set reads this one form. */
+#ifndef LITE_OPS_PACK_H
+#define LITE_OPS_PACK_H
+
+#include "simd/simd.h"
+
+enum { PANEL = 16 };
+
+/* A matrix somewhere in memory. Strides count floats. */
+typedef struct {
+    const float *data;
+    int64_t row_stride, column_stride;
+} strided_matrix;
+
+/* Copies `rows` x `columns` elements into rows that start `to_stride` apart. */
+#define lite_copy_matrix PER_ISA(lite_copy_matrix)
+void lite_copy_matrix(strided_matrix from, int64_t rows, int64_t columns, float *to, int64_t to_stride);
+
+/* Packs `depth` rows of the first PANEL columns, or of all if there are fewer. */
+#define lite_pack_panel PER_ISA(lite_pack_panel)
+void lite_pack_panel(strided_matrix from, int64_t depth, int64_t columns, float *panel);
+
+/* How far `count` elements reach beyond the first, `stride` apart. */
+INLINE int64_t plan_reach(planner *plan, int64_t count, int64_t stride) {
+    if (!lite_require(plan, count > 0 && stride >= 0 && stride <= SIZE_LIMIT,
+                      "a size or stride is out of range"))
+        return 0;
+    return count == 1 || stride == 0 ? 0 : PRODUCT(plan, count - 1, stride);
+}
+
+INLINE int64_t plan_packed_size(planner *plan, int64_t depth, int64_t columns) {
+    return PRODUCT(plan, depth, round_up(PRODUCT(plan, columns), PANEL));
+}
+
+#endif

@@ -1,0 +1,108 @@
+/* What a kernel is, and what the verifier and the program loop offer it. */
+#ifndef LITE_RUNTIME_KERNEL_H
+#define LITE_RUNTIME_KERNEL_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { MAX_OPERANDS = 12, MAX_RANK = 8, CACHE_LINE = 64 };
+
+/* No checked quantity passes this, so the sum of a few never overflows. */
+#define SIZE_LIMIT ((int64_t)1 << 46)
+
+#define INLINE static inline __attribute__((always_inline))
+#define PARTLY_UNROLLED_FOR(...) _Pragma("GCC unroll 4") for (__VA_ARGS__)
+
+INLINE int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+INLINE int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
+
+/* ---- At load ---- */
+
+typedef struct {
+    int64_t bytes;
+    int64_t alignment; /* 0 until the kernel describes the operand */
+    bool written;
+} operand_extent;
+
+/* A kernel's `plan` function reports here. The first refusal sticks, and checked arithmetic gives 1
+ * from then on, so a plan need only return early to keep from dividing by a bad parameter. */
+typedef struct {
+    int threads;
+    int64_t l2_bytes;
+    bool given[MAX_OPERANDS];
+
+    const char *refusal;
+    operand_extent extents[MAX_OPERANDS];
+    int64_t tiles;         /* 1 unless the kernel says otherwise */
+    int64_t scratch_bytes; /* for each thread */
+} planner;
+
+/* Refuses the step unless `condition` holds. Returns whether the step still stands. */
+bool lite_require(planner *plan, bool condition, const char *refusal);
+
+/* The product of positive numbers, refused past SIZE_LIMIT. */
+int64_t lite_product(planner *plan, const int64_t *factors, size_t count);
+#define PRODUCT(plan, ...)                             \
+    lite_product(plan, (const int64_t[]){__VA_ARGS__}, \
+                 sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+
+/* Says how many elements of an operand the kernel touches. */
+void lite_reads(planner *plan, int operand, int64_t elements, int64_t element_size);
+void lite_may_read(planner *plan, int operand, int64_t elements, int64_t element_size);
+void lite_writes(planner *plan, int operand, int64_t elements, int64_t element_size);
+void lite_may_write(planner *plan, int operand, int64_t elements, int64_t element_size);
+
+/* Shares `items` out in tiles, and returns how many each has: a multiple of `granule`. An item costs
+ * about as much as moving `item_cost` floats. Work too small to repay a barrier stays one tile. */
+int64_t lite_share_out(planner *plan, int64_t items, int64_t item_cost, int64_t granule);
+
+/* ---- At run time ---- */
+
+/* An index from the data that was out of range. The first one reported is kept. */
+typedef struct {
+    atomic_bool raised;
+    int64_t index, size;
+} index_fault;
+
+typedef struct {
+    void *const *operands; /* NULL where one is left out */
+    void *scratch;
+    index_fault *fault;
+} kernel_call;
+
+INLINE void raise_index_fault(const kernel_call *call, int64_t index, int64_t size) {
+    if (!atomic_exchange(&call->fault->raised, true)) {
+        call->fault->index = index;
+        call->fault->size = size;
+    }
+}
+
+/* indices[at] as a position on an axis of `size`, or -1 after raising the fault. It is read once, since
+ * another thread of the application could change it between a check and a use. */
+INLINE int64_t read_index(const kernel_call *call, const void *indices, int64_t index_size, int64_t at,
+                          int64_t size) {
+    int64_t index =
+        index_size == 8 ? ((const volatile int64_t *)indices)[at] : ((const volatile int32_t *)indices)[at];
+    if (index >= -size && index < size) return index < 0 ? index + size : index;
+    raise_index_fault(call, index, size);
+    return -1;
+}
+
+/* A kernel's `self` is a struct that starts with the step's parameters, each an int64_t or a double;
+ * `plan` checks them and fills in the rest. Tiles run in any order, on any thread. */
+typedef struct {
+    size_t params_size, self_size;
+    void (*plan)(void *self, planner *plan);
+    void (*run)(const void *self, const kernel_call *call, int64_t tile);
+} kernel;
+
+/* Defines kernel `symbol` from `<name>_step`, whose first member is `params`, `plan_<name>` and `run_<name>`.
+ */
+#define DEFINE_KERNEL(symbol, name) \
+    const kernel symbol = {sizeof(((name##_step *)0)->params), sizeof(name##_step), plan_##name, run_##name}
+
+#endif

@@ -1,0 +1,113 @@
+/* The program loop. Whichever thread finishes a step's last tile carries the program on. */
+#include <inttypes.h>
+
+#include "runtime/error.h"
+#include "runtime/pool.h"
+#include "runtime/program.h"
+
+typedef struct {
+    const lite_program *program;
+    lite_workspace *workspace;
+    size_t next, end;
+    const program_step *step;
+    void *operands[MAX_OPERANDS];
+    index_fault fault;
+    bool cancelled;
+} run_state;
+
+static void run_tile(void *context, int thread, int64_t tile) {
+    run_state *run = context;
+    int64_t scratch_bytes = run->program->scratch_bytes;
+    void *scratch = scratch_bytes ? (char *)run->workspace->scratch + thread * scratch_bytes : NULL;
+    kernel_call call = {run->operands, scratch, &run->fault};
+    run->step->kernel->run(run->step->self, &call, tile);
+}
+
+static void enter_step(run_state *run, const program_step *step) {
+    run->step = step;
+    for (size_t i = 0; i < MAX_OPERANDS; i++) {
+        operand_place place = step->operands[i];
+        bool given = i < step->operand_count && place.region >= 0;
+        run->operands[i] = given ? (char *)run->workspace->regions[place.region].data + place.offset : NULL;
+    }
+}
+
+/* Runs small steps here and now, up to the next that is worth sharing. */
+static int64_t advance(void *context, int thread) {
+    run_state *run = context;
+    while (run->next < run->end && !atomic_load_explicit(&run->fault.raised, memory_order_relaxed)) {
+        if (__atomic_load_n(&run->workspace->cancel, __ATOMIC_RELAXED)) {
+            run->cancelled = true;
+            break;
+        }
+        enter_step(run, &run->program->steps[run->next++]);
+        if (run->step->tiles > 1 && run->program->threads > 1) return run->step->tiles;
+        for (int64_t tile = 0; tile < run->step->tiles; tile++) run_tile(run, thread, tile);
+    }
+    return 0;
+}
+
+static lite_status check_workspace(const lite_program *program, const lite_workspace *workspace,
+                                   lite_error *error) {
+    if (workspace->region_count < program->region_count) {
+        return lite_fail(error, LITE_INPUT_ERROR, -1, "the program has %zu regions, but %zu were given",
+                         program->region_count, workspace->region_count);
+    }
+    for (size_t i = 0; i < program->region_count; i++) {
+        const region_need *need = &program->needs[i];
+        const lite_region *region = &workspace->regions[i];
+        if (need->size == 0) continue;
+        if (!region->data || region->size < (uint64_t)need->size) {
+            return lite_fail(error, LITE_RESOURCE_ERROR, -1,
+                             "region %zu needs %" PRId64 " bytes, but has %zu", i, need->size,
+                             region->data ? region->size : 0);
+        }
+        if ((uintptr_t)region->data & (uintptr_t)(need->alignment - 1)) {
+            return lite_fail(error, LITE_INPUT_ERROR, -1, "region %zu must be aligned to %" PRId64 " bytes",
+                             i, need->alignment);
+        }
+        if (need->written && !region->writable) {
+            return lite_fail(error, LITE_MODEL_ERROR, -1,
+                             "the program writes to region %zu, which is read-only", i);
+        }
+    }
+    size_t scratch_size = lite_program_scratch_size(program);
+    if (scratch_size &&
+        (workspace->scratch_size < scratch_size || (uintptr_t)workspace->scratch % CACHE_LINE)) {
+        return lite_fail(error, LITE_RESOURCE_ERROR, -1, "scratch needs %zu bytes, aligned to %d",
+                         scratch_size, CACHE_LINE);
+    }
+    return LITE_OK;
+}
+
+size_t lite_program_scratch_size(const lite_program *program) {
+    uint64_t size = (uint64_t)program->scratch_bytes * (uint64_t)program->threads;
+    return size > SIZE_MAX ? SIZE_MAX : (size_t)size;
+}
+
+lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_workspace *workspace,
+                             size_t first, size_t end, lite_error *error) {
+    if (first > end || end > program->step_count) {
+        return lite_fail(error, LITE_INPUT_ERROR, -1, "the program has only %zu steps", program->step_count);
+    }
+    if (lite_pool_threads(pool) > program->threads) {
+        return lite_fail(error, LITE_INPUT_ERROR, -1,
+                         "the program was loaded for %d threads, but the pool has %d", program->threads,
+                         lite_pool_threads(pool));
+    }
+    lite_status status = check_workspace(program, workspace, error);
+    if (status != LITE_OK) return status;
+
+    run_state run = {.program = program, .workspace = workspace, .next = first, .end = end};
+    lite_pool_walk(pool, &(pool_job){advance, run_tile, &run});
+
+    if (run.cancelled) return lite_fail(error, LITE_CANCELLED, (int64_t)run.next, "the run was cancelled");
+    if (atomic_load(&run.fault.raised)) {
+        return lite_fail(error, LITE_INPUT_ERROR, (int64_t)run.next - 1,
+                         "index %" PRId64 " is out of range for an axis of size %" PRId64, run.fault.index,
+                         run.fault.size);
+    }
+    return LITE_OK;
+}
+
+void lite_cancel(lite_workspace *workspace) { __atomic_store_n(&workspace->cancel, 1, __ATOMIC_RELAXED); }

@@ -1,0 +1,21 @@
+#ifndef LITE_RUNTIME_POOL_H
+#define LITE_RUNTIME_POOL_H
+
+#include "include/lite.h"
+
+/* A job is a series of phases, each a number of tiles that may run at once. `advance` is called alone,
+ * first and then after each phase, by the thread that finished it; it returns the next phase's tile
+ * count, at most INT32_MAX, or 0 at the end. `thread` is below the pool's thread count. */
+typedef struct {
+    int64_t (*advance)(void *context, int thread);
+    void (*run_tile)(void *context, int thread, int64_t tile);
+    void *context;
+} pool_job;
+
+/* Does the whole job, on the caller and the workers. The caller's affinity and floating-point state are
+ * as they were when it returns. */
+void lite_pool_walk(lite_pool *pool, const pool_job *job);
+
+int lite_pool_threads(const lite_pool *pool);
+
+#endif

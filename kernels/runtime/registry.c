@@ -1,0 +1,69 @@
+/* The kernels by id, and the choice among their builds. */
+#include "runtime/registry.h"
+
+/* Stored programs hold these ids: append, never renumber. A VECTOR kernel is built once for each
+ * instruction set, a PLAIN one once for all. */
+#define KERNELS(PLAIN, VECTOR) \
+    PLAIN(1, copy)             \
+    PLAIN(2, gather)           \
+    PLAIN(3, cast)             \
+    PLAIN(4, where)            \
+    PLAIN(5, binary_any)       \
+    VECTOR(6, binary)          \
+    VECTOR(7, unary)           \
+    VECTOR(8, reduce)          \
+    VECTOR(9, softmax)         \
+    VECTOR(10, layer_norm)     \
+    PLAIN(11, fold_norm)       \
+    VECTOR(12, pack)           \
+    VECTOR(13, linear)         \
+    VECTOR(14, matmul)         \
+    VECTOR(15, conv)           \
+    VECTOR(16, depthwise)      \
+    VECTOR(17, pool)
+
+#if defined(__x86_64__)
+#define EACH_ISA(X, name) \
+    X(LITE_ISA_SCALAR, name##_scalar) X(LITE_ISA_AVX2, name##_avx2) X(LITE_ISA_AVX512, name##_avx512)
+#else
+#define EACH_ISA(X, name) X(LITE_ISA_SCALAR, name##_scalar)
+#endif
+
+#define DECLARE_BUILD(isa, symbol) extern const kernel symbol;
+#define DECLARE_PLAIN(id, name) extern const kernel lite_kernel_##name;
+#define DECLARE_VECTOR(id, name) EACH_ISA(DECLARE_BUILD, lite_kernel_##name)
+KERNELS(DECLARE_PLAIN, DECLARE_VECTOR)
+
+typedef struct {
+    const char *name;
+    const kernel *builds[LITE_ISA_NEON + 1];
+} entry;
+
+#define BUILD(isa, symbol) [isa] = &symbol,
+#define PLAIN_ENTRY(id, name) [id] = {#name, {&lite_kernel_##name}},
+#define VECTOR_ENTRY(id, name) [id] = {#name, {EACH_ISA(BUILD, lite_kernel_##name)}},
+static const entry entries[] = {KERNELS(PLAIN_ENTRY, VECTOR_ENTRY)};
+
+const char *lite_kernel_name(int64_t id) {
+    return id >= 0 && id < (int64_t)(sizeof entries / sizeof *entries) ? entries[id].name : NULL;
+}
+
+const kernel *lite_find_kernel(int64_t id, lite_isa isa) {
+    if (!lite_kernel_name(id)) return NULL;
+    const kernel *const *builds = entries[id].builds;
+    return builds[isa] ? builds[isa] : builds[LITE_ISA_SCALAR];
+}
+
+int lite_isa_available(lite_isa isa) {
+#if defined(__x86_64__)
+    /* These also ask whether the operating system saves the registers. */
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (isa == LITE_ISA_AVX2) return avx2;
+#if defined(LITE_EMULATE_AVX512)
+    if (isa == LITE_ISA_AVX512) return avx2;
+#else
+    if (isa == LITE_ISA_AVX512) return avx2 && __builtin_cpu_supports("avx512f");
+#endif
+#endif
+    return isa == LITE_ISA_SCALAR;
+}

@@ -1,0 +1,10 @@
+#ifndef LITE_RUNTIME_REGISTRY_H
+#define LITE_RUNTIME_REGISTRY_H
+
+#include "include/lite.h"
+#include "runtime/kernel.h"
+
+/* The build of kernel `id` for an available `isa`, or NULL if there is no such id. */
+const kernel *lite_find_kernel(int64_t id, lite_isa isa);
+
+#endif

@@ -1,0 +1,55 @@
+/* AVX-512F: 32 registers of 16 floats. */
+#if defined(LITE_EMULATE_AVX512)
+#include LITE_EMULATE_AVX512 /* tests on older CPUs name a header that stands in for the intrinsics */
+#else
+#include <immintrin.h>
+#endif
+
+#define PER_ISA(name) name##_avx512
+enum { LANES = 16, GEMM_ROWS = 6, GEMM_VECTORS = 4 };
+
+typedef __m512 vf;
+typedef __mmask16 vmask;
+
+INLINE vmask first_lanes(int n) { return (vmask)((1u << n) - 1); }
+
+INLINE vf vf_splat(float x) { return _mm512_set1_ps(x); }
+INLINE vf vf_load(const float *from) { return _mm512_loadu_ps(from); }
+INLINE void vf_store(float *to, vf v) { _mm512_storeu_ps(to, v); }
+INLINE vf vf_load_n(const float *from, int n) { return _mm512_maskz_loadu_ps(first_lanes(n), from); }
+INLINE void vf_store_n(float *to, vf v, int n) { _mm512_mask_storeu_ps(to, first_lanes(n), v); }
+
+INLINE vf vf_add(vf a, vf b) { return _mm512_add_ps(a, b); }
+INLINE vf vf_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }
+INLINE vf vf_mul(vf a, vf b) { return _mm512_mul_ps(a, b); }
+INLINE vf vf_div(vf a, vf b) { return _mm512_div_ps(a, b); }
+INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
+INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
+INLINE vf vf_abs(vf a) { return _mm512_abs_ps(a); }
+INLINE vf vf_sqrt(vf a) { return _mm512_sqrt_ps(a); }
+INLINE vf vf_round(vf a) { return _mm512_roundscale_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+INLINE vf vf_floor(vf a) { return _mm512_roundscale_ps(a, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
+INLINE vf vf_scale(vf a, vf n) { return _mm512_scalef_ps(a, n); }
+
+INLINE vmask vf_less(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+INLINE vmask vf_equal(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
+INLINE vmask vf_is_nan(vf a) { return _mm512_cmp_ps_mask(a, a, _CMP_UNORD_Q); }
+INLINE vf vf_select(vmask mask, vf yes, vf no) { return _mm512_mask_blend_ps(mask, no, yes); }
+
+INLINE float vf_sum_lanes(vf v) { return _mm512_reduce_add_ps(v); }
+INLINE float vf_max_lanes(vf v) { return _mm512_reduce_max_ps(v); }
+
+/* Four perfect shuffles of the rows move each element to its mirror place. */
+INLINE void vf_transpose(vf rows[LANES]) {
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    for (int round = 0; round < 4; round++) {
+        vf shuffled[LANES];
+        for (int i = 0; i < LANES / 2; i++) {
+            shuffled[2 * i] = _mm512_permutex2var_ps(rows[i], low, rows[i + LANES / 2]);
+            shuffled[2 * i + 1] = _mm512_permutex2var_ps(rows[i], high, rows[i + LANES / 2]);
+        }
+        for (int i = 0; i < LANES; i++) rows[i] = shuffled[i];
+    }
+}

@@ -1,0 +1,52 @@
+/* A vector of LANES floats, `vf`, for the instruction set that this file is being compiled for.
+ *
+ * Each set's header gives the same few operations. vf_min and vf_max return their second argument if
+ * either is NaN. The `_n` forms touch only the first n floats, 0 < n <= LANES, and load zeros after them. */
+#ifndef LITE_SIMD_SIMD_H
+#define LITE_SIMD_SIMD_H
+
+#include "runtime/kernel.h"
+
+#if defined(LITE_BUILD_AVX512)
+#include "simd/avx512.h"
+#elif defined(LITE_BUILD_AVX2)
+#include "simd/avx2.h"
+#else
+#include "simd/scalar.h"
+#endif
+
+#define DEFINE_VECTOR_KERNEL(name) DEFINE_KERNEL(PER_ISA(lite_kernel_##name), name)
+
+#if defined(__clang__)
+#define UNROLLED_FOR(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
+#else
+#define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
+#endif
+
+INLINE vf vf_zero(void) { return vf_splat(0.0f); }
+
+/* As the `_n` forms, for any positive n. */
+INLINE vf vf_load_upto(const float *from, int64_t n) {
+    return n >= LANES ? vf_load(from) : vf_load_n(from, (int)n);
+}
+
+INLINE void vf_store_upto(float *to, vf v, int64_t n) {
+    if (n >= LANES) {
+        vf_store(to, v);
+    } else {
+        vf_store_n(to, v, (int)n);
+    }
+}
+
+/* Keeps the first n lanes of `v`, and takes the others from `rest`. */
+INLINE vf vf_first(vf v, int64_t n, vf rest) {
+    static const float lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return n >= LANES ? v : vf_select(vf_less(vf_load(lane_numbers), vf_splat((float)n)), v, rest);
+}
+
+/* NaN stays NaN. */
+INLINE vf vf_clamp(vf v, vf low, vf high) { return vf_min(high, vf_max(low, v)); }
+INLINE vf vf_max_or_nan(vf a, vf b) { return vf_select(vf_is_nan(a), a, vf_max(a, b)); }
+INLINE vf vf_min_or_nan(vf a, vf b) { return vf_select(vf_is_nan(a), a, vf_min(a, b)); }
+
+#endif

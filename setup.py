@@ -1,0 +1,114 @@
+"""Builds the kernels and their cffi module. Everything else about the package is in pyproject.toml.
+
+The build needs only a C compiler, and takes CC and CFLAGS from the environment.
+"""
+
+import os
+import shlex
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import cffi
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+MODULE = "lite.runtime._kernels"
+KERNELS = Path("kernels")
+
+# Contraction is off so that the only fused multiply-adds are those that the kernels ask for.
+FLAGS = ["-std=c11", "-O2", "-g0", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=off", "-pthread"]
+X86_FLAGS = {
+    "avx2": ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma"],
+    "avx512": ["-DLITE_BUILD_AVX512", "-mavx2", "-mfma", "-mavx512f"],
+}
+
+
+class Unit(NamedTuple):
+    """One compilation of one source file."""
+
+    source: Path
+    build: str
+    flags: list[str]
+
+
+def units() -> list[Unit]:
+    instruction_sets: dict[str, list[str]] = {"scalar": []}
+    if sysconfig.get_platform().endswith("x86_64"):
+        instruction_sets |= X86_FLAGS
+    lines = (KERNELS / "sources.txt").read_text().splitlines()
+    return [
+        Unit(KERNELS / path, build, [*FLAGS, *flags])
+        for kind, path in (line.split() for line in lines if line and not line.startswith("#"))
+        for build, flags in (instruction_sets if kind == "vector" else {"plain": []}).items()
+    ]
+
+
+def is_current(rule: Path, command: Path, wanted_command: str) -> bool:
+    """Whether an object was built by this command, after the last change to anything that it included."""
+    try:
+        target, *prerequisites = shlex.split(rule.read_text().replace("\\\n", " "))
+        built = os.stat(target.rstrip(":")).st_mtime_ns
+        unchanged = all(os.stat(path).st_mtime_ns < built for path in prerequisites)
+        return unchanged and command.read_text() == wanted_command
+    except (OSError, ValueError):
+        return False
+
+
+class BuildKernels(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        Path(self.build_temp).mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(self.compile_unit, units()))
+        ext.sources = [self.write_binding()]
+        ext.extra_objects = objects
+        ext.depends = objects
+        super().build_extension(ext)
+
+    def compile_unit(self, unit: Unit) -> str:
+        folder = os.path.join(self.build_temp, unit.build)
+        (target,) = self.compiler.object_filenames([str(unit.source)], output_dir=folder)
+        rule, command = Path(target).with_suffix(".d"), Path(target).with_suffix(".command")
+        # The user's flags come last, so that they win.
+        flags = [
+            *unit.flags,
+            *shlex.split(os.environ.get("CFLAGS", "")),
+            f"-I{KERNELS}",
+            "-MMD",
+            "-MF",
+            str(rule),
+        ]
+        wanted_command = shlex.join([os.environ.get("CC", ""), *flags])
+        if self.force or not is_current(rule, command, wanted_command):
+            rule.parent.mkdir(parents=True, exist_ok=True)
+            self.compiler.compile([str(unit.source)], output_dir=folder, extra_postargs=flags)
+            command.write_text(wanted_command)
+        return str(target)
+
+    def write_binding(self) -> str:
+        header = (KERNELS / "include" / "lite.h").read_text()
+        ffi = cffi.FFI()
+        ffi.cdef(header.partition("/* cffi begin */")[2].partition("/* cffi end */")[0])
+        ffi.set_source(MODULE, '#include "include/lite.h"')
+        path = os.path.join(self.build_temp, "_kernels.c")
+        ffi.emit_c_code(path)
+        return path
+
+
+setup(
+    ext_modules=[
+        Extension(
+            MODULE,
+            sources=[],
+            include_dirs=[str(KERNELS)],
+            libraries=["m"],
+            define_macros=[("Py_LIMITED_API", "0x030A0000")],
+            extra_compile_args=["-g0"],
+            extra_link_args=["-pthread"],
+            py_limited_api=True,
+        )
+    ],
+    cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+)
