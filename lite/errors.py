@@ -1,0 +1,84 @@
+"""Lite's errors. Each carries the status code that the C API returns for the same cause."""
+
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name from a model cannot drive a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class LiteError(Exception):
+    """The base of every error that Lite raises."""
+
+    code = -1
+
+    def __str__(self) -> str:
+        return "\n".join(printable(line) for line in super().__str__().split("\n"))
+
+
+class ModelError(LiteError):
+    """A file is damaged, or is not a model."""
+
+    code = 1
+
+
+class UnsupportedError(LiteError):
+    """A valid model uses something that Lite lacks."""
+
+    code = 2
+
+    @classmethod
+    def listing(cls, problems: Iterable[tuple[str, str]]) -> "UnsupportedError":
+        """One error for every (node name, what it needs) pair."""
+        nodes_by_need: dict[str, dict[str, None]] = {}
+        for node, need in problems:
+            nodes_by_need.setdefault(need, {})[node] = None
+        lines = [
+            f"  {need}: node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}"
+            for need, nodes in nodes_by_need.items()
+        ]
+        mend = "Export the model without these, or cut it before them with `outputs`."
+        return cls("\n".join(["The model uses what Lite does not support:", *lines, mend]))
+
+
+class InputError(LiteError):
+    """An argument or a tensor has the wrong name, type, shape or index."""
+
+    code = 3
+
+
+class StateError(LiteError):
+    """The session is not compiled, is closed, or is in the wrong mode."""
+
+    code = 4
+
+
+class ResourceError(LiteError):
+    """A memory or size limit was reached."""
+
+    code = 5
+
+
+class Cancelled(LiteError):
+    """A callback or a timeout stopped the run."""
+
+    code = 6
+
+
+BY_CODE = {error.code: error for error in LiteError.__subclasses__()}
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`: it lists them, or the nearest if there are many."""
+    import difflib
+
+    names = list(known)
+    if len(names) <= 8:
+        return InputError(f"There is no {kind} named {name!r}. Use one of {names}.")
+    nearest = difflib.get_close_matches(str(name), names, n=5, cutoff=0)
+    return InputError(f"There is no {kind} named {name!r}. The nearest are {nearest}.")
+
+
+def missing_extra(package: str, extra: str, purpose: str) -> UnsupportedError:
+    return UnsupportedError(f"{purpose} needs the {package} package: install it, or Lite's `{extra}` extra.")

@@ -1,0 +1,108 @@
+"""Makes graphs a node at a time, checking each as it is added."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lite.errors import ModelError
+from lite.graph.dims import Shape
+from lite.graph.inference import as_content, describe_failure, infer_outputs, track_content
+from lite.graph.ir import ABSENT, Attributes, Graph, Node, Role, Value
+from lite.graph.op import OPS, Op, ShapeError
+
+# A number stands for a constant of the node's element type, and a list or tuple for an int64 vector.
+Operand: TypeAlias = "Value | float | Shape | list[Any]"
+
+INT64 = np.dtype(np.int64)
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        # What the nodes being added come from.
+        self.sources: tuple[str, ...] = ("",)
+
+    def op(self, op: str, *inputs: Operand, **attrs: Any) -> Value:
+        """Adds a node, and returns its output."""
+        return self.node(op, inputs, attrs)[0]
+
+    def node(self, op: str, inputs: Sequence[Operand], attrs: Mapping[str, Any]) -> list[Value]:
+        """Adds a node, and returns its outputs. Raises `ModelError` if the inputs do not fit it."""
+        node = self.make_node(op, inputs, attrs)
+        self.nodes.append(node)
+        return node.outputs
+
+    def make_node(self, name: str, operands: Sequence[Operand], given: Mapping[str, Any]) -> Node:
+        op = OPS[name]
+        inputs = [x if isinstance(x, Value) else _constant(x, operands) for x in operands]
+        try:
+            _complete_inputs(op, inputs)
+            attrs = _complete_attributes(op, given)
+            outputs = infer_outputs(op, inputs, attrs)
+            track_content(op, inputs, attrs, outputs)
+        except ShapeError as error:
+            raise ModelError(describe_failure(self.sources[0], name, inputs, error)) from None
+        if all(value.is_fixed for value in inputs):
+            for output in outputs:
+                output.is_fixed = output.is_static
+        return Node(name, inputs, attrs, outputs, self.sources)
+
+
+def rebuild(
+    graph: Graph,
+    replacements: Mapping[Value, Value],
+    adjust: Callable[[Builder, Node, list[Value]], Sequence[Operand]] | None = None,
+) -> Graph:
+    """A new graph with some inputs or weights replaced, and all shapes inferred again.
+
+    `adjust` may change a node's inputs; it gets the builder, the old node and the new inputs.
+    """
+    builder = Builder()
+    new = dict(replacements)
+    for node in graph.nodes:
+        builder.sources = node.sources
+        inputs = [new.get(value, value) for value in node.inputs]
+        outputs = builder.node(node.op, adjust(builder, node, inputs) if adjust else inputs, node.attrs)
+        for old, output in zip(node.outputs, outputs):
+            output.name = old.name
+            new[old] = output
+    inputs = [new.get(value, value) for value in graph.inputs]
+    return Graph(inputs, builder.nodes, {name: new.get(v, v) for name, v in graph.outputs.items()})
+
+
+def _constant(operand: Operand, siblings: Sequence[Operand]) -> Value:
+    if isinstance(operand, tuple | list):
+        return Value(INT64, (len(operand),), "", as_content(np.array(operand, object), INT64), Role.CONSTANT)
+    dtypes = [x.dtype for x in siblings if isinstance(x, Value) and x]
+    return Value.weight(np.array(operand, next((d for d in dtypes if d.kind != "b"), dtypes[0])))
+
+
+@functools.cache
+def _arity(signature: str) -> tuple[int, int]:
+    names = signature.split()
+    return sum(not name.endswith("?") for name in names), len(names)
+
+
+def _complete_inputs(op: Op, inputs: list[Value]) -> None:
+    least, most = (max(len(inputs), 1),) * 2 if op.inputs.endswith("*") else _arity(op.inputs)
+    if not least <= len(inputs) <= most or ABSENT in inputs[:least]:
+        raise ShapeError(f"its inputs are ({op.inputs})")
+    inputs.extend([ABSENT] * (most - len(inputs)))
+
+
+def _complete_attributes(op: Op, given: Mapping[str, Any]) -> Attributes:
+    attrs = dict(op.attributes)
+    for name, value in given.items():
+        if name not in attrs:
+            raise ShapeError(f"it has no attribute {name!r}")
+        kind = type(attrs[name])
+        if type(value) is not kind:
+            if (type(value), kind) not in ((list, tuple), (int, float), (int, bool)):
+                raise ShapeError(f"attribute {name!r} must be of type {kind.__name__}, not {value!r}")
+            value = kind(value)
+        attrs[name] = value
+    return attrs

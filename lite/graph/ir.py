@@ -1,0 +1,179 @@
+"""Values, nodes and graphs."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias, cast
+
+import numpy as np
+
+from lite.graph.dims import Shape
+
+Array: TypeAlias = np.ndarray[Any, Any]
+DType: TypeAlias = np.dtype[Any]
+Attributes: TypeAlias = dict[str, Any]
+
+MAX_RANK = 8
+
+
+class Role(enum.IntEnum):
+    """What a weight is for. Only constants are ever folded away, and only parameters train."""
+
+    PARAMETER = 1
+    STATISTIC = 2
+    CONSTANT = 3
+
+
+class TensorType(NamedTuple):
+    dtype: DType
+    shape: Shape
+
+
+class Value:
+    """A tensor: an input, a weight (it has a role) or a node's output (it has a producer).
+
+    `data` is a weight's array, or the content of a small output that follows from constants and shapes.
+    Such content has dtype object where it holds a `Dim`.
+    """
+
+    __slots__ = ("data", "dtype", "is_fixed", "name", "producer", "role", "shape")
+
+    def __init__(
+        self, dtype: DType, shape: Shape, name: str = "", data: Array | None = None, role: Role | None = None
+    ) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        self.name = name
+        self.data = data
+        self.role = role
+        self.producer: Node | None = None
+        # Whether it follows from weights alone, and so is the same in every run.
+        self.is_fixed = role is not None and data is not None and not data.dtype.hasobject
+
+    @staticmethod
+    def weight(data: Array, role: Role = Role.CONSTANT, name: str = "") -> Value:
+        return Value(data.dtype, data.shape, name, data, role)
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return all(type(size) is int for size in self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape of a value that is known to be static."""
+        return cast("tuple[int, ...]", self.shape)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.itemsize
+
+    @property
+    def content(self) -> Array | None:
+        """What the compiler may rely on it to hold. A parameter or a statistic can change, and has none."""
+        return self.data if self.role is None or self.role is Role.CONSTANT else None
+
+    @property
+    def scalar(self) -> float | None:
+        """Its content, if that is a single number."""
+        content = self.content
+        is_number = content is not None and content.size == 1 and not content.dtype.hasobject
+        return content.item() if content is not None and is_number else None
+
+    def made_by(self, *ops: str) -> Node | None:
+        return self.producer if self.producer and self.producer.op in ops else None
+
+    def __bool__(self) -> bool:
+        return self is not ABSENT
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}" if self else "absent"
+
+
+# Stands for an optional input that is left out. It is the only value that is false.
+ABSENT = Value.weight(np.zeros((), np.float32))
+
+
+class Node:
+    """One use of an op. `sources` names the nodes of the source model that it does the work of."""
+
+    __slots__ = ("attrs", "inputs", "op", "outputs", "sources")
+
+    def __init__(
+        self, op: str, inputs: list[Value], attrs: Attributes, outputs: list[Value], sources: tuple[str, ...]
+    ) -> None:
+        self.op = op
+        self.inputs = inputs
+        self.attrs = attrs
+        self.outputs = outputs
+        self.sources = sources
+        for output in outputs:
+            output.producer = self
+
+    @property
+    def name(self) -> str:
+        return self.sources[0]
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    def __repr__(self) -> str:
+        return f"{self.name!r}: {self.op}{tuple(self.inputs)} -> {self.outputs}"
+
+
+class Graph:
+    """Nodes in an order that they can run in. Weights belong to it by being used."""
+
+    def __init__(self, inputs: list[Value], nodes: list[Node], outputs: dict[str, Value]) -> None:
+        self.inputs = inputs
+        self.nodes = nodes
+        self.outputs = outputs
+
+    def used_values(self) -> Iterator[Value]:
+        """Each use of a value, by a node or as an output."""
+        for node in self.nodes:
+            yield from node.inputs
+        yield from self.outputs.values()
+
+    def weights(self) -> list[Value]:
+        return [value for value in dict.fromkeys(self.used_values()) if value.role and value]
+
+    def pruned(self) -> Graph:
+        """The graph without the nodes that no output needs. It shares the rest with this one."""
+        return Graph(self.inputs, needed_nodes(self.nodes, self.outputs.values()), self.outputs)
+
+    def copy(self) -> Graph:
+        """A graph with nodes of its own, for rewriting. Inputs and weights are shared, and never changed."""
+        copies: dict[Value, Value] = {}
+        nodes = []
+        for node in self.nodes:
+            for output in node.outputs:
+                copies[output] = Value(output.dtype, output.shape, output.name, output.data)
+                copies[output].is_fixed = output.is_fixed
+            inputs = [copies.get(value, value) for value in node.inputs]
+            nodes.append(Node(node.op, inputs, node.attrs, [copies[v] for v in node.outputs], node.sources))
+        return Graph(self.inputs, nodes, {name: copies.get(v, v) for name, v in self.outputs.items()})
+
+
+def needed_nodes(nodes: list[Node], wanted: Iterable[Value]) -> list[Node]:
+    needed = set(wanted)
+    kept = []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            kept.append(node)
+            needed.update(node.inputs)
+    return kept[::-1]

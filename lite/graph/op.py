@@ -1,0 +1,56 @@
+"""What the graph needs to know about an op. The ops themselves are in `lite.ops`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from lite.graph.ir import Array, TensorType
+
+OPS: dict[str, Op] = {}
+
+
+class ShapeError(Exception):
+    """A node's inputs or attributes do not fit. Whoever catches it knows the node, and whom to blame."""
+
+
+class Op:
+    """An op's methods take the node's inputs by position and its attributes by keyword."""
+
+    name = ""
+    # Optional inputs end in "?" and come last. A single name that ends in "*" stands for one or more.
+    inputs = "x"
+    # Each attribute's default, which also gives its type. A tuple holds ints.
+    attributes: Mapping[str, Any] = MappingProxyType({})
+    # The inputs whose content, and not just whose shape, decides the shape of the output.
+    shape_inputs: tuple[int, ...] = ()
+    # Whether the output is the first input's memory under another shape.
+    is_view = False
+    # The compiler's own ops never stand in a model file, and have no reference.
+    is_internal = False
+
+    def infer(self, *inputs: Any, **attrs: Any) -> TensorType | list[TensorType]:
+        """The type of each output, given `Value`s. Raises `ShapeError`."""
+        raise NotImplementedError
+
+    def reference(self, *arrays: Any, **attrs: Any) -> Array | list[Array]:
+        """The op in numpy, with None for an absent input. It folds constants and checks kernels."""
+        raise NotImplementedError
+
+    def symbolic(self, *arrays: Any, **attrs: Any) -> Array | None:
+        """As `reference`, for arrays of which some hold `Dim`s; None if the result cannot be told."""
+        return None
+
+
+_OpClass = TypeVar("_OpClass", bound="type[Op]")
+
+
+def register(op_class: _OpClass) -> _OpClass:
+    OPS[op_class.name] = op_class()
+    return op_class
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ShapeError(problem)

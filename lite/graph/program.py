@@ -1,0 +1,60 @@
+"""A program: plain data that says what to compute, with no pointers in it."""
+
+import enum
+import struct
+from typing import NamedTuple
+
+
+class Kernel(enum.IntEnum):
+    """The ids of kernels/runtime/registry.c. Each kernel's file gives its operands and parameters."""
+
+    COPY = 1
+    GATHER = 2
+    CAST = 3
+    WHERE = 4
+    BINARY_ANY = 5
+    BINARY = 6
+    UNARY = 7
+    REDUCE = 8
+    SOFTMAX = 9
+    LAYER_NORM = 10
+    FOLD_NORM = 11
+    PACK = 12
+    LINEAR = 13
+    MATMUL = 14
+    CONV = 15
+    DEPTHWISE = 16
+    POOL = 17
+
+
+# The first regions of every program. Each input, output and weight then has one to itself.
+ARENA, PACKED, LITERALS, FIRST_TENSOR_REGION = range(4)
+ALIGNMENT = 64
+
+# (region, byte offset)
+Place = tuple[int, int]
+NOWHERE: Place = (-1, 0)
+
+
+class Step(NamedTuple):
+    kernel: Kernel
+    operands: list[Place]
+    params: tuple[int, ...]
+    sources: tuple[str, ...]  # the model's nodes that it works for
+    flops: int = 0
+
+
+class Program(NamedTuple):
+    steps: list[Step]
+    region_sizes: list[int]
+    literals: bytes = b""
+
+
+def real(number: float) -> int:
+    """A real number as a step's parameter."""
+    bits: int = struct.unpack("q", struct.pack("d", number))[0]
+    return bits
+
+
+def aligned(size: int) -> int:
+    return (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT

@@ -1,0 +1,151 @@
+"""Ops that pick, join or surround elements."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lite.graph import Array, Dim, Op, ShapeError, Size, TensorType, Value, dims
+from lite.graph.op import register, require
+from lite.ops.checks import normal_axes, normal_axis, require_equal, require_same_dtype, sizes_in
+from lite.ops.shaping import Rearranging
+
+# Exporters write "to the end" as the largest int32 or int64. No free dimension is taken to reach it.
+_ENDLESS = 2**31 - 1
+
+
+class Stretch(NamedTuple):
+    """The part of an axis that a slice takes."""
+
+    start: Size
+    count: Size  # type: ignore[assignment]
+    step: int
+
+
+def _clamp_bound(bound: Size, size: Size, lowest: int, highest: Size) -> Size:
+    if isinstance(bound, Dim) and not dims.is_never_negative(bound):
+        return Dim.unknown()
+    if isinstance(bound, int) and isinstance(size, Dim) and abs(bound) >= _ENDLESS:
+        return highest if bound > 0 else lowest
+    if isinstance(bound, int) and bound < 0:
+        return dims.minimum(dims.maximum(size + bound, lowest), highest)
+    return 0 if bound == 0 and highest == size else dims.minimum(bound, highest)
+
+
+def _stretch(size: Size, start: Size, end: Size, step: int) -> Stretch:
+    if step > 0:
+        start, end = _clamp_bound(start, size, 0, size), _clamp_bound(end, size, 0, size)
+        span = end - start
+    else:
+        start, end = _clamp_bound(start, size, 0, size - 1), _clamp_bound(end, size, -1, size - 1)
+        span = start - end
+    if span != size:
+        span = dims.maximum(span, 0)
+    return Stretch(start, (span + abs(step) - 1) // abs(step), step)
+
+
+def stretches(
+    x: Value, starts: Value, ends: Value, axes: tuple[int, ...], steps: tuple[int, ...]
+) -> list[Stretch]:
+    """What a slice takes of each axis of `x`."""
+    bounds = sizes_in(starts), sizes_in(ends)
+    require(
+        len(bounds[0]) == len(bounds[1]) == len(axes) == len(steps), "bounds, axes and steps differ in number"
+    )
+    require(0 not in steps, "a step is 0")
+    result = [Stretch(0, size, 1) for size in x.shape]
+    for axis, start, end, step in zip(normal_axes(axes, x.rank), *bounds, steps):
+        result[axis] = _stretch(x.shape[axis], start, end, step)
+    return result
+
+
+@register
+class Slice(Rearranging):
+    """Negative bounds count from the end, and bounds are clamped to the axis."""
+
+    name = "slice"
+    inputs = "x starts ends"
+    attributes = {"axes": (), "steps": ()}
+    shape_inputs = (1, 2)
+
+    def infer(
+        self, x: Value, starts: Value, ends: Value, *, axes: tuple[int, ...], steps: tuple[int, ...]
+    ) -> TensorType:
+        return TensorType(x.dtype, tuple(part.count for part in stretches(x, starts, ends, axes, steps)))
+
+    def reference(
+        self, x: Array, starts: Array, ends: Array, *, axes: tuple[int, ...], steps: tuple[int, ...]
+    ) -> Array:
+        index = [slice(None)] * x.ndim
+        for axis, start, end, step in zip(axes, starts.tolist(), ends.tolist(), steps):
+            index[axis] = slice(max(start, -x.shape[axis]), end, step)
+        return np.asarray(x[tuple(index)])
+
+
+@register
+class Concat(Op):
+    name = "concat"
+    inputs = "parts*"
+    attributes = {"axis": 0}
+
+    def infer(self, first: Value, *others: Value, axis: int) -> TensorType:
+        require_same_dtype(first, *others)
+        axis = normal_axis(axis, first.rank)
+        shape = list(first.shape)
+        for part in others:
+            require(part.rank == first.rank, "the ranks differ")
+            for index, size in enumerate(part.shape):
+                if index == axis:
+                    shape[index] += size
+                else:
+                    require_equal(shape[index], size, "sizes off the axis")
+                    shape[index] = size if isinstance(size, int) else shape[index]
+        return TensorType(first.dtype, tuple(shape))
+
+    def reference(self, *parts: Array, axis: int) -> Array:
+        return np.concatenate(parts, axis)
+
+    symbolic = reference
+
+
+@register
+class Pad(Op):
+    """`pads` holds the amounts before each axis, then those after. A negative amount crops."""
+
+    name = "pad"
+    inputs = "x pads value?"
+    shape_inputs = (1,)
+
+    def infer(self, x: Value, pads: Value, value: Value) -> TensorType:
+        require_same_dtype(x, value)
+        require(value.is_static and value.count == 1, "the value must be one number")
+        amounts = sizes_in(pads)
+        require(len(amounts) == 2 * x.rank, "pads must hold two numbers an axis")
+        return TensorType(x.dtype, tuple(n + a + b for n, a, b in zip(x.shape, amounts, amounts[x.rank :])))
+
+    def reference(self, x: Array, pads: Array, value: Array | None) -> Array:
+        pairs = pads.reshape(2, -1).T
+        fill = 0 if value is None else value.item()
+        padded = np.pad(x, np.maximum(pairs, 0), constant_values=fill) if x.ndim else x
+        return np.asarray(
+            padded[tuple(slice(a, n - b) for n, (a, b) in zip(padded.shape, np.maximum(-pairs, 0)))]
+        )
+
+
+@register
+class Gather(Rearranging):
+    """numpy's `take`."""
+
+    name = "gather"
+    inputs = "x indices"
+    attributes = {"axis": 0}
+
+    def infer(self, x: Value, indices: Value, *, axis: int) -> TensorType:
+        require(indices.dtype in (np.int32, np.int64), "indices must be int32 or int64")
+        axis = normal_axis(axis, x.rank)
+        return TensorType(x.dtype, x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
+
+    def reference(self, x: Array, indices: Array, *, axis: int) -> Array:
+        try:
+            return np.asarray(np.take(x, indices, axis))
+        except IndexError as error:
+            raise ShapeError(str(error)) from None

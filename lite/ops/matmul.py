@@ -1,0 +1,40 @@
+"""The matrix product."""
+
+import numpy as np
+
+from lite.graph import Array, Op, Shape, TensorType, Value
+from lite.graph.op import register, require
+from lite.ops.checks import broadcast_shapes, require_equal, require_same_dtype, require_shape
+
+
+def product_shape(a: Shape, b: Shape) -> Shape:
+    require_equal(a[-1], b[-2], "the inner sizes")
+    return (*broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+
+
+def swap_last(rank: int, swap: bool = True) -> tuple[int, ...]:
+    """The permutation that transposes each matrix in a stack, or that changes nothing."""
+    return (*range(rank - 2), rank - 1, rank - 2) if swap else tuple(range(rank))
+
+
+@register
+class MatMul(Op):
+    """Stacks of matrices, with broadcasting over the stack, and one bias a column."""
+
+    name = "matmul"
+    inputs = "a b bias?"
+    attributes = {"transpose_a": False, "transpose_b": False}
+
+    def infer(self, a: Value, b: Value, bias: Value, *, transpose_a: bool, transpose_b: bool) -> TensorType:
+        require_same_dtype(a, b, bias)
+        require(a.rank >= 2 and b.rank >= 2, "both need at least two axes")
+        left = tuple(a.shape[axis] for axis in swap_last(a.rank, transpose_a))
+        right = tuple(b.shape[axis] for axis in swap_last(b.rank, transpose_b))
+        require_shape(bias, right[-1:], "the bias")
+        return TensorType(a.dtype, product_shape(left, right))
+
+    def reference(
+        self, a: Array, b: Array, bias: Array | None, *, transpose_a: bool, transpose_b: bool
+    ) -> Array:
+        product = a.transpose(swap_last(a.ndim, transpose_a)) @ b.transpose(swap_last(b.ndim, transpose_b))
+        return np.asarray(product if bias is None else product + bias)

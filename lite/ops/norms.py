@@ -1,0 +1,50 @@
+"""Normalization."""
+
+import numpy as np
+
+from lite.graph import Array, Op, TensorType, Value
+from lite.graph.op import register
+from lite.ops.checks import normal_axis, require_same_dtype, require_shape
+
+
+@register
+class BatchNorm(Op):
+    """With its stored statistics. `momentum` is the share of them that a training step replaces."""
+
+    name = "batch_norm"
+    inputs = "x scale bias mean variance"
+    attributes = {"axis": 1, "epsilon": 1e-5, "momentum": 0.1}
+
+    def infer(self, x: Value, *vectors: Value, axis: int, epsilon: float, momentum: float) -> TensorType:
+        require_same_dtype(x, *vectors)
+        for vector in vectors:
+            require_shape(vector, (x.shape[normal_axis(axis, x.rank)],), "scale, bias, mean and variance")
+        return x.type
+
+    def reference(self, x: Array, *vectors: Array, axis: int, epsilon: float, momentum: float) -> Array:
+        scale, bias, mean, variance = vectors
+        normal = (np.moveaxis(x, axis, -1) - mean) / np.sqrt(variance + epsilon)
+        return np.moveaxis(np.asarray(normal * scale + bias), -1, axis)
+
+
+@register
+class LayerNorm(Op):
+    """Over `axis` and all the axes after it, whose shape the scale and the bias have."""
+
+    name = "layer_norm"
+    inputs = "x scale? bias?"
+    attributes = {"axis": -1, "epsilon": 1e-5}
+
+    def infer(self, x: Value, scale: Value, bias: Value, *, axis: int, epsilon: float) -> TensorType:
+        require_same_dtype(x, scale, bias)
+        normalized = x.shape[normal_axis(axis, x.rank) :]
+        require_shape(scale, normalized, "the scale")
+        require_shape(bias, normalized, "the bias")
+        return x.type
+
+    def reference(
+        self, x: Array, scale: Array | None, bias: Array | None, *, axis: int, epsilon: float
+    ) -> Array:
+        axes = tuple(range(axis % x.ndim, x.ndim))
+        normal = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+        return np.asarray(normal * (1 if scale is None else scale) + (0 if bias is None else bias))
