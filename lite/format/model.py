@@ -1,0 +1,99 @@
+"""`Model`: a graph with its weights, as it is stored."""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from lite.errors import InputError
+from lite.format.files import PathLike, atomic_write
+from lite.format.reader import read_model
+from lite.graph import Array, DType, Graph, Value
+
+
+class TensorInfo(NamedTuple):
+    """An input or an output. A free dimension is a str."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...]
+
+    @staticmethod
+    def of(name: str, value: Value) -> TensorInfo:
+        return TensorInfo(name, value.dtype, tuple(n if isinstance(n, int) else str(n) for n in value.shape))
+
+
+class Model:
+    """A model that never changes. `lite.convert` and `Model.load` make one, and sessions may share it."""
+
+    def __init__(self, graph: Graph, metadata: Mapping[str, str] | None = None) -> None:
+        self.graph = graph
+        self.metadata: Mapping[str, str] = MappingProxyType(dict(metadata or {}))
+        self._mapping: mmap.mmap | None = None
+        for weight in graph.weights():
+            assert weight.data is not None
+            weight.data.flags.writeable = False
+
+    @classmethod
+    def load(cls, source: PathLike | bytes | bytearray | memoryview) -> Model:
+        """Opens a .lite file. Weights are mapped from a path, not read."""
+        if isinstance(source, bytes | bytearray | memoryview):
+            return cls(*read_model(memoryview(bytes(source))))
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(f"A model is a path or bytes, not {type(source).__name__}.")
+        with open(source, "rb") as file:
+            try:
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except (ValueError, OSError):  # an empty file, or a pipe
+                return cls.load(file.read())
+        model = cls(*read_model(memoryview(mapping)))
+        model._mapping = mapping
+        return model
+
+    def save(self, path: PathLike) -> None:
+        """Writes a .lite file, atomically."""
+        from lite.format.writer import write_model
+
+        with atomic_write(path) as file:
+            write_model(file, self.graph, self.metadata)
+
+    def to_bytes(self) -> bytes:
+        from lite.format.writer import write_model
+
+        file = io.BytesIO()
+        write_model(file, self.graph, self.metadata)
+        return file.getvalue()
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        return [TensorInfo.of(value.name, value) for value in self.graph.inputs]
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        return [TensorInfo.of(name, value) for name, value in self.graph.outputs.items()]
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """Read-only arrays, under the source model's names and in its layouts."""
+        return {w.name: w.data.view() for w in self.graph.weights() if w.name and w.data is not None}
+
+    def with_graph(self, graph: Graph) -> Model:
+        """Another model, for a graph that was made from this one's."""
+        model = Model(graph, self.metadata)
+        model._mapping = self._mapping
+        return model
+
+    def release_pages(self) -> None:
+        """Lets the system take back the mapped pages that were read. They return when read again."""
+        if self._mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+
+    def __reduce__(self) -> tuple[object, tuple[bytes]]:
+        return Model.load, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"Model(inputs={self.inputs}, outputs={self.outputs})"

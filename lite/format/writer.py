@@ -1,0 +1,146 @@
+"""Writes a graph as a .lite file."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, BinaryIO
+
+import flatbuffers
+import numpy as np
+
+from lite.format.generated import model_generated as schema
+from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TYPE_CODES
+from lite.graph import ABSENT, Array, Graph, Node, Value
+from lite.graph.program import aligned
+from lite.version import __version__
+
+
+def write_model(file: BinaryIO, graph: Graph, metadata: Mapping[str, str]) -> None:
+    writer = _Writer()
+    header = writer.header(graph, metadata)
+    file.write(header)
+    for array in writer.arrays:
+        file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        file.write(bytes(aligned(array.nbytes) - array.nbytes))
+
+
+class _Writer:
+    """Equal attributes, equal unnamed constants and shared arrays are written once."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self._data_size = 0
+        self._builder = flatbuffers.Builder()
+        self._values: list[int] = []
+        self._indices: dict[object, int] = {ABSENT: -1}
+        self._data_offsets: dict[int, int] = {}
+        self._attributes: dict[str, int] = {}
+
+    def header(self, graph: Graph, metadata: Mapping[str, str]) -> bytearray:
+        b = self._builder
+        graphs = self._tables([self._graph(graph)])
+        entries = [self._table("Entry", Key=self._text(k), Value=self._text(v)) for k, v in metadata.items()]
+        model = self._table(
+            "Model",
+            FormatVersion=FORMAT_VERSION,
+            Producer=self._text(f"lite {__version__}"),
+            Values=self._tables(self._values),
+            Graphs=graphs,
+            Metadata=self._tables(entries),
+            Data=lambda: schema.CreateExtent(b, 0, self._data_size),
+        )
+        b.Finish(model, IDENTIFIER)
+        header = bytearray(b.Output())
+        header.extend(bytes(aligned(len(header)) - len(header)))
+        # The data start where the header ends, which is known only now.
+        struct.pack_into("<Q", header, schema.Model.GetRootAs(header).Data()._tab.Pos, len(header))
+        return header
+
+    def _table(self, kind: str, **fields: float | Callable[[], int] | None) -> int:
+        """A struct must be made in place, so it is given as a function."""
+        getattr(schema, f"{kind}Start")(self._builder)
+        for name, value in fields.items():
+            if value is not None:
+                getattr(schema, f"{kind}Add{name}")(self._builder, value() if callable(value) else value)
+        return int(getattr(schema, f"{kind}End")(self._builder))
+
+    def _text(self, text: str) -> int:
+        return int(self._builder.CreateSharedString(text))
+
+    def _numbers(self, numbers: Sequence[int], dtype: str) -> int:
+        return int(self._builder.CreateNumpyVector(np.array(numbers, dtype)))
+
+    def _tables(self, offsets: Sequence[int]) -> int:
+        self._builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            self._builder.PrependUOffsetTRelative(offset)
+        return int(self._builder.EndVector())
+
+    def _graph(self, graph: Graph) -> int:
+        inputs = self._indices_of(graph.inputs)
+        nodes = self._tables([self._node(node) for node in graph.nodes])
+        outputs = [
+            self._table("Output", Name=self._text(name), Value=self._index(value))
+            for name, value in graph.outputs.items()
+        ]
+        return self._table("Graph", Inputs=inputs, Nodes=nodes, Outputs=self._tables(outputs))
+
+    def _node(self, node: Node) -> int:
+        return self._table(
+            "Node",
+            Name=self._text(node.name),
+            Op=self._text(node.op),
+            Inputs=self._indices_of(node.inputs),
+            Outputs=self._indices_of(node.outputs),
+            Attributes=self._tables([self._attribute(*item) for item in node.attrs.items()]),
+        )
+
+    def _attribute(self, name: str, value: Any) -> int:
+        key = repr((name, value))
+        if key not in self._attributes:
+            kinds = schema.AttributeType
+            fields: dict[str, float]
+            if isinstance(value, tuple):
+                fields = {"Type": kinds.INTS, "Integers": self._numbers(value, "<i8")}
+            elif isinstance(value, str):
+                fields = {"Type": kinds.TEXT, "Text": self._text(value)}
+            elif isinstance(value, float):
+                fields = {"Type": kinds.FLOAT, "Real": value}
+            else:
+                fields = {"Type": kinds.INT, "Integer": int(value)}
+            self._attributes[key] = self._table("Attribute", Name=self._text(name), **fields)
+        return self._attributes[key]
+
+    def _indices_of(self, values: Sequence[Value]) -> int:
+        return self._numbers([self._index(value) for value in values], "<i4")
+
+    def _index(self, value: Value) -> int:
+        key: object = value
+        if value and value.role and not value.name and value.data is not None and value.nbytes <= 256:
+            key = (value.type, value.data.tobytes())
+        if key not in self._indices:
+            self._indices[key] = len(self._values)
+            self._values.append(self._value(value))
+        return self._indices[key]
+
+    def _value(self, value: Value) -> int:
+        name = self._text(value.name) if value.name else None
+        if value.producer:
+            return self._table("Value", Name=name)
+        symbols = [self._text(str(size)) for size in value.shape if not isinstance(size, int)]
+        offset = None if value.data is None else self._store(value.data)
+        return self._table(
+            "Value",
+            Name=name,
+            Type=TYPE_CODES[value.dtype],
+            Shape=self._numbers([size if isinstance(size, int) else -1 for size in value.shape], "<i8"),
+            Symbols=self._tables(symbols) if symbols else None,
+            Role=value.role,
+            Data=None if offset is None else lambda: schema.CreateExtent(self._builder, offset, value.nbytes),
+        )
+
+    def _store(self, array: Array) -> int:
+        if id(array) not in self._data_offsets:
+            self._data_offsets[id(array)] = self._data_size
+            self._data_size += aligned(array.nbytes)
+            self.arrays.append(array)
+        return self._data_offsets[id(array)]

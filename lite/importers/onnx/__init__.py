@@ -1,0 +1,13 @@
+"""The ONNX importer."""
+
+from lite.errors import missing_extra
+
+try:
+    import onnx  # noqa: F401
+except ImportError:
+    raise missing_extra("onnx", "onnx", "Reading an ONNX model") from None
+
+from lite.importers.onnx import arithmetic, layers, movement
+from lite.importers.onnx.graph import import_onnx
+
+__all__ = ["arithmetic", "import_onnx", "layers", "movement"]

@@ -1,0 +1,97 @@
+"""Convolution, pooling, products and norms."""
+
+from typing import Any
+
+from lite.graph import ABSENT, Builder, Value
+from lite.importers.onnx.node import Source, converts
+from lite.ops.checks import normal_axis
+
+_PADDING = {
+    "NOTSET": "explicit",
+    "": "explicit",
+    "VALID": "explicit",
+    "SAME_UPPER": "same_upper",
+    "SAME_LOWER": "same_lower",
+}
+_WINDOW = "kernel_shape strides dilations pads"
+
+
+def _window(n: Source) -> dict[str, Any]:
+    rule = n.attrs.get("auto_pad", "NOTSET")
+    return {
+        "strides": n.attrs.get("strides", ()),
+        "dilations": n.attrs.get("dilations", ()),
+        "pads": n.attrs.get("pads", ()) if rule in ("NOTSET", "") else (),
+        "padding": _PADDING[rule],
+    }
+
+
+@converts("Conv", f"{_WINDOW} group", auto_pad=list(_PADDING))
+def _conv(b: Builder, n: Source) -> Value:
+    return b.op("conv", *n.inputs, groups=n.attrs.get("group", 1), **_window(n))
+
+
+@converts("MaxPool", f"{_WINDOW} ceil_mode storage_order", auto_pad=list(_PADDING))
+@converts("AveragePool", f"{_WINDOW} ceil_mode count_include_pad", auto_pad=list(_PADDING))
+def _pool(b: Builder, n: Source) -> Value:
+    attrs = {**_window(n), "kernel": n.required("kernel_shape"), "ceil_mode": n.attrs.get("ceil_mode", 0)}
+    if n.op == "MaxPool":
+        return b.op("max_pool", n[0], **attrs)
+    return b.op("average_pool", n[0], count_padding=n.attrs.get("count_include_pad", 0), **attrs)
+
+
+@converts("GlobalAveragePool GlobalMaxPool")
+def _global_pool(b: Builder, n: Source) -> Value:
+    return b.op(
+        "reduce_max" if n.op == "GlobalMaxPool" else "reduce_mean", n[0], axes=tuple(range(2, n[0].rank))
+    )
+
+
+@converts("MatMul")
+def _matmul(b: Builder, n: Source) -> Value:
+    left, right = n.inputs
+    added = (-2,) * (left.rank == 1) + (-1,) * (right.rank == 1)
+    left = b.op("unsqueeze", left, axes=(0,)) if left.rank == 1 else left
+    right = b.op("unsqueeze", right, axes=(1,)) if right.rank == 1 else right
+    product = b.op("matmul", left, right)
+    return b.op("squeeze", product, axes=added) if added else product
+
+
+@converts("Gemm", "alpha beta transA transB")
+def _gemm(b: Builder, n: Source) -> Value:
+    alpha, beta, addend = n.attrs.get("alpha", 1), n.attrs.get("beta", 1), n[2]
+    flags = {"transpose_a": n.attrs.get("transA", 0), "transpose_b": n.attrs.get("transB", 0)}
+    is_bias = alpha == beta == 1 and addend.shape == (n[1].shape[0 if flags["transpose_b"] else 1],)
+    result = b.op("matmul", n[0], n[1], addend if is_bias else ABSENT, **flags)
+    if alpha != 1:
+        result = b.op("mul", result, alpha)
+    if addend and beta != 0 and not is_bias:
+        result = b.op("add", result, addend if beta == 1 else b.op("mul", addend, beta))
+    return result
+
+
+@converts("BatchNormalization", "epsilon momentum", spatial=(1,), training_mode=(0,))
+def _batch_norm(b: Builder, n: Source) -> Value:
+    # ONNX's momentum is the share that is kept. Rounding takes off the noise of its having been a float32.
+    momentum = round(1 - n.attrs.get("momentum", 0.9), 7)
+    return b.op("batch_norm", *n.inputs, epsilon=n.attrs.get("epsilon", 1e-5), momentum=momentum)
+
+
+@converts("LayerNormalization", "axis epsilon stash_type")
+def _layer_norm(b: Builder, n: Source) -> Value:
+    attrs = {"axis": n.attrs.get("axis", -1), "epsilon": n.attrs.get("epsilon", 1e-5)}
+    normalized = n[0].shape[normal_axis(attrs["axis"], n[0].rank) :]
+    if all(value.shape == normalized for value in n.inputs[1:] if value):
+        return b.op("layer_norm", *n.inputs, **attrs)
+    scaled = b.op("mul", b.op("layer_norm", n[0], **attrs), n[1])
+    return b.op("add", scaled, n[2]) if n[2] else scaled
+
+
+@converts("Softmax LogSoftmax", "axis")
+def _softmax(b: Builder, n: Source) -> Value:
+    op, x = "softmax" if n.op == "Softmax" else "log_softmax", n[0]
+    axis = normal_axis(n.attrs.get("axis", -1 if n.opset >= 13 else 1), x.rank)
+    if n.opset >= 13 or all(size == 1 for size in x.shape[axis + 1 :]):
+        return b.op(op, x, axis=axis)
+    # Before opset 13 it runs over all the axes from `axis` on.
+    return b.op("reshape", b.op(op, b.op("flatten", x, axis=axis)), b.op("shape", x), allow_zero=True)

@@ -1,0 +1,114 @@
+"""Constants, shapes, and ops that move elements."""
+
+import itertools
+
+import numpy as np
+
+from lite.graph import Builder, Value
+from lite.graph.op import require
+from lite.importers.onnx.node import Source, converts
+from lite.importers.onnx.tensors import Unsupported
+from lite.ops.checks import normal_axes, normal_axis
+
+_END = np.iinfo(np.int64).max
+
+
+@converts("Constant", "value value_float value_floats value_int value_ints")
+def _constant(b: Builder, n: Source) -> Value:
+    ((attribute, value),) = n.attrs.items()
+    if attribute != "value":
+        value = np.array(value, np.float32 if "float" in attribute else np.int64)
+    return Value.weight(value)
+
+
+@converts("ConstantOfShape", "value")
+def _constant_of_shape(b: Builder, n: Source) -> Value:
+    return b.op("expand", Value.weight(n.attrs.get("value", np.zeros(1, np.float32)).reshape(())), n[0])
+
+
+@converts("Identity")
+def _identity(b: Builder, n: Source) -> Value:
+    return n.inputs[0]
+
+
+@converts("Dropout", "ratio seed")
+def _dropout(b: Builder, n: Source) -> Value:
+    """The session's mode, not the model's `training_mode`, says whether it drops anything."""
+    ratio = n[1].scalar if n[1] else n.attrs.get("ratio", 0.5)
+    if ratio is None or (n[2] and n[2].scalar is None):
+        raise Unsupported("Dropout with a computed ratio or mode")
+    return b.op("dropout", n[0], ratio=ratio)
+
+
+@converts("Expand Range")
+@converts("Flatten Gather Concat", "axis")
+def _direct(b: Builder, n: Source) -> Value:
+    return b.op(n.op.lower(), *n.inputs, **n.attrs)
+
+
+@converts("Shape", "start end")
+def _shape(b: Builder, n: Source) -> Value:
+    shape = b.op("shape", n[0])
+    if not n.attrs:
+        return shape
+    return b.op("slice", shape, [n.attrs.get("start", 0)], [n.attrs.get("end", _END)], axes=(0,), steps=(1,))
+
+
+@converts("Reshape", "allowzero")
+def _reshape(b: Builder, n: Source) -> Value:
+    return b.op("reshape", n[0], n[1], allow_zero=n.attrs.get("allowzero", 0))
+
+
+@converts("Squeeze Unsqueeze", "axes")
+def _squeeze(b: Builder, n: Source) -> Value:
+    axes = n.constant_ints(1, "axes")
+    if axes is None:
+        require(n.op == "Squeeze", "it has no axes")
+        if not n[0].is_static:
+            raise Unsupported("Squeeze without axes, on a tensor with free dimensions")
+        axes = tuple(axis for axis, size in enumerate(n[0].shape) if size == 1)
+    return b.op(n.op.lower(), n[0], axes=axes)
+
+
+@converts("Transpose", "perm")
+def _transpose(b: Builder, n: Source) -> Value:
+    return b.op("transpose", n[0], perm=n.attrs.get("perm", tuple(reversed(range(n[0].rank)))))
+
+
+@converts("Slice", "starts ends axes")
+def _slice(b: Builder, n: Source) -> Value:
+    starts, ends = (n[1], n[2]) if n[1] else (n.required("starts"), n.required("ends"))
+    count = starts.count if isinstance(starts, Value) else len(starts)
+    require(count <= n[0].rank, "it has more bounds than axes")
+    axes = n.constant_ints(3, "axes") or tuple(range(count))
+    return b.op("slice", n[0], starts, ends, axes=axes, steps=n.constant_ints(4, "steps") or (1,) * count)
+
+
+@converts("Split", "axis split num_outputs", outputs=None)
+def _split(b: Builder, n: Source) -> list[Value]:
+    axis = normal_axis(n.attrs.get("axis", 0), n[0].rank)
+    size, sizes = n[0].shape[axis], n.constant_ints(1, "split")
+    if sizes is None:
+        if not isinstance(size, int):
+            raise Unsupported("Split of a free dimension into equal parts")
+        sizes = (-(-size // n.output_count),) * n.output_count
+    else:
+        require(len(sizes) == n.output_count and min(sizes) >= 0, "the parts do not match the outputs")
+        require(not isinstance(size, int) or sum(sizes) == size, "the parts do not add up")
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [b.op("slice", n[0], [start], [end], axes=(axis,), steps=(1,)) for start, end in bounds]
+
+
+@converts("Pad", "pads value", mode=("constant",))
+def _pad(b: Builder, n: Source) -> Value:
+    if not n[1]:
+        return b.op("pad", n[0], n.required("pads"), n.attrs.get("value", 0))
+    pads, axes = n[1], n.constant_ints(3, "axes")
+    if axes is not None:
+        axes = normal_axes(axes, n[0].rank)
+        # Each axis takes its amounts from `pads`, or else the 0 that is put after them.
+        picks = [
+            axes.index(a) + half * len(axes) if a in axes else -1 for half in (0, 1) for a in range(n[0].rank)
+        ]
+        pads = b.op("gather", b.op("concat", pads, [0]), picks)
+    return b.op("pad", n[0], pads, n[2])

@@ -1,0 +1,71 @@
+"""ONNX tensors as arrays, from inside the file or beside it."""
+
+import math
+import os
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from lite.errors import ModelError
+from lite.graph import Array, DType
+from lite.ops.elementwise import DTYPES
+
+_DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES.values()}
+
+
+class Unsupported(Exception):
+    """What one node needs and Lite lacks. The importer gathers these into one error."""
+
+
+def element_dtype(code: int) -> DType:
+    if code not in _DTYPES:
+        names = {number: name for name, number in onnx.TensorProto.DataType.items()}
+        raise Unsupported(f"element type {names.get(code, code)}")
+    return _DTYPES[code]
+
+
+def read_tensor(tensor: onnx.TensorProto, model_path: str | None) -> Array:
+    dtype = element_dtype(tensor.data_type)
+    try:
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError("a size is negative")
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            array = _read_external(tensor, dtype, model_path)
+        else:
+            array = numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ModelError(f"Tensor {tensor.name!r} is damaged: {error}. Export the model again.") from None
+    return np.require(array, dtype, ["C", "A"])
+
+
+def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: str | None) -> Array:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    if model_path is None:
+        raise ModelError(f"Tensor {tensor.name!r} is in the file {location!r}. Open the model by its path.")
+    path = _external_path(location, model_path)
+    count, offset = math.prod(tensor.dims), int(entries.get("offset", 0))
+    size = count * dtype.itemsize
+    if int(entries.get("length", size)) != size or not 0 <= offset <= os.path.getsize(path) - size:
+        raise ValueError(f"{location!r} does not hold its {size} bytes at offset {offset}")
+    return np.fromfile(path, dtype, count, offset=offset).reshape(tensor.dims)
+
+
+def _external_path(location: str, model_path: str) -> str:
+    """The file at `location`, which must be in the model's folder.
+
+    The Hugging Face cache links both the model and its data into another folder, so a link may also lead to
+    where the model file really is.
+    """
+    folder = os.path.dirname(os.path.abspath(model_path))
+    path = os.path.realpath(os.path.join(folder, location))
+    is_plain = not os.path.isabs(location) and os.path.normpath(location).split(os.sep)[0] != os.pardir
+    homes = os.path.realpath(folder), os.path.dirname(os.path.realpath(model_path))
+    if not is_plain or not any(os.path.commonpath([home, path]) == home for home in homes):
+        raise ModelError(f"The model's data file {location!r} is outside its folder. Put the data beside it.")
+    if not os.path.exists(path):
+        raise FileNotFoundError(2, "The model's data file is missing", os.path.join(folder, location))
+    if not os.path.isfile(path):
+        raise ModelError(f"The model's data file {location!r} is not a plain file.")
+    return path

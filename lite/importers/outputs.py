@@ -1,0 +1,36 @@
+"""Choosing a model's outputs by name."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from lite.errors import InputError, unknown_name
+from lite.graph import Graph
+
+
+def resolve_outputs(
+    wanted: Sequence[str], tensors: Collection[str], nodes: Iterable[tuple[str, Iterable[str]]]
+) -> list[str]:
+    """The tensors that `wanted` names, each directly or as `node:index`. `nodes` gives nodes' outputs."""
+    if not wanted:
+        raise InputError("`outputs` is empty. Name at least one tensor, or leave it out.")
+    by_node: dict[str, list[str]] = {}
+    for node, outputs in nodes:
+        by_node.setdefault(node, []).extend(outputs)
+    aliases = {f"{node}:{i}": name for node, names in by_node.items() for i, name in enumerate(names) if name}
+    for name in wanted:
+        if name not in tensors and name not in aliases:
+            raise unknown_name("tensor", name, [*tensors, *aliases])
+    return [name if name in tensors else aliases[name] for name in wanted]
+
+
+def cut(graph: Graph, wanted: Sequence[str]) -> Graph:
+    """The part of `graph` that computes `wanted`. It shares its nodes with `graph`."""
+    made = [output for node in graph.nodes for output in node.outputs]
+    tensors = {value.name: value for value in (*graph.inputs, *made) if value.name} | graph.outputs
+    nodes = [(node.name, [output.name for output in node.outputs if output.name]) for node in graph.nodes]
+    outputs = {name: tensors[name] for name in resolve_outputs(wanted, tensors, nodes)}
+    return without_unused_inputs(Graph(graph.inputs, graph.nodes, outputs).pruned())
+
+
+def without_unused_inputs(graph: Graph) -> Graph:
+    used = set(graph.used_values())
+    return Graph([value for value in graph.inputs if value in used], graph.nodes, graph.outputs)

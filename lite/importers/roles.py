@@ -1,0 +1,39 @@
+"""Tells parameters from statistics and constants, for formats that do not."""
+
+from collections.abc import Collection
+
+from lite.graph import Graph, Role, Value
+from lite.graph.builder import rebuild
+
+# By op, the inputs that hold learned weights, and those that never do.
+_LEARNED = {"conv": (1, 2), "matmul": (0, 1, 2), "batch_norm": (1, 2), "layer_norm": (1, 2)}
+_STATISTICS = {"batch_norm": (3, 4)}
+_SETTINGS = {"pow": (1,), "pad": (2,), "range": (0, 1, 2), "maximum": (0, 1), "minimum": (0, 1)}
+
+
+def assign_roles(graph: Graph, declared: Collection[Value]) -> Graph:
+    """Gives the float weights of `graph`, which are all constants so far, their roles.
+
+    `declared` are those that the source stores as weights, not as literals in the graph. Such a one is a
+    parameter unless it is a scalar or used only as a setting. A literal is one only where a layer reads it.
+    """
+    roles: dict[Value, Role] = {}
+    for node in graph.nodes:
+        for index, value in enumerate(node.inputs):
+            if not (value and value.role and value.name and value.dtype.kind == "f"):
+                continue
+            if index in _STATISTICS.get(node.op, ()):
+                roles[value] = Role.STATISTIC
+            elif index in _LEARNED.get(node.op, ()) or (
+                value in declared and value.rank > 0 and index not in _SETTINGS.get(node.op, ())
+            ):
+                roles.setdefault(value, Role.PARAMETER)
+
+    replacements = {}
+    for weight in graph.weights():
+        assert weight.data is not None
+        is_named = weight in roles or weight in declared
+        replacements[weight] = Value.weight(
+            weight.data, roles.get(weight, Role.CONSTANT), weight.name * is_named
+        )
+    return rebuild(graph, replacements)
