@@ -1,0 +1,113 @@
+"""Folds a layer's neighbours into it: batch norm, scale, bias, residual, activation and transposes.
+
+A value that anything else reads, or that is an output, is never fused away.
+"""
+
+from lite.compiler.lowering.elementwise import unary_parameters
+from lite.graph import ABSENT, Node, Rewriter, Rules, Value
+from lite.ops.elementwise import UNARY
+from lite.simplify.patterns import operand_orders
+
+rules = Rules()
+
+_WITH_RESIDUAL = ("linear", "conv_channels_last")
+_LAYERS = (*_WITH_RESIDUAL, "depthwise")
+
+
+def _open_layer(r: Rewriter, value: Value, *ops: str) -> Node | None:
+    """The layer that makes `value` for one reader, and has no activation yet."""
+    layer = r.sole_producer(value, *(ops or _LAYERS))
+    return layer if layer and not layer.attrs["activation"] else None
+
+
+def _scalable_pack(layer: Node) -> Node | None:
+    """The node that packs a layer's weights once, if they can still take a scale."""
+    _, packed, bias, residual = layer.inputs
+    pack = packed.made_by("pack")
+    return (
+        pack if pack and packed.is_fixed and bias.is_fixed and not pack.inputs[1] and not residual else None
+    )
+
+
+def _as_channel_vector(r: Rewriter, value: Value, result: Value) -> Value | None:
+    """`value` as one number a channel of `result`, if that is all it is."""
+    channels = result.shape[-1]
+    if not value.is_fixed or value.rank > result.rank or any(size != 1 for size in value.shape[:-1]):
+        return None
+    if value.count not in (1, channels):
+        return None
+    vector = r.op("reshape", value, [-1])
+    return vector if value.count == channels else r.op("expand", vector, [channels])
+
+
+@rules.on("batch_norm")
+def _fold_batch_norm(r: Rewriter, node: Node) -> Value | None:
+    x, *vectors = node.inputs
+    layer = _open_layer(r, x)
+    pack = _scalable_pack(layer) if layer else None
+    if (
+        not (layer and pack)
+        or node.attrs["axis"] % x.rank != x.rank - 1
+        or not all(v.is_fixed for v in vectors)
+    ):
+        return None
+    r.absorb(layer)
+    scale, shift = r.node("fold_norm", [*vectors, layer.inputs[2]], {"epsilon": node.attrs["epsilon"]})
+    return r.redo(layer, layer.inputs[0], r.redo(pack, pack.inputs[0], scale), shift)
+
+
+@rules.on("mul")
+def _fold_scale(r: Rewriter, node: Node) -> Value | None:
+    for result, factor in operand_orders(node.output, "mul"):
+        layer = _open_layer(r, result)
+        pack = _scalable_pack(layer) if layer else None
+        if layer and pack and (scale := _as_channel_vector(r, factor, result)):
+            x, _, bias, _ = layer.inputs
+            r.absorb(layer)
+            return r.redo(
+                layer, x, r.redo(pack, pack.inputs[0], scale), r.op("mul", bias, scale) if bias else ABSENT
+            )
+    return None
+
+
+@rules.on("add")
+def _fold_addend(r: Rewriter, node: Node) -> Value | None:
+    for result, addend in operand_orders(node.output, "add"):
+        layer = _open_layer(r, result)
+        if not layer:
+            continue
+        x, packed, bias, residual = layer.inputs
+        if shift := _as_channel_vector(r, addend, result):
+            r.absorb(layer)
+            return r.redo(layer, x, packed, r.op("add", bias, shift) if bias else shift)
+        if layer.op in _WITH_RESIDUAL and not residual and addend.shape == result.shape:
+            r.absorb(layer)
+            return r.redo(layer, x, packed, bias, addend)
+    return None
+
+
+@rules.on(*UNARY)
+def _fold_activation(r: Rewriter, node: Node) -> Value | None:
+    layer = _open_layer(r, node.inputs[0])
+    if not layer:
+        return None
+    r.absorb(layer)
+    return r.redo(layer, activation=unary_parameters(node.op, node.attrs))
+
+
+@rules.on("strided_matmul")
+def _fold_transposed_operand(r: Rewriter, node: Node) -> Value | None:
+    for index, name in enumerate(("perm_a", "perm_b")):
+        if inner := node.inputs[index].made_by("transpose"):
+            perm = tuple(inner.attrs["perm"][axis] for axis in node.attrs[name])
+            return r.redo(node, *node.inputs[:index], inner.inputs[0], **{name: perm})
+    return None
+
+
+@rules.on("transpose")
+def _fold_transposed_result(r: Rewriter, node: Node) -> Value | None:
+    product, perm = r.sole_producer(node.inputs[0], "strided_matmul"), node.attrs["perm"]
+    if not product or perm[-1] != len(perm) - 1:
+        return None
+    r.absorb(product)
+    return r.redo(product, perm_out=tuple(product.attrs["perm_out"][axis] for axis in perm))

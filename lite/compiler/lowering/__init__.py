@@ -1,0 +1,16 @@
+"""From a node with concrete shapes to kernel calls. Importing this package registers every lowering."""
+
+from lite.compiler.lowering import elementwise, movement, products, rows, windows
+from lite.compiler.lowering.steps import LOWERINGS, Lowered, Steps, refuse_unsupported
+
+__all__ = [
+    "LOWERINGS",
+    "Lowered",
+    "Steps",
+    "elementwise",
+    "movement",
+    "products",
+    "refuse_unsupported",
+    "rows",
+    "windows",
+]

@@ -1,0 +1,71 @@
+"""Elementwise ops. The numbers are those of kernels/ops/unary.h, binary.h and elements.h."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lite.compiler.lowering.movement import ALL_DTYPES
+from lite.compiler.lowering.nest import broadcast_strides, loop_nest
+from lite.compiler.lowering.steps import FLOAT32, Steps, lowers
+from lite.graph import Attributes, Node, Value
+from lite.graph.program import Kernel, real
+from lite.ops.elementwise import BINARY, UNARY
+
+_UNARY_NAMES = (
+    "clip leaky_relu hard_sigmoid hard_swish sigmoid silu tanh gelu gelu_tanh erf exp log sqrt "
+    "neg abs sign floor ceil sin cos"
+)
+_UNARY_FUNCTIONS = {name: number for number, name in enumerate(_UNARY_NAMES.split(), 1)}
+_BINARY_NAMES = "add sub mul div maximum minimum pow equal less less_equal"
+_BINARY_FUNCTIONS = {name: number for number, name in enumerate(_BINARY_NAMES.split())}
+_VECTORIZED = ("add", "sub", "mul", "div", "maximum", "minimum")
+_TYPE_NAMES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+TYPES = {np.dtype(name): number for number, name in enumerate(_TYPE_NAMES.split(), 1)}
+
+
+def unary_parameters(op: str, attrs: Attributes) -> tuple[int, ...]:
+    if op == "relu":
+        op, attrs = "clip", {"low": 0.0, "high": math.inf}
+    alpha, beta, *_ = *attrs.values(), 0.0, 0.0
+    return _UNARY_FUNCTIONS[op], real(alpha), real(beta)
+
+
+def broadcast_nest(result: Value, shapes: Sequence[Sequence[int]]) -> list[int]:
+    return loop_nest(result.sizes, *(broadcast_strides(shape, result.rank) for shape in shapes))
+
+
+def combine(
+    steps: Steps, op: str, a: Value, b: Value, result: Value, b_shape: Sequence[int] | None = None
+) -> None:
+    nest = broadcast_nest(result, [a.sizes, b.sizes if b_shape is None else b_shape])
+    if a.dtype == FLOAT32 and op in _VECTORIZED:
+        steps.call(Kernel.BINARY, [a, b, result], _BINARY_FUNCTIONS[op], *nest, flops=result.count)
+    else:
+        steps.call(Kernel.BINARY_ANY, [a, b, result], _BINARY_FUNCTIONS[op], TYPES[a.dtype], *nest)
+
+
+@lowers(*UNARY, in_place=(0,))
+def _unary(steps: Steps, node: Node) -> None:
+    count = node.output.count
+    steps.call(
+        Kernel.UNARY, [*node.inputs, node.output], count, *unary_parameters(node.op, node.attrs), flops=count
+    )
+
+
+@lowers(*BINARY, in_place=(0, 1), dtypes=TYPES)
+def _binary(steps: Steps, node: Node) -> None:
+    a, b = node.inputs
+    combine(steps, node.op, a, b, node.output)
+
+
+@lowers("where", in_place=(1, 2), dtypes=ALL_DTYPES)
+def _where(steps: Steps, node: Node) -> None:
+    nest = broadcast_nest(node.output, [value.sizes for value in node.inputs])
+    steps.call(Kernel.WHERE, [*node.inputs, node.output], node.output.dtype.itemsize, *nest)
+
+
+@lowers("cast", dtypes=TYPES)
+def _cast(steps: Steps, node: Node) -> None:
+    (x,), y = node.inputs, node.output
+    steps.call(Kernel.CAST, [x, y], TYPES[x.dtype], TYPES[y.dtype], y.count)

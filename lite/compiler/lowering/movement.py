@@ -1,0 +1,107 @@
+"""Ops that move elements. All but gather are strided copies."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lite.compiler.lowering.nest import broadcast_strides, dense_strides, loop_nest
+from lite.compiler.lowering.steps import Steps, lowers
+from lite.graph import Node, Value
+from lite.graph.op import require
+from lite.graph.program import Kernel
+from lite.ops.elementwise import DTYPES
+from lite.ops.indexing import stretches
+
+ALL_DTYPES = frozenset(DTYPES.values())
+
+
+class Strided(NamedTuple):
+    value: Value
+    strides: Sequence[int]
+    start: int = 0
+
+
+def dense(value: Value, corner: Sequence[int] = ()) -> Strided:
+    strides = dense_strides(value.sizes)
+    return Strided(value, strides, sum(index * stride for index, stride in zip(corner, strides)))
+
+
+def copy(steps: Steps, shape: Sequence[int], source: Strided, target: Strided) -> None:
+    if all(shape):
+        nest = loop_nest(shape, source.strides, target.strides)
+        steps.call(
+            Kernel.COPY,
+            [source.value, target.value],
+            target.value.dtype.itemsize,
+            source.start,
+            target.start,
+            *nest,
+        )
+
+
+def fill(steps: Steps, target: Value, number: float | Value) -> None:
+    source = number if isinstance(number, Value) else steps.literal(np.array(number, target.dtype))
+    copy(steps, [target.count], Strided(source, [0]), Strided(target, [1]))
+
+
+@lowers("copy", "expand", dtypes=ALL_DTYPES)
+def _expand(steps: Steps, node: Node) -> None:
+    x, y = node.inputs[0], node.output
+    copy(steps, y.sizes, Strided(x, broadcast_strides(x.sizes, y.rank)), dense(y))
+
+
+@lowers("transpose", dtypes=ALL_DTYPES)
+def _transpose(steps: Steps, node: Node) -> None:
+    (x,), y = node.inputs, node.output
+    strides = dense_strides(x.sizes)
+    copy(steps, y.sizes, Strided(x, [strides[axis] for axis in node.attrs["perm"]]), dense(y))
+
+
+def sliced(x: Value, starts: Value, ends: Value, axes: tuple[int, ...], steps: tuple[int, ...]) -> Strided:
+    parts = stretches(x, starts, ends, axes, steps)
+    whole = dense(x, Value(x.dtype, tuple(part.start for part in parts)).sizes)
+    return whole._replace(strides=[stride * part.step for stride, part in zip(whole.strides, parts)])
+
+
+@lowers("slice", dtypes=ALL_DTYPES)
+def _slice(steps: Steps, node: Node) -> None:
+    x, starts, ends = node.inputs
+    copy(steps, node.output.sizes, sliced(x, starts, ends, **node.attrs), dense(node.output))
+
+
+@lowers("concat", dtypes=ALL_DTYPES)
+def _concat(steps: Steps, node: Node) -> None:
+    corner, axis = [0] * node.output.rank, node.attrs["axis"]
+    for part in node.inputs:
+        copy(steps, part.sizes, dense(part), dense(node.output, corner))
+        corner[axis] += part.sizes[axis]
+
+
+@lowers("pad", dtypes=ALL_DTYPES)
+def _pad(steps: Steps, node: Node) -> None:
+    (x, pads, value), y = node.inputs, node.output
+    assert pads.content is not None
+    before, after = pads.content.reshape(2, x.rank).tolist()
+    kept = [max(size + min(a, 0) + min(b, 0), 0) for size, a, b in zip(x.sizes, before, after)]
+    if kept != list(y.sizes):
+        fill(steps, y, value or 0)
+    copy(steps, kept, dense(x, [max(-a, 0) for a in before]), dense(y, [max(a, 0) for a in before]))
+
+
+@lowers("gather", dtypes=ALL_DTYPES)
+def _gather(steps: Steps, node: Node) -> None:
+    x, indices = node.inputs
+    axis = node.attrs["axis"] % x.rank
+    require(x.sizes[axis], "no index is in range for an empty axis")
+    outer, slice_bytes = math.prod(x.sizes[:axis]), math.prod(x.sizes[axis + 1 :]) * x.dtype.itemsize
+    steps.call(
+        Kernel.GATHER,
+        [x, indices, node.output],
+        outer,
+        x.sizes[axis],
+        slice_bytes,
+        indices.count,
+        indices.dtype.itemsize,
+    )

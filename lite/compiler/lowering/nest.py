@@ -1,0 +1,35 @@
+"""The parameters of a loop nest: see kernels/ops/nest.h."""
+
+from collections.abc import Sequence
+
+_TENSORS = 3
+
+
+def dense_strides(shape: Sequence[int]) -> list[int]:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return strides
+
+
+def broadcast_strides(shape: Sequence[int], rank: int, strides: Sequence[int] | None = None) -> list[int]:
+    """Strides that repeat a tensor along the axes that it lacks or has only one of."""
+    own = dense_strides(shape) if strides is None else strides
+    return [0] * (rank - len(shape)) + [0 if size == 1 else stride for size, stride in zip(shape, own)]
+
+
+def loop_nest(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
+    """Loops over `shape` with each tensor's strides. Axes that all run straight through are merged."""
+    axes: list[list[int]] = []
+    for axis in reversed(range(len(shape))):
+        if shape[axis] == 1:
+            continue
+        steps = [each[axis] for each in strides]
+        if axes and steps == [stride * axes[-1][0] for stride in axes[-1][1:]]:
+            axes[-1][0] *= shape[axis]
+        else:
+            axes.append([shape[axis], *steps])
+    params = [len(axes)]
+    for each in axes:
+        params += each + [0] * (_TENSORS - len(strides))
+    return params

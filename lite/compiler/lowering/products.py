@@ -1,0 +1,45 @@
+"""Matrix products, and the packing of their weights."""
+
+from lite.compiler.lowering.movement import fill
+from lite.compiler.lowering.nest import broadcast_strides, dense_strides, loop_nest
+from lite.compiler.lowering.steps import Steps, lowers
+from lite.graph import Node, Value
+from lite.graph.program import Kernel
+from lite.ops.shaping import inverse
+
+
+@lowers("pack")
+def _pack(steps: Steps, node: Node) -> None:
+    steps.call(Kernel.PACK, [*node.inputs, node.output], *(n for axis in node.attrs.values() for n in axis))
+
+
+@lowers("linear", in_place=(3,))
+def _linear(steps: Steps, node: Node) -> None:
+    y, depth, columns = node.output, node.inputs[0].sizes[-1], node.attrs["columns"]
+    params = y.count // columns, depth, columns, *node.attrs["activation"]
+    steps.call(Kernel.LINEAR, [*node.inputs, y], *params, flops=2 * y.count * depth)
+
+
+def _permuted(value: Value, perm: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    strides = dense_strides(value.sizes)
+    return [value.sizes[axis] for axis in perm], [strides[axis] for axis in perm]
+
+
+@lowers("strided_matmul")
+def _strided_matmul(steps: Steps, node: Node) -> None:
+    (a, b), y = node.inputs, node.output
+    views = (
+        _permuted(a, node.attrs["perm_a"]),
+        _permuted(b, node.attrs["perm_b"]),
+        _permuted(y, inverse(node.attrs["perm_out"])),
+    )
+    (a_shape, a_strides), (_, b_strides), ((*stack, rows, columns), y_strides) = views
+    depth = a_shape[-1]
+    if not depth:
+        fill(steps, y, 0)
+        return
+    batch = loop_nest(
+        stack, *(broadcast_strides(shape[:-2], len(stack), strides) for shape, strides in views)
+    )
+    params = rows, depth, columns, *a_strides[-2:], *b_strides[-2:], y_strides[-2], *batch
+    steps.call(Kernel.MATMUL, [a, b, y], *params, flops=2 * y.count * depth)

@@ -1,0 +1,98 @@
+"""What a lowering writes to, and the table of lowerings."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from lite.errors import UnsupportedError
+from lite.graph import ABSENT, OPS, Array, DType, Node, Value
+from lite.graph.program import Kernel
+
+FLOAT32 = np.dtype(np.float32)
+
+
+class Call(NamedTuple):
+    kernel: Kernel
+    # Indices into a list of the node's inputs and outputs, its temporaries, its literals from last to
+    # first, and nowhere.
+    operands: list[int]
+    params: tuple[int, ...]
+    flops: int
+
+
+class Lowered(NamedTuple):
+    calls: list[Call]
+    temporary_sizes: list[int]
+    literals: list[Array]
+
+
+class Steps:
+    """Collects one node's kernel calls."""
+
+    def __init__(self, operands: Sequence[Value]) -> None:
+        self._indices = {value: index for index, value in enumerate(operands)} | {ABSENT: -1}
+        self._operand_count = len(operands)
+        self.lowered = Lowered([], [], [])
+
+    def call(self, kernel: Kernel, operands: Sequence[Value], *params: int, flops: int = 0) -> None:
+        self.lowered.calls.append(Call(kernel, [self._indices[value] for value in operands], params, flops))
+
+    def temporary(self, *shape: int, dtype: DType = FLOAT32) -> Value:
+        """Arena memory that lasts for this node's calls."""
+        value = Value(dtype, shape)
+        self._indices[value] = self._operand_count + len(self.lowered.temporary_sizes)
+        self.lowered.temporary_sizes.append(value.nbytes)
+        return value
+
+    def literal(self, array: Array) -> Value:
+        value = Value.weight(array)
+        self.lowered.literals.append(array)
+        self._indices[value] = -1 - len(self.lowered.literals)
+        return value
+
+
+Lower: TypeAlias = "Callable[[Steps, Node], None]"
+
+
+class Lowering(NamedTuple):
+    lower: Lower
+    # The inputs whose memory the first output may take over, if it has the same type.
+    in_place: tuple[int, ...]
+
+
+LOWERINGS: dict[str, Lowering] = {}
+# By core op, the element types that its kernels take, where that is not just float32.
+_DTYPES: dict[str, Collection[DType]] = {}
+
+
+def lowers(
+    *ops: str, in_place: tuple[int, ...] = (), dtypes: Collection[DType] = (FLOAT32,)
+) -> Callable[[Lower], Lower]:
+    def register(lower: Lower) -> Lower:
+        LOWERINGS.update(dict.fromkeys(ops, Lowering(lower, in_place)))
+        _DTYPES.update(dict.fromkeys(ops, dtypes))
+        return lower
+
+    return register
+
+
+def refuse_unsupported(nodes: Sequence[Node], evaluated: Collection[Node]) -> None:
+    """Raises one error for all the core ops that no kernel can run."""
+    problems = [
+        (node.name, problem)
+        for node in nodes
+        if node not in evaluated and not OPS[node.op].is_view
+        for problem in _problems(node)
+    ]
+    if problems:
+        raise UnsupportedError.listing(problems)
+
+
+def _problems(node: Node) -> Iterator[str]:
+    dtypes = _DTYPES.get(node.op, (FLOAT32,))
+    for dtype in {node.inputs[0].dtype, node.output.dtype}:
+        if dtype not in dtypes:
+            yield f"{node.op} on {dtype}"
+    if "dilations" in node.attrs and node.output.rank > 4:
+        yield f"{node.op} over more than two dimensions"

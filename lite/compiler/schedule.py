@@ -1,0 +1,143 @@
+"""Turns a list of nodes into steps with places. All but the sizes is worked out once."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from lite.compiler.arena import Arena
+from lite.compiler.kinds import Kinds
+from lite.compiler.storage import Roots, is_view, last_uses, overwritable_inputs
+from lite.graph import ABSENT, OPS, Array, Node, Value
+from lite.graph.program import ARENA, LITERALS, NOWHERE, Place, Step, aligned
+
+
+class _Entry(NamedTuple):
+    """A node. A cell is the number of a piece of memory."""
+
+    kind: int
+    sources: tuple[str, ...]
+    cells: list[int]  # of its inputs, then its outputs
+    born: list[tuple[int, int]]  # the cell and the slot of each output that it starts in the arena
+    dead: list[int]  # the arena's cells that it uses last
+
+
+class Layout(NamedTuple):
+    """A schedule with its sizes bound."""
+
+    steps: list[Step]
+    arena_size: int
+    literals: bytes
+    step_ends: list[int]  # by node
+    places: list[Place]  # by cell
+    concrete: list[Value]  # by slot
+
+
+class Schedule:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        evaluated: Collection[Node],
+        roots: Roots,
+        homes: Mapping[Value, Place],
+        in_place: bool,
+    ) -> None:
+        """`homes` places the roots that are not in the arena. The compiler computes `evaluated` nodes."""
+        self.nodes = nodes
+        self._roots = roots
+        self._kinds = Kinds(nodes, evaluated)
+        self._cells: dict[Value, int] = {}
+        self._places: list[Place] = []
+        self._literals: list[tuple[int, int]] = []  # (cell, slot)
+        self._entries: list[_Entry] = []
+        self._add_cell(ABSENT, NOWHERE)
+        for value, place in homes.items():
+            self._add_cell(value, place)
+
+        last_use = last_uses(nodes, roots)
+        in_arena: set[Value] = set()
+        for node in nodes:
+            born, cells = [], []
+            dying = [
+                root
+                for root in dict.fromkeys(roots[v] for v in node.inputs)
+                if root in in_arena and last_use[root] is node
+            ]
+            if node not in evaluated and not is_view(node):
+                spare = (
+                    [root for root in overwritable_inputs(node, roots) if root in dying]
+                    if in_place and dying
+                    else []
+                )
+                for output in (output for output in node.outputs if output not in homes):
+                    in_arena.add(output)
+                    if spare and output is node.output:
+                        dying.remove(spare[0])
+                        self._cells[output] = self._cells[spare[0]]
+                    else:
+                        born.append((self._add_cell(output, NOWHERE), self._kinds.slot(output)))
+                    dying += [output] if last_use[output] is node else []
+                shape_inputs = OPS[node.op].shape_inputs
+                cells = [
+                    0 if i in shape_inputs else self._cell(v)
+                    for i, v in enumerate((*node.inputs, *node.outputs))
+                ]
+            dead = [self._cells[root] for root in dying]
+            self._entries.append(_Entry(self._kinds.of[node], node.sources, cells, born, dead))
+
+    def _add_cell(self, root: Value, place: Place) -> int:
+        self._cells[root] = len(self._places)
+        self._places.append(place)
+        return self._cells[root]
+
+    def _cell(self, value: Value) -> int:
+        root = self._roots[value]
+        if root not in self._cells:  # its content depends on the shapes
+            self._literals.append((self._add_cell(root, NOWHERE), self._kinds.slot(root)))
+        return self._cells[root]
+
+    def lay_out(self, symbols: Mapping[str, int]) -> Layout:
+        concrete, lowered = self._kinds.specialize(symbols)
+        places = self._places.copy()
+        literals = bytearray()
+
+        def add_literal(array: Array | None) -> Place:
+            assert array is not None
+            place = LITERALS, len(literals)
+            literals.extend(array.tobytes().ljust(aligned(array.nbytes), b"\0"))
+            return place
+
+        for cell, slot in self._literals:
+            places[cell] = add_literal(concrete[slot].data)
+
+        arena = Arena()
+        blocks: dict[int, tuple[int, int]] = {}
+        steps: list[Step] = []
+        step_ends = []
+        for kind, sources, cells, born, dead in self._entries:
+            for cell, slot in born:
+                blocks[cell] = block = arena.take(concrete[slot].nbytes)
+                places[cell] = ARENA, block[0]
+            calls, temporary_sizes, constants = lowered[kind]
+            if calls:
+                temporaries = [arena.take(size) for size in temporary_sizes]
+                operands = [places[cell] for cell in cells]
+                operands += [(ARENA, start) for start, _ in temporaries]
+                operands += map(add_literal, constants[::-1])
+                operands.append(NOWHERE)
+                for kernel, indices, params, flops in calls:
+                    steps.append(Step(kernel, [operands[index] for index in indices], params, sources, flops))
+                for block in temporaries:
+                    arena.give_back(block)
+            for cell in dead:
+                arena.give_back(blocks[cell])
+            step_ends.append(len(steps))
+        return Layout(steps, arena.size, bytes(literals), step_ends, places, concrete)
+
+    def locate(self, layout: Layout, value: Value) -> tuple[Value, Place | None]:
+        """A value's concrete type, and its place unless that has its content."""
+        concrete = layout.concrete[self._kinds.slot(value)]
+        root = self._roots[value]
+        if root.role or root not in self._cells:
+            data = root.data if root.is_fixed and root.role else layout.concrete[self._kinds.slot(root)].data
+            assert data is not None
+            return Value.weight(data.reshape(concrete.sizes)), None
+        return concrete, layout.places[self._cells[root]]

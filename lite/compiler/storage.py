@@ -1,0 +1,64 @@
+"""Which values share memory, and which need none. None of this depends on the sizes of free dimensions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from lite.compiler.lowering import LOWERINGS
+from lite.errors import UnsupportedError
+from lite.graph import OPS, Node, Role, Value
+
+
+def is_view(node: Node) -> bool:
+    if node.op != "transpose":
+        return OPS[node.op].is_view
+    moved = [axis for axis in node.attrs["perm"] if node.inputs[0].shape[axis] != 1]
+    return moved == sorted(moved)
+
+
+def shape_nodes(nodes: Sequence[Node]) -> set[Node]:
+    """The nodes that the compiler evaluates for each input shape: all that some shape depends on."""
+    found: set[Node] = set()
+    wanted: dict[Value, Node] = {}  # each with a node whose shape depends on it
+    for node in reversed(nodes):
+        dependant = next((wanted.pop(output) for output in node.outputs if output in wanted), None)
+        if node.op == "shape":
+            found.add(node)
+        elif dependant or node.op == "range":
+            found.add(node)
+            wanted.update(dict.fromkeys(node.inputs, dependant or node))
+        else:
+            wanted.update((node.inputs[index], node) for index in OPS[node.op].shape_inputs)
+    problems = [node for value, node in wanted.items() if value.role is not Role.CONSTANT]
+    if problems:
+        raise UnsupportedError.listing(
+            (node.name, f"{node.op} with a shape that depends on data") for node in problems
+        )
+    return found
+
+
+class Roots(dict[Value, Value]):
+    """For each value, the one whose memory it is in."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        super().__init__()
+        for node in nodes:
+            if is_view(node):
+                self[node.output] = self[node.inputs[0]]
+
+    def __missing__(self, value: Value) -> Value:
+        return value
+
+
+def last_uses(nodes: Sequence[Node], roots: Mapping[Value, Value]) -> dict[Value, Node]:
+    return {roots[value]: node for node in nodes for value in (*node.inputs, *node.outputs)}
+
+
+def overwritable_inputs(node: Node, roots: Mapping[Value, Value]) -> list[Value]:
+    """The roots that the node's kernel could write its output over, if nothing else needs them."""
+    allowed = LOWERINGS[node.op].in_place
+    same = [
+        i
+        for i in allowed
+        if i < len(node.inputs) and node.inputs[i] and node.inputs[i].type == node.output.type
+    ]
+    still_read = {roots[value] for index, value in enumerate(node.inputs) if index not in same}
+    return [roots[node.inputs[index]] for index in same if roots[node.inputs[index]] not in still_read]

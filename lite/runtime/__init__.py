@@ -1,0 +1,8 @@
+"""The only code that touches cffi: the CPU, the thread pool, and loading and running programs."""
+
+from lite.runtime.cpu import CpuInfo, cpu_info
+from lite.runtime.memory import allocate
+from lite.runtime.pool import Pool
+from lite.runtime.program import LoadedProgram, Workspace
+
+__all__ = ["CpuInfo", "LoadedProgram", "Pool", "Workspace", "allocate", "cpu_info"]

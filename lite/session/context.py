@@ -1,0 +1,72 @@
+"""How a session uses the machine."""
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from lite.errors import InputError
+from lite.runtime import CpuInfo
+from lite.runtime.pool import MAX_THREADS
+
+_CORE_CLASSES = ("big", "mid", "little")
+_PRECISIONS = ("fp32", "bf16", "fp16")
+
+
+def is_whole(number: object, least: int, most: float = float("inf")) -> bool:
+    return (
+        isinstance(number, numbers.Integral) and not isinstance(number, bool) and least <= int(number) <= most
+    )
+
+
+@dataclass(frozen=True)
+class Context:
+    """A session's settings.
+
+    threads: None takes the cores that `bind`, the affinity mask and the cgroup quota allow.
+    bind: "big", "mid", "little" or a list of cores. None leaves the threads to the system.
+    precision: the least that the arithmetic may have.
+    memory_limit: bytes for packed weights, activations, scratch, inputs and outputs.
+    optimize: False runs each node by itself, which is slow, but a check on the compiler.
+    """
+
+    threads: int | None = None
+    bind: str | Iterable[int] | None = None
+    precision: str = "fp32"
+    memory_limit: int | None = None
+    optimize: bool = True
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not is_whole(self.threads, 1, MAX_THREADS):
+            raise InputError(f"`threads` must be None or from 1 to {MAX_THREADS}, not {self.threads!r}.")
+        if self.precision not in _PRECISIONS:
+            raise InputError(f"`precision` must be one of {_PRECISIONS}, not {self.precision!r}.")
+        if self.memory_limit is not None and not is_whole(self.memory_limit, 1):
+            raise InputError(f"`memory_limit` must be None or a number of bytes, not {self.memory_limit!r}.")
+        if self.bind is None or (isinstance(self.bind, str) and self.bind in _CORE_CLASSES):
+            return
+        cores: tuple[Any, ...] = tuple(self.bind) if isinstance(self.bind, Iterable) else ()
+        if not cores or not all(is_whole(core, 0) for core in cores):
+            raise InputError(
+                f"`bind` must be None, one of {_CORE_CLASSES} or a list of cores, not {self.bind!r}."
+            )
+        object.__setattr__(self, "bind", tuple(dict.fromkeys(map(int, cores))))
+
+
+def cores_to_bind(context: Context, cpu: CpuInfo) -> tuple[int, ...]:
+    """The cores for the pool's threads, in order; none if every listed core is outside the affinity mask."""
+    if context.bind is not None and not isinstance(context.bind, str):
+        return tuple(core for core in context.bind if core in cpu.cores)
+    # The asked-for class comes first. The others, nearest first, stand in for it or take extra threads.
+    classes = {
+        "mid": (cpu.mid, cpu.big, cpu.little),
+        "little": (cpu.little, cpu.mid, cpu.big),
+    }.get(context.bind or "big", (cpu.big, cpu.mid, cpu.little))
+    cores = tuple(core for each in classes for core in each)
+    if context.bind is None:
+        return cores
+    return cores[: context.threads or next(len(each) for each in classes if each)]
+
+
+def thread_count(context: Context, cpu: CpuInfo) -> int:
+    return int(context.threads or min(cpu.threads, len(cores_to_bind(context, cpu)) or cpu.threads))

@@ -1,0 +1,42 @@
+"""Lets one call at a time into a session."""
+
+import os
+import threading
+import weakref
+
+from lite.errors import StateError
+
+
+class Guard:
+    """A lock that refuses a callback's re-entry, and that a forked child finds free."""
+
+    def __init__(self) -> None:
+        self.reset()
+        _GUARDS.add(self)
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()
+        self._is_held = False
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        if self._is_held:
+            self._lock.release()
+            raise StateError("A callback cannot run, change or close its own session. Use another session.")
+        self._is_held = True
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_held:  # unless this is the child of a fork made inside the call
+            self._is_held = False
+            self._lock.release()
+
+
+_GUARDS: "weakref.WeakSet[Guard]" = weakref.WeakSet()
+
+
+def _free_all() -> None:
+    for guard in _GUARDS:
+        guard.reset()
+
+
+os.register_at_fork(after_in_child=_free_all)

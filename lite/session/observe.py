@@ -1,0 +1,104 @@
+"""Running a program a piece at a time, for callbacks and profiles."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from lite.errors import Cancelled
+from lite.format import TensorInfo
+from lite.graph import Node, Value
+from lite.session.engine import Engine, Shaped
+from lite.session.runner import Runner
+from lite.session.tensor import Tensor
+
+
+class NodeInfo(NamedTuple):
+    name: str  # the source model's
+    op: str  # Lite's core op
+
+
+class NodeProfile(NamedTuple):
+    name: str
+    kernel: str
+    fused: tuple[str, ...]  # the other nodes whose work it does
+    seconds: float
+    flops: int
+
+
+Callback: TypeAlias = Callable[[NodeInfo, list[Tensor], list[Tensor]], bool | None]
+
+
+def run_with_callbacks(
+    engine: Engine, runner: Runner, before: Callback | None, after: Callback | None
+) -> None:
+    """Runs `engine`, which is the runner's model unoptimized, on the runner's tensors."""
+    shaped = engine.shaped(runner.symbols)
+    engine.reserve(shaped)
+    engine.bind(shaped, list(runner.inputs.values()), list(runner.outputs.values()))
+    step = 0
+    try:
+        for node, end in _source_nodes(engine, shaped):
+            info = NodeInfo(node.name, node.op)
+            inputs, outputs = (
+                [_tensor(engine, shaped, v) for v in values if v] for values in (node.inputs, node.outputs)
+            )
+            _call(before, info, inputs, outputs)
+            shaped.loaded.run(engine.workspace, step, end)
+            step = end
+            _call(after, info, inputs, outputs)
+        shaped.loaded.run(engine.workspace, step)
+    finally:
+        runner.engine.reserve(runner.shaped)  # under a memory limit, the arena may have shrunk
+
+
+def _source_nodes(engine: Engine, shaped: Shaped) -> Iterator[tuple[Node, int]]:
+    """Each node of the model, with the step that its work ends before."""
+    ends = dict(zip(engine.compiled.schedule.nodes, shaped.specialization.layout.step_ends))
+    for node in engine.compiled.source_nodes:
+        assert node.outputs[-1].producer is not None
+        yield node, ends[node.outputs[-1].producer]
+
+
+def _call(callback: Callback | None, node: NodeInfo, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    answer = None if callback is None else callback(node, inputs, outputs)
+    if answer is not None and not answer:
+        raise Cancelled(f"A callback stopped the run at node {node.name!r}.")
+
+
+def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
+    concrete, place = engine.compiled.schedule.locate(shaped.specialization.layout, value)
+    array = concrete.data
+    if place is not None:
+        region, offset = place
+        memory = engine.workspace.arrays[region]
+        assert memory is not None
+        array = (
+            memory.reshape(-1)
+            .view("u1")[offset : offset + concrete.nbytes]
+            .view(concrete.dtype)
+            .reshape(concrete.sizes)
+        )
+    elif array is not None:
+        array.flags.writeable = False
+    return Tensor(TensorInfo.of(value.name, concrete), lambda: array)
+
+
+def profile_steps(runner: Runner, runs: int) -> list[NodeProfile]:
+    """The median time of each node, its steps being run one call at a time."""
+    loaded = runner.shaped.loaded
+    steps = loaded.program.steps
+    times: list[list[float]] = [[] for _ in steps]
+    for _ in range(runs):
+        for index, samples in enumerate(times):
+            start = time.perf_counter()
+            loaded.run(runner.engine.workspace, index, index + 1)
+            samples.append(time.perf_counter() - start)
+
+    rows: dict[object, NodeProfile] = {}
+    for step, samples in zip(steps, times):
+        key = step.sources, step.kernel
+        row = rows.get(key) or NodeProfile(step.sources[0], step.kernel.name.lower(), step.sources[1:], 0, 0)
+        rows[key] = row._replace(
+            seconds=row.seconds + sorted(samples)[runs // 2], flops=row.flops + step.flops
+        )
+    return list(rows.values())

@@ -1,0 +1,94 @@
+"""An engine with the memory of its inputs and outputs, at one shape at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lite.errors import StateError
+from lite.graph import Array, Shape, Value
+from lite.runtime import allocate
+from lite.session.engine import Engine, Shaped
+from lite.session.feeds import as_array, bind_symbols, by_name
+
+
+class Runner:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.types: dict[str, Value] = {value.name: value for value in engine.compiled.inputs}
+        self.declared: dict[str, Shape] = {name: value.shape for name, value in self.types.items()}
+        # These are empty, and `_shaped` is None, until every free dimension has a size.
+        self.symbols: dict[str, int] = {}
+        self.inputs: dict[str, Array] = {}
+        self.outputs: dict[str, Array] = {}
+        self._shaped: Shaped | None = None
+
+    @property
+    def shaped(self) -> Shaped:
+        if self._shaped is None:
+            free = {name: list(shape) for name, shape in self.declared.items()}
+            raise StateError(f"The inputs have free dimensions: {free}. Call `resize` first.")
+        return self._shaped
+
+    @property
+    def tensor_bytes(self) -> int:
+        return sum(array.nbytes for array in (*self.inputs.values(), *self.outputs.values()))
+
+    def resize(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """Takes a shape for every input. If it fails, nothing has changed."""
+        symbols = bind_symbols(self.declared, shapes)
+        shaped = self.engine.shaped(symbols)
+        self.engine.reserve(shaped)
+        inputs = {
+            name: _reuse(self.inputs.get(name), Value(v.dtype, shapes[name]))
+            for name, v in self.types.items()
+        }
+        names = self.engine.compiled.outputs
+        outputs = {
+            name: _reuse(self.outputs.get(name), v) for name, v in zip(names, shaped.specialization.outputs)
+        }
+        self.engine.bind(shaped, list(inputs.values()), list(outputs.values()))
+        self.symbols, self.inputs, self.outputs, self._shaped = symbols, inputs, outputs, shaped
+
+    def feed(self, given: Any) -> None:
+        """Copies the caller's inputs in, resizing if need be."""
+        if type(given) is not dict or len(given) != len(self.types):
+            given = by_name(given, self.types)
+        # Most calls repeat the last one's types, and for a tiny model the full checks would be half the run.
+        for name, target in self.inputs.items():
+            array = given.get(name)
+            if (
+                type(array) is not np.ndarray
+                or array.dtype is not target.dtype
+                or array.shape != target.shape
+            ):
+                break
+            target[...] = array
+        else:
+            if self._shaped is not None:
+                return
+
+        arrays = self.checked(given)
+        if self._shaped is None or any(
+            array.shape != self.inputs[name].shape for name, array in arrays.items()
+        ):
+            self.resize({name: array.shape for name, array in arrays.items()})
+        for name, array in arrays.items():
+            self.inputs[name][...] = array
+
+    def checked(self, given: Any) -> dict[str, Array]:
+        return {
+            name: as_array(x, self.types[name].dtype, f"Input {name!r}")
+            for name, x in by_name(given, self.types).items()
+        }
+
+    def run(self) -> None:
+        (self._shaped or self.shaped).loaded.run(self.engine.workspace)
+
+
+def _reuse(array: Array | None, wanted: Value) -> Array:
+    return (
+        array
+        if array is not None and array.shape == wanted.shape
+        else allocate(*wanted.sizes, dtype=wanted.dtype)
+    )

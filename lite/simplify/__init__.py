@@ -1,0 +1,11 @@
+"""Rewrites that keep to the core ops and to the source's weights, so that the result can still train."""
+
+from lite.graph import Graph, Rules
+from lite.simplify import activations, canonical, fold, norms, share
+
+_FIRST = Rules(fold.rules, canonical.rules, share.rules)
+_RECOGNISE = Rules(activations.rules, norms.rules)
+
+
+def simplify(graph: Graph) -> Graph:
+    return _RECOGNISE.apply(_FIRST.apply(graph.copy()))

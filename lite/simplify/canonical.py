@@ -1,0 +1,93 @@
+"""Drops nodes that do nothing, merges neighbours, and picks one way to say each thing."""
+
+from lite.graph import Node, Rewriter, Rules, Value, dims
+from lite.ops.matmul import swap_last
+
+rules = Rules()
+# These serve the compiler too, which adds transposes of its own.
+transposes = Rules()
+
+
+@transposes.on("transpose")
+@rules.on("transpose")
+def _merge_transposes(r: Rewriter, node: Node) -> Value | None:
+    (x,), perm = node.inputs, node.attrs["perm"]
+    if perm == tuple(range(x.rank)):
+        return x
+    if inner := x.made_by("transpose"):
+        return r.op("transpose", inner.inputs[0], perm=tuple(inner.attrs["perm"][axis] for axis in perm))
+    return None
+
+
+@rules.on("identity", "cast", "reshape", "flatten", "expand")
+def _drop_if_type_is_kept(r: Rewriter, node: Node) -> Value | None:
+    return node.inputs[0] if node.inputs[0].type == node.output.type else None
+
+
+@rules.on("add", "sub", "mul", "div", "pow")
+def _drop_neutral_operand(r: Rewriter, node: Node) -> Value | None:
+    a, b = node.inputs
+    neutral = 0 if node.op in ("add", "sub") else 1
+    if b.scalar == neutral and a.type == node.output.type:
+        return a
+    if node.op in ("add", "mul") and a.scalar == neutral and b.type == node.output.type:
+        return b
+    return None
+
+
+@rules.on("pow")
+def _expand_small_power(r: Rewriter, node: Node) -> Value | None:
+    x, exponent = node.inputs
+    if x.type != node.output.type or exponent.scalar not in (0.5, 2, 3):
+        return None
+    if exponent.scalar == 0.5:
+        return r.op("sqrt", x)
+    square = r.op("mul", x, x)
+    return square if exponent.scalar == 2 else r.op("mul", square, x)
+
+
+@rules.on("matmul")
+def _take_in_transposes(r: Rewriter, node: Node) -> Value | None:
+    for index, flag in enumerate(("transpose_a", "transpose_b")):
+        inner = node.inputs[index].made_by("transpose")
+        if inner and inner.attrs["perm"] == swap_last(inner.output.rank):
+            return r.redo(node, *node.inputs[:index], inner.inputs[0], **{flag: not node.attrs[flag]})
+    return None
+
+
+@rules.on("add")
+def _take_in_bias(r: Rewriter, node: Node) -> Value | None:
+    for product, bias in node.inputs, node.inputs[::-1]:
+        matmul = r.sole_producer(product, "matmul")
+        if matmul and not matmul.inputs[2] and bias.shape == product.shape[-1:]:
+            r.absorb(matmul)
+            return r.redo(matmul, *matmul.inputs[:2], bias)
+    return None
+
+
+@rules.on("conv")
+def _take_in_padding(r: Rewriter, node: Node) -> Value | None:
+    """Only zeros that are added around the image are what a convolution pads with."""
+    pad = node.inputs[0].made_by("pad")
+    if not pad or node.attrs["padding"] != "explicit":
+        return None
+    x, amounts, fill = pad.inputs
+    if amounts.content is None or amounts.content.dtype.hasobject or fill.scalar != 0:
+        return None
+    before, after = amounts.content.reshape(2, -1).tolist()
+    if any(before[:2] + after[:2]) or min(before + after) < 0:
+        return None
+    added = before[2:] + after[2:]
+    r.sources += pad.sources
+    return r.redo(node, x, pads=tuple(a + b for a, b in zip(added, node.attrs["pads"] or [0] * len(added))))
+
+
+@rules.on("reshape")
+def _merge_reshapes(r: Rewriter, node: Node) -> Value | None:
+    inner, shape = node.inputs[0].made_by("reshape", "flatten", "unsqueeze"), node.output.shape
+    if not inner or not dims.are_determined(shape):
+        return None
+    # A reshape that may fail stays, so that the error names it.
+    if not dims.product(inner.inputs[0].shape) == dims.product(inner.output.shape) == dims.product(shape):
+        return None
+    return r.op("reshape", inner.inputs[0], shape, allow_zero=True)

@@ -1,0 +1,50 @@
+"""Recognises LayerNorm in its decomposed form: (x - mean) / sqrt(variance + epsilon) * scale + bias."""
+
+from lite.graph import Node, Rewriter, Rules, Value
+from lite.ops.checks import normal_axes
+from lite.simplify.patterns import operand_orders
+
+rules = Rules()
+
+
+def _trailing_mean(value: Value) -> tuple[Value, int] | None:
+    """x and an axis, if `value` is the mean of x over that axis and all after it."""
+    node = value.made_by("reduce_mean")
+    if not node or not node.attrs["keep_dims"] or not node.attrs["axes"]:
+        return None
+    axes = sorted(normal_axes(node.attrs["axes"], value.rank))
+    return (node.inputs[0], axes[0]) if axes == list(range(axes[0], value.rank)) else None
+
+
+@rules.on("div")
+def _recognise_layer_norm(r: Rewriter, node: Node) -> Value | None:
+    centred, deviation = node.inputs
+    centring, root = centred.made_by("sub"), deviation.made_by("sqrt")
+    mean = _trailing_mean(centring.inputs[1]) if centring else None
+    if (
+        not (centring and root and mean)
+        or mean[0] is not centring.inputs[0]
+        or mean[0].type != node.output.type
+    ):
+        return None
+    x, axis = mean
+    for variance, epsilon in operand_orders(root.inputs[0], "add"):
+        spread = _trailing_mean(variance)
+        square = spread[0].made_by("mul") if spread and spread[1] == axis else None
+        if square and square.inputs == [centred, centred] and epsilon.scalar is not None:
+            r.absorb_between(x, node)
+            return r.op("layer_norm", x, axis=axis, epsilon=epsilon.scalar)
+    return None
+
+
+@rules.on("mul", "add")
+def _take_in_scale_or_bias(r: Rewriter, node: Node) -> Value | None:
+    for normal, vector in operand_orders(node.output, node.op):
+        norm = r.sole_producer(normal, "layer_norm")
+        if not norm or vector.shape != normal.shape[norm.attrs["axis"] :]:
+            continue
+        x, scale, bias = norm.inputs
+        if not bias and not (scale and node.op == "mul"):
+            r.absorb(norm)
+            return r.redo(norm, x, vector) if node.op == "mul" else r.redo(norm, x, scale, vector)
+    return None

@@ -1,0 +1,20 @@
+"""Computes equal nodes once."""
+
+from lite.graph import Node, Rewriter, Role, Rules, Value
+
+rules = Rules()
+
+
+def _identity(value: Value) -> object:
+    if value and value.role is Role.CONSTANT and value.data is not None and value.data.size <= 16:
+        return value.type, repr(value.data.tolist())
+    return value
+
+
+@rules.on()
+def _reuse_equal_node(r: Rewriter, node: Node) -> list[Value] | None:
+    """It must be the last rule of its pass, since it takes the node to be staying."""
+    if node.op == "dropout":  # each draws its own mask
+        return None
+    earlier: Node = r.memo.setdefault((node.op, *map(_identity, node.inputs), *node.attrs.values()), node)
+    return None if earlier is node else earlier.outputs

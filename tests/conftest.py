@@ -1,0 +1,24 @@
+import pytest
+
+import lite
+
+
+@pytest.fixture(params=["scalar", "avx2", "avx512", "neon"])
+def isa(request, monkeypatch):
+    """Runs a test once for each instruction set that this CPU has."""
+    monkeypatch.setenv("LITE_ISA", request.param)
+    return request.param
+
+
+def pytest_collection_modifyitems(items):
+    """Drops the cases for absent instruction sets, which would otherwise be thousands of skips."""
+    available = lite.cpu_info().available_isas
+
+    def can_run(item):
+        return not hasattr(item, "callspec") or item.callspec.params.get("isa", "scalar") in available
+
+    items[:] = filter(can_run, items)
+
+
+def pytest_report_header():
+    return f"instruction sets: {', '.join(lite.cpu_info().available_isas)}"
