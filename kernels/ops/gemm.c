@@ -8,7 +8,9 @@ enum {
     WIDTH_PANELS = (WIDTH + PANEL - 1) / PANEL,
     COLUMN_GRANULE = WIDTH_PANELS * PANEL
 };
-enum { DEPTH_UNROLL = 4, MAX_TILE_ROWS = 32 * GEMM_ROWS };
+/* Unrolled further, gcc spills sums and the AVX2 loop loses a fifth of its speed. */
+enum { DEPTH_UNROLL = 2 };
+enum { MAX_TILE_ROWS = 32 * GEMM_ROWS };
 
 /* A strip of rows against one depth block. */
 typedef struct {

@@ -1,16 +1,47 @@
-"""What the reader and the writer of .lite files agree on."""
+"""What the reader needs of schema/model.fbs. The writer uses flatc's code, so a round trip checks this."""
 
 import numpy as np
 
-from lite.format.generated import model_generated as schema
-from lite.ops.elementwise import DTYPES
+from lite.graph import DType
 
 IDENTIFIER = b"LITE"
 FORMAT_VERSION = 1
 
-TYPE_CODES: dict["np.dtype[np.generic]", int] = {
-    dtype: getattr(schema.ElementType, name.upper()) for name, dtype in DTYPES.items()
-}
+_ELEMENT_TYPES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16"
+TYPE_CODES: dict[DType, int] = {np.dtype(name): code for code, name in enumerate(_ELEMENT_TYPES.split(), 1)}
+EXTENT = "<QQ"
+
+
+class AttributeType:
+    INT, FLOAT, TEXT, INTS = range(4)
+
+
+class ValueField:
+    NAME, TYPE, SHAPE, SYMBOLS, ROLE, DATA, QUANTIZATION = range(7)
+
+
+class AttributeField:
+    NAME, TYPE, INTEGER, REAL, TEXT, INTEGERS = range(6)
+
+
+class NodeField:
+    NAME, OP, INPUTS, OUTPUTS, ATTRIBUTES = range(5)
+
+
+class OutputField:
+    NAME, VALUE = range(2)
+
+
+class GraphField:
+    INPUTS, NODES, OUTPUTS = range(3)
+
+
+class EntryField:
+    KEY, VALUE = range(2)
+
+
+class ModelField:
+    FORMAT_VERSION, PRODUCER, DATA, VALUES, GRAPHS, METADATA = range(6)
 
 
 def has_identifier(head: bytes) -> bool:

@@ -2,15 +2,27 @@
 
 import math
 import struct
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from lite.errors import ModelError, UnsupportedError
-from lite.format.generated import model_generated as schema
-from lite.format.layout import FORMAT_VERSION, TYPE_CODES, has_identifier
-from lite.graph import ABSENT, OPS, Array, Builder, Dim, Graph, Role, Shape, Value
+from lite.format.flat import Table
+from lite.format.layout import (
+    EXTENT,
+    FORMAT_VERSION,
+    TYPE_CODES,
+    AttributeField,
+    AttributeType,
+    EntryField,
+    GraphField,
+    ModelField,
+    NodeField,
+    OutputField,
+    ValueField,
+    has_identifier,
+)
+from lite.graph import ABSENT, OPS, Array, Attributes, Builder, Dim, DType, Graph, Role, Shape, Value
 from lite.graph.ir import MAX_RANK
 from lite.graph.program import ALIGNMENT
 
@@ -23,10 +35,33 @@ def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str]]:
     if not has_identifier(bytes(buffer[:8])):
         raise ModelError("This is not a .lite file. `lite.convert` makes one from another format.")
     try:
-        return _Reader(buffer).read()
-    # The generated readers check nothing; these are how Python tells of their straying out of bounds.
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
+        header, data = _split(buffer)
+        model = Table.root(header)
+        entries = model.tables(ModelField.METADATA)
+        metadata = {entry.text(EntryField.KEY): entry.text(EntryField.VALUE) for entry in entries}
+        return _Reader(model.tables(ModelField.VALUES), data).graph(
+            model.tables(ModelField.GRAPHS)[0]
+        ), metadata
+    except (struct.error, IndexError, ValueError, OverflowError):
         raise ModelError(f"The .lite file is damaged or cut short. {_MEND}") from None
+
+
+def _split(buffer: memoryview) -> tuple[memoryview, memoryview]:
+    """The FlatBuffer and the data, apart, so that no damaged offset leads from one into the other."""
+    model = Table.root(buffer)
+    version = model.number(ModelField.FORMAT_VERSION, "<I")
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"The file has format version {version} (from {model.text(ModelField.PRODUCER)!r}), but this "
+            f"Lite reads up to version {FORMAT_VERSION}. Upgrade Lite."
+        )
+    start, size = model.inline(ModelField.DATA, EXTENT)
+    if start + size > len(buffer):
+        raise ModelError(
+            f"The .lite file is cut short: it has {len(buffer)} of {start + size} bytes. {_MEND}"
+        )
+    _check(start % ALIGNMENT == 0, "its data are misaligned")
+    return buffer[:start], buffer[start : start + size]
 
 
 def _check(condition: object, problem: str) -> None:
@@ -34,80 +69,45 @@ def _check(condition: object, problem: str) -> None:
         raise ModelError(f"The .lite file is damaged: {problem}. {_MEND}")
 
 
-def _text(raw: bytes | None) -> str:
-    return raw.decode() if raw else ""
-
-
-def _numbers(vector: Any) -> list[int]:
-    """The generated readers give 0 for a vector that is absent."""
-    numbers: list[int] = [] if isinstance(vector, int) else vector.tolist()
-    return numbers
-
-
-def _each(table: Any, field: str) -> Iterator[Any]:
-    return map(getattr(table, field), range(getattr(table, f"{field}Length")()))
-
-
 class _Reader:
-    def __init__(self, buffer: memoryview) -> None:
-        self._buffer = buffer
-        self._model = schema.Model.GetRootAs(buffer)
+    def __init__(self, values: list[Table], data: memoryview) -> None:
+        self._tables = values
+        self._data = data
         self._values: dict[int, Value] = {-1: ABSENT}
         self._arrays: dict[object, Array] = {}
         self._attributes: dict[int, tuple[str, Any]] = {}
 
-    def read(self) -> tuple[Graph, dict[str, str]]:
-        model = self._model
-        if model.FormatVersion() > FORMAT_VERSION:
-            raise ModelError(
-                f"The file has format version {model.FormatVersion()} (from {_text(model.Producer())!r}), but "
-                f"this Lite reads up to version {FORMAT_VERSION}. Upgrade Lite."
-            )
-        extent = model.Data()
-        _check(extent and model.GraphsLength(), "it has no graph")
-        start, end = extent.Offset(), extent.Offset() + extent.Size()
-        if end > len(self._buffer):
-            raise ModelError(
-                f"The .lite file is cut short: it has {len(self._buffer)} of {end} bytes. {_MEND}"
-            )
-        _check(start % ALIGNMENT == 0, "its data are misaligned")
-        self._data = self._buffer[start:end]
-        # Read again through the header alone, so that no damaged offset leads into the data.
-        self._model = model = schema.Model.GetRootAs(self._buffer[:start])
-        self._value_count = model.ValuesLength()
-        metadata = {_text(entry.Key()): _text(entry.Value()) for entry in _each(model, "Metadata")}
-        return self._graph(model.Graphs(0)), metadata
-
-    def _graph(self, table: Any) -> Graph:
-        inputs = [
-            self._define(index, self._input(self._stored(index))) for index in _numbers(table.InputsAsNumpy())
-        ]
+    def graph(self, table: Table) -> Graph:
+        inputs = [self._define(i, _input(self._stored(i))) for i in table.numbers(GraphField.INPUTS, "i")]
         _check(len({value.name for value in inputs}) == len(inputs), "two inputs have one name")
-        nodes = [(_text(n.Name()), _text(n.Op()), self._attributes_of(n), n) for n in _each(table, "Nodes")]
-        _refuse_unknown(nodes)
+        nodes = table.tables(GraphField.NODES)
+        heads = [(n.text(NodeField.NAME), n.text(NodeField.OP), self._attributes_of(n)) for n in nodes]
+        _refuse_unknown(heads)
 
         builder = Builder()
-        for name, op, attrs, node in nodes:
+        for node, (name, op, attrs) in zip(nodes, heads):
             builder.sources = (name,)
-            outputs = builder.node(op, [self._use(index) for index in _numbers(node.InputsAsNumpy())], attrs)
-            for index, output in zip(_numbers(node.OutputsAsNumpy()), outputs, strict=True):
-                output.name = _text(self._stored(index).Name())
+            outputs = builder.node(op, list(map(self._use, node.numbers(NodeField.INPUTS, "i"))), attrs)
+            for index, output in zip(node.numbers(NodeField.OUTPUTS, "i"), outputs, strict=True):
+                output.name = self._stored(index).text(ValueField.NAME)
                 self._define(index, output)
-        named = {_text(output.Name()): self._use(output.Value()) for output in _each(table, "Outputs")}
+        named = {
+            output.text(OutputField.NAME): self._use(output.number(OutputField.VALUE, "<i"))
+            for output in table.tables(GraphField.OUTPUTS)
+        }
         _check(named and all(named.values()), "it has no outputs")
         return Graph(inputs, builder.nodes, named)
 
-    def _attributes_of(self, node: Any) -> dict[str, Any]:
-        pairs = []
-        for table in _each(node, "Attributes"):
-            if table._tab.Pos not in self._attributes:
-                self._attributes[table._tab.Pos] = _text(table.Name()), _attribute_value(table)
-            pairs.append(self._attributes[table._tab.Pos])
-        return dict(pairs)
+    def _attributes_of(self, node: Table) -> Attributes:
+        tables = node.tables(NodeField.ATTRIBUTES)
+        for table in tables:
+            if table.position not in self._attributes:
+                self._attributes[table.position] = table.text(AttributeField.NAME), _attribute_value(table)
+        return dict(self._attributes[table.position] for table in tables)
 
-    def _stored(self, index: int) -> Any:
-        _check(0 <= index < self._value_count, "a value's index is out of range")
-        return self._model.Values(index)
+    def _stored(self, index: int) -> Table:
+        _check(0 <= index < len(self._tables), "a value's index is out of range")
+        return self._tables[index]
 
     def _define(self, index: int, value: Value) -> Value:
         _check(index not in self._values, "a value is defined twice")
@@ -119,51 +119,55 @@ class _Reader:
             self._values[index] = self._weight(self._stored(index))
         return self._values[index]
 
-    def _input(self, table: Any) -> Value:
-        symbols = [Dim.symbol(_text(name)) for name in _each(table, "Symbols")]
-        shape: Shape = tuple(symbols.pop(0) if size == -1 else size for size in _sizes(table, least=-1))
-        return Value(_dtype(table), shape, _text(table.Name()))
-
-    def _weight(self, table: Any) -> Value:
-        role, extent = table.Role(), table.Data()
-        _check(role and extent, "a value is used before it is made")
-        dtype, shape, offset, size = _dtype(table), _sizes(table, least=0), extent.Offset(), extent.Size()
+    def _weight(self, table: Table) -> Value:
+        role = table.number(ValueField.ROLE, "B")
+        _check(role, "a value is used before it is made")
+        dtype, shape, (offset, size) = _dtype(table), _sizes(table, 0), table.inline(ValueField.DATA, EXTENT)
         _check(size == math.prod(shape) * dtype.itemsize, "a weight's size does not match its shape")
         _check(offset % ALIGNMENT == 0 and offset + size <= len(self._data), "a weight lies outside the data")
         key = offset, dtype, shape
         if key not in self._arrays:
             self._arrays[key] = np.frombuffer(self._data[offset : offset + size], dtype).reshape(shape)
-        return Value.weight(self._arrays[key], Role(role), _text(table.Name()))
+        return Value.weight(self._arrays[key], Role(role), table.text(ValueField.NAME))
 
 
-def _dtype(table: Any) -> "np.dtype[Any]":
-    dtype = _DTYPES.get(table.Type())
-    if dtype is None or table.Quantization():
-        raise UnsupportedError(
-            f"Tensor {_text(table.Name())!r} has a type that this Lite lacks. Upgrade Lite."
-        )
+def _input(table: Table) -> Value:
+    symbols = [Dim.symbol(name) for name in table.texts(ValueField.SYMBOLS)]
+    shape: Shape = tuple(symbols.pop(0) if size == -1 else size for size in _sizes(table, least=-1))
+    return Value(_dtype(table), shape, table.text(ValueField.NAME))
+
+
+def _dtype(table: Table) -> DType:
+    dtype = _DTYPES.get(table.number(ValueField.TYPE, "B"))
+    if dtype is None or table.has(ValueField.QUANTIZATION):
+        name = table.text(ValueField.NAME)
+        raise UnsupportedError(f"Tensor {name!r} has a type that this Lite lacks. Upgrade Lite.")
     return dtype
 
 
-def _sizes(table: Any, least: int) -> tuple[int, ...]:
-    sizes = tuple(_numbers(table.ShapeAsNumpy()))
+def _sizes(table: Table, least: int) -> tuple[int, ...]:
+    sizes = table.numbers(ValueField.SHAPE, "q")
     _check(len(sizes) <= MAX_RANK and min(sizes, default=0) >= least, "a shape is impossible")
     return sizes
 
 
-def _attribute_value(table: Any) -> Any:
+def _attribute_value(table: Table) -> Any:
     """None for a type that no op of this version takes."""
-    kinds, kind = schema.AttributeType, table.Type()
-    if kind == kinds.INTS:
-        return tuple(_numbers(table.IntegersAsNumpy()))
-    if kind == kinds.TEXT:
-        return _text(table.Text())
-    return table.Integer() if kind == kinds.INT else table.Real() if kind == kinds.FLOAT else None
+    match table.number(AttributeField.TYPE, "B"):
+        case AttributeType.INT:
+            return table.number(AttributeField.INTEGER, "<q")
+        case AttributeType.FLOAT:
+            return table.number(AttributeField.REAL, "<d", 0.0)
+        case AttributeType.TEXT:
+            return table.text(AttributeField.TEXT)
+        case AttributeType.INTS:
+            return table.numbers(AttributeField.INTEGERS, "q")
+    return None
 
 
-def _refuse_unknown(nodes: list[tuple[str, str, dict[str, Any], Any]]) -> None:
+def _refuse_unknown(nodes: list[tuple[str, str, Attributes]]) -> None:
     problems = []
-    for name, op, attrs, _ in nodes:
+    for name, op, attrs in nodes:
         if op not in OPS or OPS[op].is_internal:
             problems.append((name, f"op {op!r}, perhaps from a newer Lite"))
         else:

@@ -12,8 +12,8 @@ from lite.runtime import LoadedProgram, allocate
 from lite.session.resources import MemoryUsage, Resources
 
 CACHED_PROGRAMS = 32
-# Mapped source weights are let go after this many steps of packing, so that both are never whole in memory.
-_STEPS_BETWEEN_RELEASES = 4
+# Mapped source weights are let go after packing this many bytes, so that both are never whole in memory.
+_BYTES_BETWEEN_RELEASES = 4 << 20
 
 
 class Shaped(NamedTuple):
@@ -43,9 +43,13 @@ class Engine:
         packed = allocate(self.compiled.packed_size)
         self.workspace.bind(PACKED, packed, writable=True)
         self.workspace.bind(LITERALS, _literals(loaded))
-        for first in range(0, len(program.steps), _STEPS_BETWEEN_RELEASES):
-            loaded.run(self.workspace, first, min(first + _STEPS_BETWEEN_RELEASES, len(program.steps)))
-            release_sources()
+        first = released_at = 0
+        for end, step in enumerate(program.steps, 1):
+            reached = max((offset for region, offset in step.operands if region == PACKED), default=0)
+            if reached - released_at >= _BYTES_BETWEEN_RELEASES or end == len(program.steps):
+                loaded.run(self.workspace, first, end)
+                release_sources()
+                first, released_at = end, reached
         self.workspace.bind(PACKED, packed)
 
     def shaped(self, symbols: Mapping[str, int]) -> Shaped:

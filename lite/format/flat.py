@@ -1,0 +1,80 @@
+"""Reads FlatBuffers tables from a buffer that is not trusted.
+
+flatc's Python readers check no bounds, and took longer to open a model than the compiler takes to compile
+it. These raise `struct.error` or `ValueError` for anything that lies outside the buffer.
+"""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+_UINT32 = struct.Struct("<I").unpack_from
+_INT32 = struct.Struct("<i").unpack_from
+_UINT16 = struct.Struct("<H").unpack_from
+
+
+class Table:
+    """Fields are asked for by id: their place in the schema's table, from 0."""
+
+    __slots__ = ("_buffer", "_layouts", "_offsets", "position")
+
+    def __init__(self, buffer: memoryview, position: int, layouts: dict[int, tuple[int, ...]]) -> None:
+        self._buffer = buffer
+        self._layouts = layouts  # the vtables met so far, which most tables share
+        self.position = position
+        vtable = position - _INT32(buffer, position)[0]
+        if vtable not in layouts:
+            if vtable < 0:
+                raise ValueError("a vtable lies before the buffer")
+            count = max(_UINT16(buffer, vtable)[0] // 2 - 2, 0)
+            layouts[vtable] = struct.unpack_from(f"<{count}H", buffer, vtable + 4)
+        self._offsets = layouts[vtable]
+
+    @staticmethod
+    def root(buffer: memoryview) -> Table:
+        return Table(buffer, _UINT32(buffer, 0)[0], {})
+
+    def has(self, field: int) -> bool:
+        return field < len(self._offsets) and self._offsets[field] != 0
+
+    def inline(self, field: int, layout: str) -> tuple[Any, ...]:
+        """A struct, as `layout` describes it to the struct module; empty if it is absent."""
+        if not self.has(field):
+            return ()
+        return struct.unpack_from(layout, self._buffer, self.position + self._offsets[field])
+
+    def number(self, field: int, layout: str, default: float = 0) -> Any:
+        return (self.inline(field, layout) or (default,))[0]
+
+    def text(self, field: int) -> str:
+        return self._string(self._target(field)) if self.has(field) else ""
+
+    def numbers(self, field: int, code: str) -> tuple[Any, ...]:
+        """A vector of the struct module's type `code`; empty if it is absent."""
+        if not self.has(field):
+            return ()
+        start = self._target(field)
+        return struct.unpack_from(f"<{_UINT32(self._buffer, start)[0]}{code}", self._buffer, start + 4)
+
+    def texts(self, field: int) -> list[str]:
+        return [self._string(position) for position in self._targets(field)]
+
+    def tables(self, field: int) -> list[Table]:
+        return [Table(self._buffer, position, self._layouts) for position in self._targets(field)]
+
+    def _target(self, field: int) -> int:
+        position = self.position + self._offsets[field]
+        target: int = position + _UINT32(self._buffer, position)[0]
+        return target
+
+    def _targets(self, field: int) -> list[int]:
+        offsets = self.numbers(field, "I")
+        first = self._target(field) + 4 if offsets else 0
+        return [first + 4 * index + offset for index, offset in enumerate(offsets)]
+
+    def _string(self, position: int) -> str:
+        end = position + 4 + _UINT32(self._buffer, position)[0]
+        if end > len(self._buffer):
+            raise ValueError("a string runs past the buffer")
+        return str(self._buffer[position + 4 : end], "utf-8")
