@@ -42,7 +42,7 @@ struct lite_pool {
     alignas(CACHE_LINE) pool_job job;
     int threads;
     unsigned forks; /* `fork_count` when the workers were started */
-    core_set inherited;
+    core_set inherited; /* the mask of the thread that started them */
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     member members[]; /* the caller is the first */
@@ -127,10 +127,13 @@ static void help(lite_pool *pool, int thread) {
     }
 }
 
-static void move_to(int core, const core_set *unbound) {
+/* Binds the calling thread to `core` if that is allowed, and else to all that are. The system would let a
+ * thread leave its mask, but whoever narrowed it meant it to stay. */
+static void move_to(int core, const core_set *allowed) {
     core_set one = {{0}};
-    if (core != UNBOUND) core_set_add(&one, core);
-    lite_set_affinity(core == UNBOUND ? unbound : &one);
+    bool binds = core_set_has(allowed, core);
+    if (binds) core_set_add(&one, core);
+    lite_set_affinity(binds ? &one : allowed);
 }
 
 static void *work(void *argument) {
@@ -150,6 +153,7 @@ static void *work(void *argument) {
 /* Also in a forked child, where the old workers are gone and may have held the mutex. */
 static void start_workers(lite_pool *pool) {
     pool->forks = atomic_load(&fork_count);
+    pool->inherited = lite_get_affinity();
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->wake, NULL);
     atomic_store(&pool->sleepers, 0);
@@ -181,7 +185,6 @@ lite_status lite_pool_create(int threads, lite_pool **result, lite_error *error)
         return lite_fail(error, LITE_RESOURCE_ERROR, -1, "out of memory");
     lite_pool *pool = memset(memory, 0, size);
     pool->threads = threads;
-    pool->inherited = lite_get_affinity();
     for (int i = 0; i < threads; i++) {
         pool->members[i].pool = pool;
         atomic_init(&pool->members[i].core, UNBOUND);
@@ -194,8 +197,7 @@ lite_status lite_pool_create(int threads, lite_pool **result, lite_error *error)
 void lite_pool_bind(lite_pool *pool, const int *cores, int count) {
     if (has_forked(pool)) start_workers(pool);
     for (int i = 0; i < pool->threads; i++) {
-        int core = count > 0 ? cores[i % count] : UNBOUND;
-        atomic_store(&pool->members[i].core, core_set_has(&pool->inherited, core) ? core : UNBOUND);
+        atomic_store(&pool->members[i].core, count > 0 ? cores[i % count] : UNBOUND);
     }
     announce(pool);
 }
