@@ -1,0 +1,302 @@
+"""The cases that every kernel is held to.
+
+Sizes stand on both sides of the kernels' boundaries: vectors of 8 and 16 floats, panels of 16 columns,
+register tiles of up to 6 x 64, 192 rows a tile, depth blocks of 512, depthwise spans of 7 pixels, chunks of
+128 and 256 elements. Each family also has cases large enough to be shared among threads.
+"""
+
+from itertools import product
+from math import inf, nan
+
+import numpy as np
+
+from lite.compiler.lowering.elementwise import TYPES
+from lite.ops.elementwise import BINARY, DTYPES, UNARY
+from lite.ops.reduction import REDUCE
+from tests.kernels.case import op, w, x
+
+SPECIALS = (nan, inf, -inf, 0.0, -0.0)
+ELEMENT_SIZES = ("bool", "float16", "float32", "int64")
+ACTIVATIONS = [
+    ("relu", {}),
+    ("clip", {"low": -0.5, "high": 6.0}),
+    ("leaky_relu", {"alpha": 0.3}),
+    ("hard_sigmoid", {"alpha": 0.05, "beta": 0.4}),
+    *((name, {}) for name in ("hard_swish", "sigmoid", "silu", "tanh", "gelu", "gelu_tanh")),
+]
+
+
+def small(*shape):
+    """Weights that keep sums in the range where activations bend."""
+    return w(*shape, span=(-0.2, 0.2))
+
+
+def linear(rows, depth, columns):
+    return op("matmul", x(rows, depth), small(depth, columns), w(columns))
+
+
+def conv(image, outputs, kernel, groups=1, **window):
+    weight = small(outputs, image[1] // groups, *kernel)
+    return op("conv", x(*image), weight, w(outputs), groups=groups, **window)
+
+
+def depthwise(image, kernel, **window):
+    return conv(image, image[1], kernel, groups=image[1], **window)
+
+
+def statistics(channels):
+    return w(channels), w(channels), w(channels), w(channels, span=(0.1, 2))
+
+
+def linears():
+    # Every register tile: each height, by each count of whole and of short vectors.
+    for rows, columns in product(range(1, 7), (3, 16, 29, 40, 63, 64)):
+        yield linear(rows, 5, columns)
+    yield from (linear(13, depth, 17) for depth in (1, 3, 4, 511, 512, 513, 1031))
+    yield from (linear(rows, 19, 70) for rows in (7, 191, 192, 193, 401))
+    yield from (linear(*sizes) for sizes in [(1, 1, 1), (2000, 33, 1), (1, 700, 1001), (37, 530, 301)])
+    yield op("matmul", x(2, 3, 5, 21), w(21, 35))
+    yield from (op("matmul", x(9, k), w(n, k), transpose_b=True) for k, n in [(3, 5), (16, 16), (37, 50)])
+    yield op("matmul", x(9, 37), x(37, 50), x(50))
+
+
+def matmuls():
+    sizes = [(1, 1, 1), (5, 7, 3), (16, 16, 16), (17, 33, 65), (9, 1031, 19), (200, 40, 70)]
+    for (m, k, n), a, b in product(sizes, (False, True), (False, True)):
+        left, right = x(2, k, m) if a else x(2, m, k), x(2, n, k) if b else x(2, k, n)
+        yield op("matmul", left, right, transpose_a=a, transpose_b=b)
+    for left, right in [((), (3,)), ((3, 1), (1, 4)), ((2, 3, 4), (4,)), ((2, 1, 3), (2, 5, 1))]:
+        yield op("matmul", x(*left, 7, 9), x(*right, 9, 18))
+    yield op("matmul", x(9, 7), w(9, 18), w(18), transpose_a=True)
+    # As in attention, with the transposes on both sides folded into strides.
+    heads = op("transpose", x(2, 45, 3, 20), perm=(0, 2, 1, 3))
+    yield heads.then("matmul", x(2, 3, 20, 45)).then("transpose", perm=(0, 2, 1, 3))
+
+
+WINDOWS = [
+    ((3, 3), {}),
+    ((3, 3), {"pads": (1, 1, 1, 1)}),
+    ((3, 3), {"pads": (0, 0, 1, 1), "strides": (2, 2)}),
+    ((5, 5), {"pads": (2, 2, 2, 2)}),
+    ((5, 5), {"padding": "same_upper", "strides": (2, 2)}),
+    ((2, 4), {"padding": "same_lower", "strides": (1, 3)}),
+    ((3, 3), {"pads": (2, 3, 1, 0), "dilations": (2, 3)}),
+    ((3, 2), {"pads": (1, 0, 2, 1), "strides": (3, 2), "dilations": (1, 2)}),
+    ((7, 1), {"pads": (3, 0, 3, 0)}),
+    ((1, 1), {"strides": (2, 2)}),
+]
+# Some windows here see nothing but padding.
+WIDE_PADS = {"pads": (4, 5, 3, 6)}
+
+
+def convolutions():
+    # Below 32 channels a row of taps is one run; from there on each tap is.
+    for (kernel, window), channels in product([*WINDOWS, ((3, 3), WIDE_PADS)], (3, 33)):
+        yield conv((2, channels, 9, 11), 19, kernel, **window)
+    yield from (conv((1, channels, 6, 5), 65, (3, 3), pads=(1, 1, 1, 1)) for channels in (1, 31, 32, 70))
+    for channels, outputs, groups in [(6, 10, 2), (12, 51, 3), (66, 32, 2), (5, 15, 5), (8, 4, 4)]:
+        yield conv((2, channels, 7, 6), outputs, (3, 3), groups, pads=(1, 1, 1, 1))
+        yield conv((2, channels, 7, 6), outputs, (1, 1), groups)
+    yield conv((3, 24, 7, 9), 40, (1, 1))
+    yield conv((1, 5, 4, 4), 7, (1, 1), pads=(1, 0, 0, 2))
+    yield conv((1, 3, 1, 1), 7, (5, 5), pads=(2, 2, 2, 2))
+    yield conv((1, 3, 45, 47), 24, (7, 7), strides=(2, 2), pads=(3, 3, 3, 3))
+    yield conv((1, 3, 32, 48), 33, (16, 16), strides=(16, 16))
+    yield conv((1, 530, 3, 4), 18, (2, 2))
+    yield conv((2, 30, 60), 9, (19,), pads=(9, 9))
+    yield conv((2, 40, 301), 21, (3,), strides=(2,), dilations=(2,), pads=(1, 2))
+    yield op("conv", x(1, 4, 6, 6), w(5, 4, 3, 3))
+    yield op("conv", x(1, 4, 6, 6), x(5, 4, 3, 3), x(5))
+
+
+def depthwise_convolutions():
+    for (kernel, window), channels in product([*WINDOWS, ((3, 3), WIDE_PADS)], (3, 35)):
+        yield depthwise((2, channels, 8, 45), kernel, **window)
+    for width, stride in product((1, 6, 7, 8, 14, 15), (1, 2)):
+        yield depthwise((1, 16, 3, width), (3, 3), strides=(stride, stride), pads=(1, 1, 1, 1))
+    yield depthwise((2, 24, 50), (5,), pads=(4, 0))
+    yield depthwise((2, 24, 50), (4,), dilations=(3,))
+    yield op("conv", x(1, 17, 9, 9), w(17, 1, 3, 3), groups=17)
+
+
+def epilogues():
+    pads = {"pads": (1, 1, 1, 1)}
+    # The first two take several depth blocks: an epilogue must start the first or end the last.
+    for layer, shape, along_channels in [
+        (linear(13, 600, 37), (13, 37), (37,)),
+        (conv((1, 60, 5, 7), 21, (3, 3), **pads), (1, 21, 5, 7), (21, 1, 1)),
+        (depthwise((1, 21, 5, 17), (3, 3), **pads), (1, 21, 5, 17), (21, 1, 1)),
+    ]:
+        yield from (layer.then(name, **attrs) for name, attrs in ACTIVATIONS)
+        yield layer.then("add", x(*shape)).then("relu")
+        yield layer.then("add", x(*shape)).then("silu")
+        yield layer.then("mul", w(*along_channels)).then("add", w(*along_channels))
+        yield layer.then("batch_norm", *statistics(shape[1]), epsilon=1e-3).then("relu")
+    yield conv((1, 6, 5, 7), 38, (3, 3), 2).then("batch_norm", *statistics(38)).then("add", x(1, 38, 3, 5))
+    yield op("matmul", x(7, 5, planted=(nan,)), w(5, 19)).then("relu")
+    yield op("conv", x(1, 9, 5, 12, planted=(nan,)), w(9, 1, 3, 3), groups=9).then("relu")
+
+
+def pools():
+    kinds = [("max_pool", {}), ("average_pool", {}), ("average_pool", {"count_padding": True})]
+    for name, attrs in kinds:
+        for kernel, window in WINDOWS:
+            yield op(name, x(2, 5, 9, 11), kernel=kernel, **window, **attrs)
+        for window in [{}, {"pads": (1, 1, 1, 1)}, {"pads": (0, 1, 1, 0), "dilations": (2, 1)}]:
+            yield op(name, x(1, 19, 8, 10), kernel=(3, 3), strides=(2, 2), ceil_mode=True, **window, **attrs)
+        yield op(name, x(2, 83, 13, 15), kernel=(3, 3), pads=(1, 1, 1, 1), **attrs)
+        yield op(name, x(1, 64, 7, 7), kernel=(7, 7), **attrs)
+        yield op(name, x(3, 9, 20), kernel=(4,), strides=(3,), pads=(2, 1), **attrs)
+        yield op(name, x(1, 9, 6, 6, planted=SPECIALS), kernel=(2, 2), **attrs)
+    yield op("max_pool", x(1, 9, 5, 5, span=(-9, -1)), kernel=(3, 3), pads=(1, 1, 1, 1))
+
+
+def unaries():
+    """test_unary.py looks closer at their accuracy."""
+    for name in UNARY:
+        yield op(name, x(3, 29, span=(0.1, 4) if name in ("log", "sqrt") else None))
+    yield from (op("tanh", x(*shape)) for shape in [(), (1,), (7,), (8,), (15,), (16,), (17,), (20011,)])
+
+
+BROADCASTS = [
+    ((), ()),
+    ((), (37,)),
+    ((37,), ()),
+    ((5, 16), (16,)),
+    ((5, 1), (1, 19)),
+    ((2, 1, 3, 1, 5), (4, 1, 2, 1)),
+    ((7, 53, 131), (53, 1)),
+    ((40009,), (40009,)),
+]
+
+
+def edge_values(dtype):
+    if dtype.kind == "f":
+        return SPECIALS
+    return () if dtype.kind == "b" else (0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def binaries():
+    for name, (left, right) in product(("sub", "less"), BROADCASTS):
+        yield op(name, x(*left), x(*right)).exactly()
+    for name, dtype in product(BINARY, TYPES):
+        if dtype.kind == "b" and name in ("sub", "div", "pow"):
+            continue  # numpy gives them no meaning
+        # A column against a row, so that all the edge values meet.
+        edges = edge_values(dtype) + ((-1,) if dtype.kind == "i" else ())
+        left, right = (x(*shape, dtype=dtype.name, planted=edges) for shape in [(11, 1), (133,)])
+        case = op(name, left, right)
+        yield case if name == "pow" else case.exactly()
+
+
+def casts():
+    for source, target in product(TYPES, TYPES):
+        # A float that an integer type cannot hold has no defined result.
+        if source.kind == "f" and target.kind in "iu":
+            operand = x(
+                131, dtype=source.name, span=(np.iinfo(target).min * 0.99, np.iinfo(target).max * 0.99)
+            )
+        else:
+            operand = x(131, dtype=source.name, planted=edge_values(source))
+        yield op("cast", operand, to=target.name)
+    yield op("cast", x(20011, dtype="uint8"), to="float32")
+    yield op("cast", x(dtype="int64"), to="float32")
+
+
+def selections():
+    for dtype in ELEMENT_SIZES:
+        yield op("where", x(3, 1, 7, dtype="bool"), x(5, 1, dtype=dtype), x(3, 5, 7, dtype=dtype))
+        yield op("gather", x(3, 6, 5, dtype=dtype), x(2, 4, dtype="int64", span=(-6, 5)), axis=1)
+    yield op("where", x(dtype="bool"), x(), x())
+    yield op("where", x(131, 157, dtype="bool"), x(131, 157), -inf)
+    for axis, indices, dtype in product((0, -1), [(), (9,)], ("int32", "int64")):
+        yield op("gather", x(7, 3, 7), x(*indices, dtype=dtype, span=(-7, 6)), axis=axis)
+    yield op("gather", w(50, 131), x(3, 101, dtype="int32", span=(0, 49)))
+
+
+def copies():
+    for dtype in DTYPES:
+        yield op("transpose", x(3, 19, 11, dtype=dtype), perm=(0, 2, 1))
+    for dtype in ELEMENT_SIZES:
+        block = x(4, 5, 9, dtype=dtype)
+        yield op("slice", block, [3, 1], [0, 99], axes=(0, 2), steps=(-2, 3))
+        yield op("concat", block, x(4, 1, 9, dtype=dtype), x(4, 3, 9, dtype=dtype), axis=1)
+        yield op("pad", block, [0, 2, -1, 1, -2, 3], 1)
+        yield op("expand", x(5, 1, dtype=dtype), [3, 1, 7])
+    yield from (op("transpose", x(*shape), perm=(1, 0)) for shape in [(3, 601), (601, 3), (8, 8), (173, 211)])
+    yield op("transpose", x(2, 3, 2, 3, 2, 3, 2, 3), perm=(7, 6, 5, 4, 3, 2, 1, 0))
+    yield op("transpose", x(5, 31, 7, 33), perm=(0, 2, 1, 3))
+    yield op("slice", x(40009), [-1], [-50000], axes=(0,), steps=(-1,))
+    yield op("slice", x(6, 7), [2], [4], axes=(0,), steps=(1,))
+    yield from (op("concat", x(150, 131), w(150, 131), axis=axis) for axis in (0, -1))
+    yield op("pad", x(2, 3, 60, 61), [0, 0, 1, 2, 0, 0, 3, 4])
+    yield op("pad", x(3, 4), [-3, 0, 2, 0], x())
+    yield op("expand", x(), [131, 157])
+    yield op("reshape", x(3, 4, 5), [-1, 10])
+
+
+def reductions():
+    for name in REDUCE:
+        for axes in [(), (0,), (1,), (-1,), (0, 2), (1, 2), (0, 1, 2)]:
+            yield op(name, x(3, 7, 19), axes=axes, keep_dims=len(axes) == 1)
+        yield from (op(name, x(*shape), axes=(1,)) for shape in [(7, 4099), (2, 259, 131), (301, 5, 64)])
+        yield from (op(name, x(9, 21, planted=SPECIALS), axes=(axis,)) for axis in (0, 1))
+        # The zeros that fill out a short vector must not count.
+        yield from (op(name, x(3, 21, span=span), axes=(1,)) for span in [(-9, -1), (1, 9)])
+    yield op("reduce_mean", x(300007, span=(1, 2)), axes=(0,))
+
+
+def softmaxes():
+    for name in ("softmax", "log_softmax"):
+        yield from (op(name, x(3, columns)) for columns in (1, 7, 8, 16, 17, 1001))
+        yield from (op(name, x(5, 6, 7), axis=axis) for axis in (0, 1))
+        yield from (op(name, x(5, 21, span=span)) for span in [(-1010, -1000), (1000, 1010), (-200, 200)])
+        yield op(name, x(67, 131))
+        yield op(name, x(9, 21, planted=(-inf, -inf, -inf, nan)))
+
+
+def norms():
+    yield from (op("layer_norm", x(3, n), w(n), w(n)) for n in (1, 7, 8, 16, 17, 1001))
+    yield op("layer_norm", x(131, 157), epsilon=0.1)
+    yield op("layer_norm", x(2, 5, 7), w(5, 7), axis=1)
+    yield op("layer_norm", x(3, 67, span=(19, 21)))
+    yield from (op("batch_norm", x(3, 5, 19), *statistics(n), axis=axis) for axis, n in [(1, 5), (-1, 19)])
+
+
+def empties():
+    yield op("relu", x(0, 3))
+    yield op("add", x(2, 0), x(2, 1))
+    yield op("cast", x(0), to="int32")
+    yield op("transpose", x(0, 3), perm=(1, 0))
+    yield op("concat", x(2, 0), x(2, 3), axis=1)
+    yield op("pad", x(2, 0), [0, 1, 0, 2], 7)
+    yield op("slice", x(5), [3], [1], axes=(0,), steps=(1,))
+    yield op("gather", x(5, 3), x(0, dtype="int64"))
+    yield op("softmax", x(3, 0))
+    yield op("layer_norm", x(0, 5))
+    yield op("matmul", x(3, 0), x(0, 4))
+    yield op("matmul", x(3, 0), w(0, 4), w(4))
+    yield linear(0, 5, 7)
+    yield conv((0, 3, 5, 5), 4, (3, 3))
+    yield from (op(name, x(3, 0), axes=(1,)) for name in ("reduce_sum", "reduce_max", "reduce_min"))
+
+
+ROUNDED = [
+    linears,
+    matmuls,
+    convolutions,
+    depthwise_convolutions,
+    epilogues,
+    pools,
+    unaries,
+    binaries,
+    reductions,
+    softmaxes,
+    norms,
+]
+EXACT = [casts, selections, copies, empties]
+
+CASES = [
+    *(case for family in ROUNDED for case in family()),
+    *(case.exactly() for family in EXACT for case in family()),
+]

@@ -1,0 +1,45 @@
+"""Every case against its numpy reference, on every instruction set and on 1, 2 and 3 threads."""
+
+import functools
+
+import pytest
+
+import lite
+from lite.graph.program import Kernel
+from lite.runtime.native import ffi, lib
+from tests.kernels.cases import CASES
+from tests.kernels.programs import steps_of
+
+
+@functools.cache
+def prepared(case):
+    model, feeds = case.build()
+    return model, feeds, case.expect(model, feeds)
+
+
+def run(model, feeds, threads):
+    with lite.LiteSession(model, lite.Context(threads=threads)) as session:
+        return session.run(feeds)["y0"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_matches_the_reference_and_ignores_the_thread_count(case, isa):
+    model, feeds, expected = prepared(case)
+    alone = run(model, feeds, threads=1)
+    case.check(alone, expected)
+    for threads in (2, 3):
+        assert run(model, feeds, threads).tobytes() == alone.tobytes(), f"{threads} threads differ from 1"
+
+
+def test_cases_have_distinct_names():
+    assert len({case.name for case in CASES}) == len(CASES)
+
+
+def test_cases_reach_every_kernel():
+    assert {step.kernel for case in CASES for step in steps_of(prepared(case)[0])} == set(Kernel)
+
+
+def test_python_and_c_agree_on_kernel_ids():
+    names = {number: lib.lite_kernel_name(number) for number in range(-1, 1000)}
+    in_c = {number: ffi.string(name).decode() for number, name in names.items() if name}
+    assert in_c == {kernel.value: kernel.name.lower() for kernel in Kernel}

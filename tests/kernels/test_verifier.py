@@ -1,0 +1,203 @@
+"""What the verifier refuses when a program is loaded."""
+
+from array import array
+
+import numpy as np
+import pytest
+
+from lite import InputError, ModelError, UnsupportedError
+from lite.errors import BY_CODE
+from lite.graph.program import NOWHERE, Kernel, Program, Step
+from lite.runtime import LoadedProgram, Pool, Workspace, allocate
+from lite.runtime.cpu import ISAS, cpu_info
+from lite.runtime.native import ffi, lib
+
+HUGE = 1 << 62
+REGION_SIZE = 4096
+NEGATE = 14
+
+# Sizes, then strides; and in, out, taps, stride, dilation, pad.
+NEST = {"rank": 1, "size": 4, "stride0": 1, "stride1": 1, "stride2": 1}
+AXIS = {"in": 4, "out": 4, "taps": 3, "stride": 1, "dilation": 1, "pad": 1}
+WINDOW = {"batch": 1, **{f"{axis}_{name}": n for axis in "yx" for name, n in AXIS.items()}}
+MATRICES = {"rows": 2, "depth": 3, "columns": 4}
+STRIDES = {"left_row": 3, "left_depth": 1, "right_depth": 4, "right_column": 1, "out_row": 4}
+PACKING = {"groups": 1, "group": 0, "columns": 4, "column": 1, "taps": 1, "tap": 0, "depth": 3, "row": 4}
+
+# For each kernel, its operand count and parameters that pass.
+VALID = {
+    Kernel.COPY: (2, {"element_size": 4, "source_start": 0, "target_start": 0, **NEST}),
+    Kernel.GATHER: (3, {"outer": 1, "size": 4, "slice_bytes": 4, "count": 2, "index_size": 8}),
+    Kernel.CAST: (2, {"source": 1, "target": 6, "count": 4}),
+    Kernel.WHERE: (4, {"element_size": 4, **NEST}),
+    Kernel.BINARY_ANY: (3, {"function": 0, "type": 6, **NEST}),
+    Kernel.BINARY: (3, {"function": 0, **NEST}),
+    Kernel.UNARY: (2, {"count": 4, "activation": NEGATE}),
+    Kernel.REDUCE: (2, {"function": 0, "outer": 2, "size": 3, "inner": 4}),
+    Kernel.SOFTMAX: (2, {"rows": 2, "columns": 4}),
+    Kernel.LAYER_NORM: (4, {"rows": 2, "columns": 4}),
+    Kernel.FOLD_NORM: (7, {"channels": 4}),
+    Kernel.PACK: (3, PACKING),
+    Kernel.LINEAR: (5, {**MATRICES, "activation": 0}),
+    Kernel.MATMUL: (3, MATRICES | STRIDES | NEST),
+    Kernel.CONV: (5, {**WINDOW, "groups": 1, "depth": 2, "columns": 3, "activation": 0}),
+    Kernel.DEPTHWISE: (4, {**WINDOW, "channels": 2, "activation": 0}),
+    Kernel.POOL: (2, {**WINDOW, "channels": 2, "function": 0, "pad_bottom": 1}),
+}
+
+
+def step(kernel, operands=None, **changes):
+    count, params = VALID[kernel]
+    assert changes.keys() <= params.keys()
+    operands = [(region, 0) for region in range(count)] if operands is None else operands
+    return Step(kernel, operands, tuple((params | changes).values()), ("suspect",))
+
+
+def load(*steps):
+    return LoadedProgram(Program(list(steps), [REGION_SIZE] * 8), Pool(1, cpu_info().isa))
+
+
+def load_words(words, isa=0, threads=1):
+    """For what no `Program` encodes to. Returns the error's type, step and message."""
+    program, error = ffi.new("lite_program **"), ffi.new("lite_error *")
+    code = ffi.from_buffer("int64_t[]", array("q", words))
+    status = lib.lite_program_load(code, len(words), [REGION_SIZE], 1, isa, threads, program, error)
+    assert program[0] == ffi.NULL
+    return BY_CODE[status], error.step, ffi.string(error.message).decode()
+
+
+@pytest.mark.parametrize("kernel", Kernel, ids=lambda kernel: kernel.name)
+def test_every_operand_is_held_against_its_region(kernel, isa):
+    valid = step(kernel)
+    load(valid)
+    for index in range(len(valid.operands)):
+        operands = [(region, REGION_SIZE * (region == index)) for region, _ in valid.operands]
+        with pytest.raises(ModelError, match=f"operand {index}: it reaches past its region"):
+            load(step(kernel, operands))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "changes", "refusal"),
+    [
+        (Kernel.UNARY, {"count": 0}, "a size is not positive"),
+        (Kernel.UNARY, {"count": -4}, "a size is not positive"),
+        (Kernel.UNARY, {"count": HUGE}, "a size is too large"),  # its bytes wrap to 0
+        (Kernel.UNARY, {"activation": 99}, "the activation is unknown"),
+        (Kernel.SOFTMAX, {"rows": 1 << 32, "columns": 1 << 32}, "a size is too large"),
+        (Kernel.SOFTMAX, {"rows": -2, "columns": -4}, "a size is not positive"),
+        (Kernel.COPY, {"element_size": 3}, "the element size is unknown"),
+        (Kernel.COPY, {"source_start": -1}, "a start is out of range"),
+        (Kernel.COPY, {"target_start": HUGE}, "a start is out of range"),
+        (Kernel.COPY, {"source_start": 2, "stride0": -1}, "a stride leads before the start"),
+        (Kernel.COPY, {"stride1": -2 * HUGE}, "a stride is too large"),
+        (Kernel.COPY, {"rank": 9}, "the rank is out of range"),
+        (Kernel.WHERE, {"rank": -1}, "the rank is out of range"),
+        (Kernel.GATHER, {"index_size": 2}, "the index size is unknown"),
+        (Kernel.CAST, {"source": 0}, "the element type is unknown"),
+        (Kernel.CAST, {"target": (1 << 32) + 1}, "the element type is unknown"),
+        (Kernel.BINARY, {"function": 6}, "the function is unknown"),
+        (Kernel.BINARY, {"stride1": 2}, "an innermost stride is not 0 or 1"),
+        (Kernel.BINARY_ANY, {"function": -1}, "the function is unknown"),
+        (Kernel.REDUCE, {"function": 4}, "the function is unknown"),
+        (Kernel.PACK, {"row": -4}, "a size or stride is out of range"),
+        (Kernel.MATMUL, {"depth": 0}, "a size or stride is out of range"),
+        (Kernel.LINEAR, {"activation": -1}, "the activation is unknown"),
+        (Kernel.LINEAR, {"rows": 1 << 42, "depth": 1, "columns": 1}, "it is too large"),  # in tiles
+        (Kernel.CONV, {"x_stride": 0}, "a size is not positive"),
+        (Kernel.CONV, {"y_dilation": HUGE}, "a size is too large"),
+        (Kernel.DEPTHWISE, {"x_pad": -2 * HUGE}, "the padding is too large"),
+        (Kernel.POOL, {"function": 3}, "the function is unknown"),
+        (Kernel.POOL, {"pad_bottom": -1}, "the padding is out of range"),
+    ],
+    ids=lambda value: getattr(value, "name", str(value)),
+)
+def test_bad_parameters(kernel, changes, refusal):
+    with pytest.raises(ModelError, match=f"^Node 'suspect': {kernel.name.lower()}: {refusal}"):
+        load(step(kernel, **changes))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "changes"),
+    [
+        (Kernel.COPY, {"size": 1 << 40, "stride0": 0, "stride1": 0}),
+        (Kernel.MATMUL, {"size": 1 << 30, "stride0": 0, "stride1": 0, "stride2": 0}),
+        (Kernel.MATMUL, {"rows": 1 << 36, "left_row": 0, "out_row": 0}),
+        (Kernel.MATMUL, {"depth": 1 << 40, "left_depth": 0, "right_depth": 0}),
+    ],
+    ids=["copy", "matmul-batch", "matmul-rows", "matmul-depth"],
+)
+def test_zero_strides_cannot_make_a_small_step_endless(kernel, changes):
+    """A step cannot be cancelled, so its work must be bounded by the memory that it is given."""
+    with pytest.raises(ModelError):
+        load(step(kernel, **changes))
+
+
+@pytest.mark.parametrize(
+    ("operands", "refusal"),
+    [
+        ([(0, 0)], "an operand is missing"),
+        ([NOWHERE, (1, 0)], "an operand is missing"),
+        ([(0, 0), (1, 0), (2, 0)], "operand 2: it is not one that the kernel takes"),
+        ([(0, 0), (8, 0)], "operand 1: its region does not exist"),
+        ([(-2, 0), (1, 0)], "operand 0: its region does not exist"),
+        ([(0, -4), (1, 0)], "operand 0: its offset is out of range"),
+        ([(0, 2 * HUGE - 4), (1, 0)], "operand 0: its offset is out of range"),
+        ([(0, 2), (1, 0)], "operand 0: it is misaligned"),
+        ([(0, 0), (1, REGION_SIZE - 12)], "operand 1: it reaches past its region"),
+    ],
+    ids=str,
+)
+def test_bad_operands(operands, refusal):
+    with pytest.raises(ModelError, match=refusal):
+        load(step(Kernel.UNARY, operands))
+
+
+def test_an_operand_may_end_with_its_region():
+    memory, workspace = allocate(REGION_SIZE // 4, dtype=np.float32), Workspace(8)
+    memory[:4] = 1, 2, 3, 4
+    workspace.bind(0, memory, writable=True)
+    load(step(Kernel.UNARY, [(0, 0), (0, REGION_SIZE - 16)])).run(workspace)
+    assert memory[-4:].tolist() == [-1, -2, -3, -4]
+
+
+def test_the_error_names_the_node_of_the_bad_step():
+    innocent = step(Kernel.UNARY)._replace(sources=("innocent",))
+    with pytest.raises(ModelError, match="Node 'suspect'"):
+        load(innocent, step(Kernel.UNARY, count=0), innocent)
+
+
+@pytest.mark.parametrize("kernel", [0, -1, max(Kernel) + 1, (1 << 32) + Kernel.UNARY])
+def test_a_kernel_of_a_later_version(kernel):
+    with pytest.raises(UnsupportedError, match=f"kernel {kernel} .* upgrade Lite"):
+        load(step(Kernel.UNARY)._replace(kernel=kernel))
+
+
+def test_parameters_of_a_later_version():
+    with pytest.raises(UnsupportedError, match=r"with 40 parameters .* upgrade Lite"):
+        load(step(Kernel.UNARY)._replace(params=(1,) * 40))
+
+
+WHOLE_STEP = [Kernel.UNARY, 2, 1, 0, 0, 0, 16, 4]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *(WHOLE_STEP[:length] for length in range(1, len(WHOLE_STEP))),
+        *([Kernel.UNARY, count, 1, *[0] * 30] for count in (-1, 13, HUGE)),
+        *([Kernel.UNARY, 2, count, *[0] * 30] for count in (-1, -7, HUGE)),
+    ],
+)
+def test_a_step_that_does_not_fit_in_the_code(words):
+    assert load_words(WHOLE_STEP + words) == (ModelError, 1, "the step is cut short")
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1025])
+def test_a_bad_thread_count(threads):
+    assert load_words(WHOLE_STEP, threads=threads) == (InputError, -1, "threads must be from 1 to 1024")
+
+
+def test_an_instruction_set_that_the_cpu_lacks():
+    lacking = [number for number, name in enumerate(ISAS) if name not in cpu_info().available_isas]
+    for number in [*lacking, 99]:
+        assert load_words(WHOLE_STEP, isa=number)[0] is UnsupportedError
