@@ -1,0 +1,60 @@
+"""Decodes image files, with Pillow."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lite.errors import InputError, missing_extra
+from lite.format.files import PathLike
+from lite.graph import Array
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
+# Not all that Pillow knows: some of its other readers start outside programs.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+MODES_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+def read_pixels(path: PathLike, channels: int, height: int | None, width: int | None) -> Array:
+    """The upright image as [height, width, channels] bytes, scaled to cover that size and cut to its centre.
+
+    A size that is None follows from the image.
+    """
+    name = repr(os.fspath(path))
+    try:
+        from PIL import Image, ImageOps, UnidentifiedImageError
+    except ImportError:
+        raise missing_extra("pillow", "images", f"Reading {name} as an image") from None
+
+    with open(path, "rb") as file:
+        try:
+            with Image.open(file, formats=FORMATS) as opened:
+                picture = _converted(ImageOps.exif_transpose(opened) or opened, MODES_BY_CHANNELS[channels])
+        except UnidentifiedImageError:
+            raise InputError(f"{name} is not an image that Lite reads: {', '.join(FORMATS)}.") from None
+        except Exception as error:  # each decoder has its own kinds for a damaged file
+            raise InputError(f"The image {name} cannot be read: {error}") from None
+
+    scale = height / picture.height if height else width / picture.width if width else 1
+    width = width or max(1, round(picture.width * scale))
+    height = height or max(1, round(picture.height * scale))
+    fitted = ImageOps.fit(picture, (width, height), Image.Resampling.BICUBIC)
+    return np.asarray(fitted).reshape(height, width, channels)
+
+
+def _converted(picture: Picture, mode: str) -> Picture:
+    from PIL import Image
+
+    if picture.mode[0] in "IF":  # Pillow would clip these at 255, not scale them
+        levels = np.asarray(picture)
+        if picture.mode == "F" or levels.min() < 0 or levels.max() > 0xFFFF:
+            raise ValueError("its pixels have no known range. Give it as a .npy array.")
+        picture = Image.fromarray(np.rint(levels / 257).astype(np.uint8))
+    if mode != "RGBA" and ("A" in picture.mode or "transparency" in picture.info):
+        # The colour under a transparent pixel is arbitrary, so show what a viewer would.
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture.convert(mode)
