@@ -1,0 +1,118 @@
+"""Measures a model's latency and memory. Inputs that are given no file are made up."""
+
+import argparse
+import json
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.cli.inputs import add_inputs, read_feeds
+from lite.cli.measure import peak_rss, percentiles_ms, time_call, time_warm_calls
+from lite.cli.options import add_context, add_input_shape, add_model, context, count
+from lite.cli.shapes import usual_sizes, with_shapes
+from lite.cli.text import note, say, size_text, table
+from lite.format import TensorInfo
+from lite.graph import Array
+from lite.runtime import cpu_info
+from lite.session import LiteSession, NodeProfile
+from lite.session.context import thread_count
+
+_MOST_PROFILED_RUNS = 50
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_inputs(parser)
+    parser.add_argument("--runs", type=count, metavar="N", help="default: 2 seconds of runs, 10 to 10,000")
+    parser.add_argument("--profile", action="store_true", help="add each node's time, share and GFLOP/s")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    add_input_shape(parser, "the shape to run an input at, as in input=8,3,224,224")
+    add_context(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    start = time.perf_counter()
+    with LiteSession(options.model, context(options)) as session:
+        load_seconds = time.perf_counter() - start
+        feeds = _feeds(session, options)
+        first_seconds = time_call(lambda: session.run(feeds))
+        times = time_warm_calls(lambda: session.run(feeds), options.runs)
+        cpu = cpu_info()
+        report: dict[str, Any] = {
+            "model": options.model,
+            "isa": cpu.isa,
+            "threads": thread_count(session.context, cpu),
+            "inputs": {name: list(array.shape) for name, array in feeds.items()},
+            "load_ms": 1e3 * load_seconds,
+            "first_run_ms": 1e3 * first_seconds,
+            "runs": len(times),
+            "latency_ms": percentiles_ms(times),
+            "memory_bytes": session.memory_usage()._asdict() | {"peak_rss": peak_rss()},
+        }
+        if options.profile:
+            report["profile"] = _profile_rows(session.profile(feeds, min(len(times), _MOST_PROFILED_RUNS)))
+    if options.json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print_report(report)
+
+
+def _feeds(session: LiteSession, options: argparse.Namespace) -> dict[str, Array]:
+    """An array for every input, with the session resized to them."""
+    inputs = with_shapes(session.model.inputs, dict(options.input_shape))
+    given = {name: feed.array for name, feed in read_feeds(options, inputs).items()}
+    inputs = with_shapes(inputs, {name: array.shape for name, array in given.items()})
+    if sizes := usual_sizes(inputs):
+        chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
+        note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
+    shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}
+    session.resize(shapes)
+    return {i.name: given[i.name] if i.name in given else _made_up(i, shapes[i.name]) for i in inputs}
+
+
+def _made_up(info: TensorInfo, shape: Sequence[int]) -> Array:
+    if info.dtype.kind != "f":  # 1 is valid as a token, an index or a mask
+        return np.ones(shape, info.dtype)
+    return np.random.default_rng(0).random(shape, np.float32).astype(info.dtype, copy=False)
+
+
+def _profile_rows(nodes: Sequence[NodeProfile]) -> list[dict[str, Any]]:
+    total = sum(node.seconds for node in nodes)
+    return [
+        {
+            "node": node.name,
+            "kernel": node.kernel,
+            "fused": node.fused,
+            "ms": 1e3 * node.seconds,
+            "share": node.seconds / total if total else 0,
+            "gflops": node.flops / node.seconds / 1e9 if node.flops and node.seconds else None,
+        }
+        for node in sorted(nodes, key=lambda node: -node.seconds)
+    ]
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    say(f"{report['model']}: {report['isa']}, {report['threads']} thread{'s' * (report['threads'] > 1)}")
+    table(report["inputs"].items(), "<<")
+    say()
+    say(f"Latency of {report['runs']:,} runs, in ms")
+    times = report["latency_ms"] | {"load": report["load_ms"], "first run": report["first_run_ms"]}
+    table([list(times), [f"{ms:.3f}" for ms in times.values()]], ">" * len(times))
+    say()
+    say("Memory")
+    names = {"packed_weights": "packed weights", "tensors": "inputs and outputs", "peak_rss": "peak RSS"}
+    table([(names.get(part, part), size_text(size)) for part, size in report["memory_bytes"].items()], "<>")
+    if "profile" in report:
+        say()
+        say("Nodes, slowest first")
+        table(
+            [("ms", "share", "GFLOP/s", "kernel", "node"), *map(_profile_cells, report["profile"])], ">>><<"
+        )
+
+
+def _profile_cells(row: dict[str, Any]) -> tuple[str, ...]:
+    rate = "" if row["gflops"] is None else f"{row['gflops']:.1f}"
+    fused = f" (+{len(row['fused'])} fused)" if row["fused"] else ""
+    return f"{row['ms']:.3f}", f"{row['share']:.1%}", rate, row["kernel"], row["node"] + fused

@@ -1,0 +1,45 @@
+"""The measurements of `lite bench`."""
+
+import contextlib
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+_WARM_UP_RUNS = 3
+_LEAST_RUNS = 10
+_LEAST_SECONDS = 2.0
+_MOST_RUNS = 10_000  # or the times of a tiny model would show in the peak RSS
+
+
+def time_call(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def time_warm_calls(call: Callable[[], object], runs: int | None) -> list[float]:
+    """The seconds of each of `runs` warm calls; with None, of enough calls for steady percentiles."""
+    for _ in range(_WARM_UP_RUNS):
+        call()
+    times: list[float] = []
+    deadline = time.perf_counter() + (0 if runs else _LEAST_SECONDS)
+    while len(times) < (runs or _LEAST_RUNS) or (len(times) < _MOST_RUNS and time.perf_counter() < deadline):
+        times.append(time_call(call))
+    return times
+
+
+def percentiles_ms(seconds: list[float]) -> dict[str, float]:
+    ranks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+    return dict(zip(ranks, (1e3 * np.percentile(seconds, list(ranks.values()))).tolist()))
+
+
+def peak_rss() -> int:
+    """The most memory that this process has held, in bytes."""
+    # On Linux, getrusage starts from the peak of the process that started this one.
+    with contextlib.suppress(OSError, IndexError):
+        return 1024 * int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,66 @@
+"""Options that several commands share."""
+
+import argparse
+import os
+from collections.abc import Iterable
+
+from lite.errors import InputError
+from lite.session import Context
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a .lite or ONNX file")
+
+
+def add_input_shape(parser: argparse.ArgumentParser, summary: str) -> None:
+    parser.add_argument(
+        "--input-shape",
+        type=_named_shape,
+        action="append",
+        default=[],
+        metavar="NAME=SIZES",
+        help=f"{summary}; may be repeated",
+    )
+
+
+def add_context(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("session")
+    group.add_argument("--threads", type=count, metavar="N", help="default: all the cores allowed")
+    group.add_argument("--bind", type=_cores, metavar="CORES", help="big, mid, little, or a list such as 0,1")
+    group.add_argument("--no-optimize", action="store_true", help="run each node by itself, with no fusion")
+
+
+def context(options: argparse.Namespace) -> Context:
+    return Context(threads=options.threads, bind=options.bind, optimize=not options.no_optimize)
+
+
+def refuse_overwriting(target: str, sources: Iterable[str]) -> None:
+    for source in sources:
+        if os.path.exists(target) and os.path.samefile(target, source):
+            raise InputError(f"The result would overwrite {source!r}. Name another file with -o.")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or a list such as 0.5,0.4,0.4") from None
+
+
+def _cores(text: str) -> str | list[int]:
+    cores = [core.strip() for core in text.split(",")]
+    return [int(core) for core in cores] if all(core.isdecimal() for core in cores) else text
+
+
+def _named_shape(text: str) -> tuple[str, tuple[int | str, ...]]:
+    name, _, listed = text.rpartition("=")
+    sizes = [size.strip() for size in listed.strip("[]() ").split(",")]
+    if not name or not all(size.isdecimal() or size.isidentifier() for size in sizes):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and a shape, such as input=N,3,224,224")
+    return name, tuple(int(size) if size.isdecimal() else size for size in sizes)

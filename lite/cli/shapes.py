@@ -1,0 +1,40 @@
+"""The shapes that a command runs a model at."""
+
+from collections.abc import Mapping, Sequence
+
+from lite.data.images import image_layout
+from lite.errors import InputError, unknown_name
+from lite.format import TensorInfo
+
+_IMAGE_SIZES = {"N": 1, "C": 3, "H": 224, "W": 224}
+_SEQUENCE_LENGTH = 128
+
+
+def with_shapes(inputs: Sequence[TensorInfo], shapes: Mapping[str, Sequence[int | str]]) -> list[TensorInfo]:
+    """`inputs` with these shapes. A size given for a free dimension holds for every input that shares it."""
+    declared = {info.name: info.shape for info in inputs}
+    sizes: dict[int | str, int | str] = {}
+    for name, shape in shapes.items():
+        if name not in declared:
+            raise unknown_name("input", name, declared)
+        if len(shape) != len(declared[name]):
+            raise InputError(
+                f"Input {name!r} has the shape {list(declared[name])}; {list(shape)} has another rank."
+            )
+        sizes |= {old: new for old, new in zip(declared[name], shape) if isinstance(old, str)}
+    return [
+        info._replace(shape=tuple(shapes.get(info.name) or [sizes.get(size, size) for size in info.shape]))
+        for info in inputs
+    ]
+
+
+def usual_sizes(inputs: Sequence[TensorInfo]) -> dict[str, int]:
+    """A size for each free dimension: one sample, of a 224 x 224 colour image or of 128 steps."""
+    sizes: dict[str, int] = {}
+    for info in inputs:
+        layout = image_layout(info.shape) if len(info.shape) == 4 else None
+        for axis, size in enumerate(info.shape):
+            if isinstance(size, str):
+                usual = _IMAGE_SIZES[layout[axis]] if layout else _SEQUENCE_LENGTH if axis else 1
+                sizes.setdefault(size, usual)
+    return sizes

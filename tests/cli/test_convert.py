@@ -1,0 +1,66 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lite
+
+
+def test_the_result_lies_beside_the_source_and_runs(cli, classifier):
+    os.mkdir("modèles")
+    os.rename(classifier, "modèles/net.v2.onnx")
+    assert "modèles/net.v2.lite" in cli("convert", "modèles/net.v2.onnx").err
+    with lite.LiteSession(lite.Model.load("modèles/net.v2.lite")) as session:
+        assert session.run(np.load("x.npy"))["scores"].tolist() == [[2, 6, 4]]
+
+
+@pytest.mark.parametrize("outputs", [["h", "scores"], ["make_h:0", "--outputs", "scores"]])
+def test_outputs_cut_the_model(cli, classifier, outputs):
+    cli("convert", classifier, "-o", "cut.lite", "--outputs", *outputs)
+    assert [info.name for info in lite.Model.load("cut.lite").outputs] == ["h", "scores"]
+
+
+@pytest.mark.parametrize(("text", "shape"), [("N,3", ("N", 3)), ("4,3", (4, 3)), ("[4, 3]", (4, 3))])
+def test_input_shape_frees_or_fixes_a_dimension(cli, classifier, text, shape):
+    cli("convert", classifier, "--input-shape", f"x={text}")
+    assert lite.Model.load("classifier.lite").outputs[0].shape == shape
+
+
+@pytest.mark.parametrize("text", ["1,3", "x=", "x=1x3", "x=1,,3", "x=-2,3", "x=1.5,3"])
+def test_a_malformed_shape_shows_the_form(cli, classifier, text):
+    assert "input=N,3,224,224" in cli.error("convert", classifier, "--input-shape", text, status=2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--outputs", "score"], "no tensor named 'score'"),
+        (["--input-shape", "y=1,3"], "no input named 'y'"),
+        (["--input-shape", "x=1,4"], "cannot take these input shapes"),
+        (["--weights", "x.npy"], "two files"),
+        (["-o", "absent/net.lite"], "absent/net.lite: No such file or directory"),
+        (["-o", "net.onnx"], "not ONNX"),
+    ],
+)
+def test_a_failure_writes_nothing(cli, classifier, arguments, message):
+    before = set(os.listdir())
+    assert message in cli.error("convert", classifier, *arguments)
+    assert set(os.listdir()) == before
+
+
+def test_an_unsupported_op_is_named_and_leaves_the_earlier_file(cli, onnx_file):
+    source = onnx_file("(float[3,3] x) => (float y) { y = Det(x) }")
+    Path("model.lite").write_text("earlier")
+    message = cli.error("convert", source)
+    assert "Det" in message and "make_y" in message
+    assert Path("model.lite").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("arguments", [[], ["-o", "./classifier.lite"], ["-o", "link.lite"]])
+def test_the_source_is_never_overwritten(cli, classifier, arguments):
+    cli("convert", classifier)
+    os.symlink("classifier.lite", "link.lite")
+    before = Path("classifier.lite").read_bytes()
+    assert "would overwrite" in cli.error("convert", "classifier.lite", *arguments, "--outputs", "h")
+    assert Path("classifier.lite").read_bytes() == before
