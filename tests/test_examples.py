@@ -1,0 +1,35 @@
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from lite.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def test_the_digits_demo_matches_its_source_model(tmp_path, capsys):
+    runpy.run_path(str(ROOT / "examples" / "digits.py"))["main"](tmp_path)
+    out = capsys.readouterr().out
+    source, converted = map(float, re.findall(r"([\d.]+)%", out))
+    assert converted == source > 95
+
+    digit, command = re.search(r"a (\d): lite (.*)", out).groups()
+    assert main(shlex.split(command)) == 0
+    assert capsys.readouterr().out.splitlines()[2].split()[0] == digit
+
+
+def test_the_readme_snippet_runs(tmp_path, monkeypatch):
+    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 3, 224, 224]) for n in ("input", "y"))
+    graph = helper.make_graph([helper.make_node("Sigmoid", ["input"], ["y"])], "stand-in", [x], [y])
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "resnet50.onnx"
+    )
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], names)
+    np.testing.assert_allclose(names["outputs"]["y"], 0.5, atol=1e-6)
