@@ -63,7 +63,7 @@ class BuildKernels(build_ext):
             objects = list(pool.map(self.compile_unit, units()))
         ext.sources = [self.write_binding()]
         ext.extra_objects = objects
-        ext.depends = objects
+        ext.depends = [*objects, str(KERNELS / "sources.txt")]
         super().build_extension(ext)
 
     def compile_unit(self, unit: Unit) -> str:
@@ -110,5 +110,9 @@ setup(
         )
     ],
     cmdclass={"build_ext": BuildKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+    options={
+        "bdist_wheel": {"py_limited_api": "cp310"},
+        # An editable install would otherwise compile into a folder that it throws away.
+        "build_ext": {"build_temp": f"build/objects.{sysconfig.get_platform()}"},
+    },
 )

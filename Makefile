@@ -1,0 +1,70 @@
+# Each target installs what it needs into $(VENV), and rebuilds the kernels that have changed.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Passed on to pytest or the benchmark, as in `make test ARGS="-k conv"`.
+ARGS ?=
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+C_FILES = $(shell find kernels tests tools examples -name '*.[ch]')
+
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: build demo test test-all lint format bench schema
+# Two pips must not write to one environment at once. The kernels compile in parallel all the same.
+.NOTPARALLEL:
+
+build: $(VENV)/.lite
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+demo: build $(VENV)/.demo
+	$(BIN)/python examples/digits.py build/demo
+
+test: build $(VENV)/.test
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+
+test-all: build $(VENV)/.test $(VENV)/.peers
+	$(BIN)/python -m pytest $(ARGS)
+
+# mypy needs the peers, since tools/ imports them.
+lint: $(VENV)/.lite $(VENV)/.lint $(VENV)/.test $(VENV)/.peers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run -Werror $(C_FILES)
+	CFLAGS="-Wall -Wextra -Werror" $(BIN)/python setup.py --quiet build_ext -t build/lint -b build/lint
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(C_FILES)
+
+bench: build $(VENV)/.peers
+	$(BIN)/python -m tools.benchmark $(ARGS)
+
+# Needs flatc (Debian: flatbuffers-compiler).
+schema:
+	$(PYTHON) -m tools.schema
+
+# An empty file in $(VENV) marks each finished install.
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/.lite: pyproject.toml $(VENV)/.build
+	$(PIP) install --no-build-isolation --editable .
+	@touch $@
+
+$(addprefix $(VENV)/.,build demo test lint): $(VENV)/.%: requirements/%.txt $(VENV)/.created
+	$(PIP) install --requirement $<
+	@touch $@
+
+$(VENV)/.test: requirements/demo.txt
+
+$(VENV)/.peers: requirements/peers.txt $(VENV)/.created
+	$(PIP) install --requirement $<
+	$(PIP) uninstall --yes openvino-telemetry
+	@touch $@

@@ -1,0 +1,119 @@
+"""Each way to install Lite gives a package that runs a model by itself, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.graphs import build, parameter
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).resolve().parents[1]
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+# The wheel is built as users build it. The other two only have to show that no file is missing.
+QUICK_BUILD = {"CFLAGS": "-O0"}
+
+
+def call(*command, cwd, **variables):
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "GIT_"))
+    }
+    result = subprocess.run(command, cwd=cwd, env=inherited | variables, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def copy_checkout(target):
+    """Every file that git would keep, as it is now."""
+    for name in call("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, target / name)
+    return target
+
+
+def check_install(requirement, folder, **variables):
+    venv.create(folder / "venv", symlinks=True)
+    pip = [*PIP, "--python", folder / "venv/bin/python"]
+    call(*pip, "install", "--no-compile", "--no-cache-dir", requirement, cwd=folder, **variables)
+    installed = {package["name"] for package in json.loads(call(*pip, "list", "--format=json", cwd=folder))}
+    assert installed == {"litesession", "numpy", "cffi", "pycparser", "flatbuffers"}
+
+    x, w = np.float32([[1, 2]]), np.float32([[1, -2, 3], [4, -5, 6]])
+    build(lambda b, x: b.op("relu", b.op("matmul", x, parameter(w, "w"))), {"x": x}).save(folder / "a.lite")
+    np.save(folder / "x.npy", x)
+    lite = folder / "venv/bin/lite"
+    call(lite, "convert", "a.lite", "-o", "b.lite", cwd=folder)
+    assert call(lite, "run", "b.lite", "x.npy", cwd=folder) == "y0: float32 [1, 3]\n  9 0 15\n"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A copy of the checkout, with a wheel in dist/."""
+    source = copy_checkout(tmp_path_factory.mktemp("built"))
+    call(*PIP, "wheel", "--no-deps", "--wheel-dir", "dist", ".", cwd=source)
+    return source
+
+
+def test_the_wheel(built, tmp_path):
+    (wheel,) = (built / "dist").iterdir()
+    assert "-cp310-abi3-" in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+    modules = {
+        path.relative_to(built).as_posix()
+        for path in (built / "lite").rglob("*.py*")
+        if path.suffix != ".pyc"
+    }
+    assert names == modules | {"lite/py.typed", "lite/runtime/_kernels.abi3.so"}
+    check_install(wheel, tmp_path)
+
+
+def test_the_sdist(tmp_path):
+    source = copy_checkout(tmp_path / "source")
+    call(sys.executable, "-c", "from setuptools.build_meta import build_sdist; build_sdist('..')", cwd=source)
+    shutil.rmtree(source)
+    (sdist,) = tmp_path.glob("*.tar.gz")
+    check_install(sdist, tmp_path, **QUICK_BUILD)
+
+
+def test_a_git_url(tmp_path):
+    source = copy_checkout(tmp_path / "source")
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for arguments in ["init"], ["add", "."], ["commit", "-m", "Copy"]:
+        call(*git, *arguments, cwd=source, GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_SYSTEM=os.devnull)
+    check_install(f"git+{source.as_uri()}", tmp_path, **QUICK_BUILD)
+
+
+def test_editing_a_header_rebuilds_just_what_uses_it(built):
+    def rebuilt():
+        def times():
+            return {path: path.stat().st_mtime_ns for path in (built / "build").rglob("*.*o")}
+
+        before = times()
+        call(sys.executable, "setup.py", "build_ext", cwd=built)
+        changed = [path for path, time in times().items() if time != before.get(path)]
+        return sorted(path.name for path in changed if path.name != "_kernels.o")
+
+    def append(name, line):
+        with open(built / "kernels/runtime" / name, "a") as file:
+            print(line, file=file)
+
+    assert rebuilt() == []
+
+    # verifier.c reaches the inner header only through the outer one.
+    append("inner.h", "#define INNER 1")
+    append("outer.h", '#include "inner.h"')
+    append("verifier.c", '#include "outer.h"')
+    assert rebuilt() == ["_kernels.abi3.so", "verifier.o"]
+
+    append("inner.h", "#define EDITED 1")
+    assert rebuilt() == ["_kernels.abi3.so", "verifier.o"]
