@@ -41,7 +41,7 @@ struct lite_pool {
     alignas(CACHE_LINE) _Atomic int64_t unfinished;
     alignas(CACHE_LINE) pool_job job;
     int threads;
-    unsigned forks; /* `fork_count` when the workers were started */
+    unsigned forks;     /* `fork_count` when the workers were started */
     core_set inherited; /* the mask of the thread that started them */
     pthread_mutex_t mutex;
     pthread_cond_t wake;
