@@ -76,16 +76,14 @@ class Kinds:
                     describe_failure(node.name, node.op, values, error) + _baked_batch_hint(node)
                 ) from None
             lowered.append(steps)
-            if node not in self._evaluated and all(
-                concrete[slot] is self._examples[slot] or self._is_settled(slot)
-                for slot in (*inputs, *outputs)
-            ):
+            if node not in self._evaluated and all(map(self._is_settled, (*inputs, *outputs))):
                 self._static[number] = steps
         return concrete, lowered
 
     def _is_settled(self, slot: int) -> bool:
+        """Whether all that matters about a slot is the same for every input shape."""
         example = self._examples[slot]
-        return example.is_static and example not in self._read and not _is_symbolic_constant(example)
+        return example.is_static and (example.is_fixed if example.role else example not in self._read)
 
     def _lower(self, node: Node, inputs: list[Value]) -> tuple[list[Value], Lowered]:
         op = OPS[node.op]

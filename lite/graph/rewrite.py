@@ -79,6 +79,13 @@ class Rewriter(Builder):
         self.nodes.append(node)
         return node.outputs
 
+    def transpose(self, value: Value, perm: Sequence[int]) -> Value:
+        """Layout changes mostly undo one another, and those are not worth making a node for."""
+        inner = value.made_by("transpose")
+        if inner and all(inner.attrs["perm"][axis] == index for index, axis in enumerate(perm)):
+            return inner.inputs[0]
+        return self.op("transpose", value, perm=perm)
+
     def sole_producer(self, value: Value, *ops: str) -> Node | None:
         """The node that makes `value`, if it is one of `ops` and nothing else reads the value."""
         return value.made_by(*ops) if self._uses[value] == 1 else None
