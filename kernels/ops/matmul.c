@@ -32,7 +32,11 @@ static void plan_matmul(void *self, planner *plan) {
     int64_t out = plan_reach(plan, rows, step->params.out_row_stride) + plan_reach(plan, columns, 1);
     lite_reads(plan, LEFT, lite_nest_extent(plan, batch, LEFT, 0) + left, sizeof(float));
     lite_reads(plan, RIGHT, lite_nest_extent(plan, batch, RIGHT, 0) + right, sizeof(float));
-    lite_writes(plan, OUT, lite_nest_extent(plan, batch, OUT, 0) + out, sizeof(float));
+    out += lite_nest_extent(plan, batch, OUT, 0);
+    lite_writes(plan, OUT, out, sizeof(float));
+    /* With strides of 0, a step on a few bytes could run for hours. */
+    lite_require(plan, PRODUCT(plan, products, rows, columns) <= out, "it writes elements twice");
+    lite_require(plan, depth <= left + 1 && depth <= right + 1, "it reads elements twice");
     step->tiling = lite_plan_gemm(plan, products, rows, columns, depth);
     if (plan->refusal) return;
 

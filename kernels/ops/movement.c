@@ -34,7 +34,10 @@ static void plan_copy(void *self, planner *plan) {
     plan_element_size(plan, size);
     step->tiling = plan_nest_tiling(plan, nest, 1);
     lite_reads(plan, SOURCE, lite_nest_extent(plan, nest, SOURCE, step->params.source_start), size);
-    lite_writes(plan, TARGET, lite_nest_extent(plan, nest, TARGET, step->params.target_start), size);
+    int64_t target = lite_nest_extent(plan, nest, TARGET, step->params.target_start);
+    /* With strides of 0, a step on a few bytes could run for hours. */
+    lite_require(plan, step->tiling.count <= target, "it writes elements twice");
+    lite_writes(plan, TARGET, target, size);
 }
 
 INLINE void copy_strided(int64_t size, char *to, int64_t to_stride, const char *from, int64_t from_stride,

@@ -72,8 +72,8 @@ static lite_status check_workspace(const lite_program *program, const lite_works
         }
     }
     size_t scratch_size = lite_program_scratch_size(program);
-    if (scratch_size &&
-        (workspace->scratch_size < scratch_size || (uintptr_t)workspace->scratch % CACHE_LINE)) {
+    bool is_usable = workspace->scratch && (uintptr_t)workspace->scratch % CACHE_LINE == 0;
+    if (scratch_size && !(is_usable && workspace->scratch_size >= scratch_size)) {
         return lite_fail(error, LITE_RESOURCE_ERROR, -1, "scratch needs %zu bytes, aligned to %d",
                          scratch_size, CACHE_LINE);
     }

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lite.compiler import fuse, layout, legalize
+from lite.compiler.kinds import LARGEST_TENSOR
 from lite.compiler.lowering import refuse_unsupported
 from lite.compiler.schedule import Layout, Schedule
 from lite.compiler.storage import Roots, shape_nodes
+from lite.errors import ResourceError
 from lite.graph import OPS, Builder, Graph, Node, Rewriter, Rules, Value
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
 from lite.simplify import canonical, share, simplify
@@ -77,6 +79,9 @@ class CompiledGraph:
         laid_out = self.schedule.lay_out(symbols)
         outputs = [self.schedule.locate(laid_out, value)[0] for value in self.outputs.values()]
         inputs = [bound_input(value, symbols) for value in self.inputs]
+        for value, bound in zip(self.inputs, inputs):
+            if bound.nbytes > LARGEST_TENSOR:
+                raise ResourceError(f"Input {value.name!r} would be {bound}, which is too large.")
         return Specialization(
             self._program(laid_out, [v.nbytes for v in inputs + outputs]), outputs, laid_out
         )

@@ -14,7 +14,7 @@ from lite.errors import InputError, ResourceError
 from lite.graph import ABSENT, OPS, Dim, Node, Role, ShapeError, Value, dims
 from lite.graph.inference import compute_content, describe_failure, infer_outputs
 
-_LARGEST_TENSOR = 1 << 46
+LARGEST_TENSOR = 1 << 46
 _LARGEST_COMPUTED = 1 << 28
 _NOTHING = Lowered([], [], [])
 
@@ -88,7 +88,7 @@ class Kinds:
     def _lower(self, node: Node, inputs: list[Value]) -> tuple[list[Value], Lowered]:
         op = OPS[node.op]
         outputs = infer_outputs(op, inputs, node.attrs)
-        limit = _LARGEST_COMPUTED if node in self._evaluated else _LARGEST_TENSOR
+        limit = _LARGEST_COMPUTED if node in self._evaluated else LARGEST_TENSOR
         if any(output.nbytes > limit for output in outputs):
             raise ResourceError(
                 f"Node {node.name!r} would make {outputs}, which is too large. Use smaller inputs."
