@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from lite.errors import InputError, unknown_name
 from lite.graph import Graph
+from lite.graph.ir import needed_nodes
 
 
 def resolve_outputs(
@@ -28,7 +29,14 @@ def cut(graph: Graph, wanted: Sequence[str]) -> Graph:
     tensors = {value.name: value for value in (*graph.inputs, *made) if value.name} | graph.outputs
     nodes = [(node.name, [output.name for output in node.outputs if output.name]) for node in graph.nodes]
     outputs = {name: tensors[name] for name in resolve_outputs(wanted, tensors, nodes)}
-    return without_unused_inputs(Graph(graph.inputs, graph.nodes, outputs).pruned())
+    return without_unused_inputs(without_unused_nodes(Graph(graph.inputs, graph.nodes, outputs)))
+
+
+def without_unused_nodes(graph: Graph) -> Graph:
+    """A source node in use keeps all its outputs, so that `node:index` goes on meaning the same tensor."""
+    in_use = {node.name for node in graph.pruned().nodes}
+    named = [value for node in graph.nodes if node.name in in_use for value in node.outputs if value.name]
+    return Graph(graph.inputs, needed_nodes(graph.nodes, [*named, *graph.outputs.values()]), graph.outputs)
 
 
 def without_unused_inputs(graph: Graph) -> Graph:

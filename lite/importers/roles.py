@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from lite.graph import Graph, Role, Value
+from lite.graph import OPS, Graph, Role, Value
 from lite.graph.builder import rebuild
 
 # By op, the inputs that hold learned weights, and those that never do.
@@ -16,11 +16,13 @@ def assign_roles(graph: Graph, declared: Collection[Value]) -> Graph:
 
     `declared` are those that the source stores as weights, not as literals in the graph. Such a one is a
     parameter unless it is a scalar or used only as a setting. A literal is one only where a layer reads it.
+    Whatever a shape depends on stays a constant.
     """
+    shaping = _shaping_values(graph)
     roles: dict[Value, Role] = {}
     for node in graph.nodes:
         for index, value in enumerate(node.inputs):
-            if not (value and value.role and value.name and value.dtype.kind == "f"):
+            if not (value and value.role and value.name and value.dtype.kind == "f") or value in shaping:
                 continue
             if index in _STATISTICS.get(node.op, ()):
                 roles[value] = Role.STATISTIC
@@ -37,3 +39,13 @@ def assign_roles(graph: Graph, declared: Collection[Value]) -> Graph:
             weight.data, roles.get(weight, Role.CONSTANT), weight.name * is_named
         )
     return rebuild(graph, replacements)
+
+
+def _shaping_values(graph: Graph) -> set[Value]:
+    """The values whose content decides some shape."""
+    found: set[Value] = set()
+    for node in reversed(graph.nodes):
+        if node.op != "shape" and not found.isdisjoint(node.outputs):
+            found.update(node.inputs)
+        found.update(node.inputs[index] for index in OPS[node.op].shape_inputs)
+    return found

@@ -35,7 +35,7 @@ class Conv(Op):
         space = [axis.out for axis in axes]
         total = np.zeros((len(x), groups, outputs // groups, np.prod(space)), x.dtype)
         for tap, seen in tap_views(pad_for_windows(x, axes, 0), axes):
-            matrices = weight[(slice(None), slice(None), *tap)].reshape(groups, -1, depth)
+            matrices = np.moveaxis(weight, (0, 1), (-2, -1))[tap].reshape(groups, -1, depth)
             total += matrices @ seen.reshape(len(x), groups, depth, total.shape[-1])
         if bias is not None:
             total += bias.reshape(groups, -1, 1)

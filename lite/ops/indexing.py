@@ -120,6 +120,8 @@ class Pad(Op):
         require(value.is_static and value.count == 1, "the value must be one number")
         amounts = sizes_in(pads)
         require(len(amounts) == 2 * x.rank, "pads must hold two numbers an axis")
+        if pads.content is None:  # an unknown is never negative, so it cannot stand for an amount
+            return TensorType(x.dtype, tuple(Dim.unknown() for _ in x.shape))
         return TensorType(x.dtype, tuple(n + a + b for n, a, b in zip(x.shape, amounts, amounts[x.rank :])))
 
     def reference(self, x: Array, pads: Array, value: Array | None) -> Array:

@@ -15,7 +15,7 @@ def parse_shape(name: str, shape: Sequence[int | str | None]) -> Shape:
     def parse(axis: int, size: int | str | None) -> Size:
         if size is None or isinstance(size, str) or size == -1:
             return Dim.symbol(size if size and isinstance(size, str) else f"{name}:{axis}")
-        if operator.index(size) < 0:
+        if not 0 <= operator.index(size) < 1 << 63:
             raise TypeError
         return operator.index(size)
 

@@ -10,9 +10,10 @@ from lite.errors import InputError, ModelError, UnsupportedError
 from lite.format import Model
 from lite.graph import ABSENT, Builder, Dim, Graph, Shape, ShapeError, Size, Value
 from lite.graph.inference import describe_failure
+from lite.graph.op import require
 from lite.importers.onnx.node import CONVERTERS, Source
-from lite.importers.onnx.tensors import Unsupported, element_dtype, read_tensor
-from lite.importers.outputs import resolve_outputs, without_unused_inputs
+from lite.importers.onnx.tensors import Unsupported, check_rank, element_dtype, read_tensor
+from lite.importers.outputs import resolve_outputs, without_unused_inputs, without_unused_nodes
 from lite.importers.roles import assign_roles
 
 _OLDEST_OPSET = 7
@@ -82,6 +83,7 @@ class _Importer:
             (o.version for o in proto.opset_import if o.domain in _DEFAULT_DOMAINS), default=_OLDEST_OPSET
         )
         self._initializers = {_text(tensor.name): tensor for tensor in proto.graph.initializer}
+        self._sparse = {_text(tensor.values.name) for tensor in proto.graph.sparse_initializer}
         self._nodes = [_Node(node, index) for index, node in enumerate(proto.graph.node)]
         self._builder = Builder()
         self._values: dict[str, Value] = {"": ABSENT}
@@ -102,7 +104,7 @@ class _Importer:
                 [*given, *(name for node in self._nodes for name in node.outputs if name)]
             )
             outputs = resolve_outputs(wanted, tensors, [(node.name, node.outputs) for node in self._nodes])
-        nodes = _in_order(self._nodes, outputs, {"", *given, *self._initializers})
+        nodes = _in_order(self._nodes, outputs, {"", *given, *self._initializers, *self._sparse})
         used = {*outputs, *(name for node in nodes for name in node.inputs)} - {""}
 
         for info in inputs:
@@ -120,7 +122,7 @@ class _Importer:
         graph = Graph(values, self._builder.nodes, {name: value for name, value in results.items() if value})
         if len(graph.outputs) < len(results):
             raise ModelError("An output of the model has no name. Export it again.")
-        graph = assign_roles(graph.pruned(), self._declared)
+        graph = assign_roles(without_unused_nodes(graph), self._declared)
         return graph if wanted is None else without_unused_inputs(graph)
 
     def _add_input(self, info: onnx.ValueInfoProto) -> None:
@@ -129,6 +131,7 @@ class _Importer:
             if not info.type.HasField("tensor_type"):
                 raise Unsupported("an input that is not a tensor")
             dtype = element_dtype(tensor.elem_type)
+            check_rank(len(tensor.shape.dim))
         except Unsupported as problem:
             self._problems.append((name, str(problem)))
             return
@@ -144,7 +147,9 @@ class _Importer:
 
     def _value(self, name: str, user: str) -> Value | None:
         """None if something unsupported stands in the way."""
-        if name not in self._values and name in self._initializers:
+        if name in self._sparse:
+            self._problems.append((user, "a sparse initializer"))
+        elif name not in self._values and name in self._initializers:
             try:
                 self._values[name] = Value.weight(
                     read_tensor(self._initializers[name], self._path), name=name
@@ -161,10 +166,7 @@ class _Importer:
             return
         self._builder.sources = (node.name,)
         try:
-            attrs = {
-                name: read_tensor(value, self._path) if isinstance(value, onnx.TensorProto) else value
-                for name, value in node.attrs.items()
-            }
+            attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
             result = CONVERTERS[node.op].convert(
                 self._builder, Source(node.op, self._opset, inputs, attrs, len(node.outputs))
             )
@@ -177,6 +179,11 @@ class _Importer:
         for name, value in zip(node.outputs, result if isinstance(result, list) else [result]):
             if name:
                 self._values[name] = self._named(value, name, inputs)
+
+    def _attribute(self, name: str, value: Any) -> Any:
+        if isinstance(value, tuple) and name != "value_floats":
+            require(all(type(item) is int for item in value), f"attribute {name!r} must hold integers")
+        return read_tensor(value, self._path) if isinstance(value, onnx.TensorProto) else value
 
     def _named(self, value: Value, name: str, inputs: list[Value]) -> Value:
         if value in self._declared:
@@ -214,7 +221,12 @@ def _static_problems(node: _Node, used: set[str]) -> Iterator[str]:
 
 def _in_order(nodes: list[_Node], outputs: list[str], given: set[str]) -> list[_Node]:
     """The nodes that `outputs` need, in the file's order where that is one that they can run in."""
-    producers = {name: node for node in nodes for name in node.outputs if name}
+    producers: dict[str, _Node] = {}
+    for node in nodes:
+        for name in filter(None, node.outputs):
+            if name in producers or name in given:
+                raise ModelError(f"The model defines the tensor {name!r} twice. Export it again.")
+            producers[name] = node
 
     def producer(name: str) -> _Node:
         if name not in producers:

@@ -4,6 +4,7 @@ from typing import Any
 
 from lite.graph import ABSENT, Builder, Value
 from lite.importers.onnx.node import Source, converts
+from lite.importers.onnx.tensors import Unsupported
 from lite.ops.checks import normal_axis
 
 _PADDING = {
@@ -17,6 +18,8 @@ _WINDOW = "kernel_shape strides dilations pads"
 
 
 def _window(n: Source) -> dict[str, Any]:
+    if n[0].rank > 4:  # the compiler would refuse it too, but only once all else was mended
+        raise Unsupported(f"{n.op} over more than two dimensions")
     rule = n.attrs.get("auto_pad", "NOTSET")
     return {
         "strides": n.attrs.get("strides", ()),
@@ -28,6 +31,8 @@ def _window(n: Source) -> dict[str, Any]:
 
 @converts("Conv", f"{_WINDOW} group", auto_pad=list(_PADDING))
 def _conv(b: Builder, n: Source) -> Value:
+    if not n[1].is_static:
+        raise Unsupported("Conv with free dimensions in its weight")
     return b.op("conv", *n.inputs, groups=n.attrs.get("group", 1), **_window(n))
 
 
@@ -59,6 +64,8 @@ def _matmul(b: Builder, n: Source) -> Value:
 
 @converts("Gemm", "alpha beta transA transB")
 def _gemm(b: Builder, n: Source) -> Value:
+    if n[0].rank == 1:
+        raise Unsupported("Gemm of a vector")
     alpha, beta, addend = n.attrs.get("alpha", 1), n.attrs.get("beta", 1), n[2]
     flags = {"transpose_a": n.attrs.get("transA", 0), "transpose_b": n.attrs.get("transB", 0)}
     is_bias = alpha == beta == 1 and addend.shape == (n[1].shape[0 if flags["transpose_b"] else 1],)
@@ -72,6 +79,8 @@ def _gemm(b: Builder, n: Source) -> Value:
 
 @converts("BatchNormalization", "epsilon momentum", spatial=(1,), training_mode=(0,))
 def _batch_norm(b: Builder, n: Source) -> Value:
+    if any(value.dtype != n[0].dtype for value in n.inputs):
+        raise Unsupported("BatchNormalization with mixed element types")
     # ONNX's momentum is the share that is kept. Rounding takes off the noise of its having been a float32.
     momentum = round(1 - n.attrs.get("momentum", 0.9), 7)
     return b.op("batch_norm", *n.inputs, epsilon=n.attrs.get("epsilon", 1e-5), momentum=momentum)

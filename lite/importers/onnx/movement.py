@@ -7,7 +7,7 @@ import numpy as np
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.tensors import Unsupported
+from lite.importers.onnx.tensors import Unsupported, check_rank
 from lite.ops.checks import normal_axes, normal_axis
 
 _END = np.iinfo(np.int64).max
@@ -23,7 +23,8 @@ def _constant(b: Builder, n: Source) -> Value:
 
 @converts("ConstantOfShape", "value")
 def _constant_of_shape(b: Builder, n: Source) -> Value:
-    return b.op("expand", Value.weight(n.attrs.get("value", np.zeros(1, np.float32)).reshape(())), n[0])
+    fill = Value.weight(n.attrs.get("value", np.zeros(1, np.float32)).reshape(()))
+    return b.op("expand", fill, n.sizes(0))
 
 
 @converts("Identity")
@@ -40,7 +41,12 @@ def _dropout(b: Builder, n: Source) -> Value:
     return b.op("dropout", n[0], ratio=ratio)
 
 
-@converts("Expand Range")
+@converts("Expand")
+def _expand(b: Builder, n: Source) -> Value:
+    return b.op("expand", n[0], n.sizes(1))
+
+
+@converts("Range")
 @converts("Flatten Gather Concat", "axis")
 def _direct(b: Builder, n: Source) -> Value:
     return b.op(n.op.lower(), *n.inputs, **n.attrs)
@@ -56,7 +62,7 @@ def _shape(b: Builder, n: Source) -> Value:
 
 @converts("Reshape", "allowzero")
 def _reshape(b: Builder, n: Source) -> Value:
-    return b.op("reshape", n[0], n[1], allow_zero=n.attrs.get("allowzero", 0))
+    return b.op("reshape", n[0], n.sizes(1), allow_zero=n.attrs.get("allowzero", 0))
 
 
 @converts("Squeeze Unsqueeze", "axes")
@@ -67,6 +73,8 @@ def _squeeze(b: Builder, n: Source) -> Value:
         if not n[0].is_static:
             raise Unsupported("Squeeze without axes, on a tensor with free dimensions")
         axes = tuple(axis for axis, size in enumerate(n[0].shape) if size == 1)
+    if n.op == "Unsqueeze":
+        check_rank(n[0].rank + len(axes))
     return b.op(n.op.lower(), n[0], axes=axes)
 
 
@@ -77,7 +85,7 @@ def _transpose(b: Builder, n: Source) -> Value:
 
 @converts("Slice", "starts ends axes")
 def _slice(b: Builder, n: Source) -> Value:
-    starts, ends = (n[1], n[2]) if n[1] else (n.required("starts"), n.required("ends"))
+    starts, ends = (n.sizes(1), n.sizes(2)) if n[1] else (n.required("starts"), n.required("ends"))
     count = starts.count if isinstance(starts, Value) else len(starts)
     require(count <= n[0].rank, "it has more bounds than axes")
     axes = n.constant_ints(3, "axes") or tuple(range(count))

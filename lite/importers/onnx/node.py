@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from lite.graph import ABSENT, Builder, ShapeError, Value
-from lite.importers.onnx.tensors import Unsupported
+from lite.importers.onnx.tensors import Unsupported, check_rank
 
 
 class Source:
@@ -26,6 +26,14 @@ class Source:
         if attribute not in self.attrs:
             raise ShapeError(f"it lacks the attribute {attribute!r}")
         return self.attrs[attribute]
+
+    def sizes(self, index: int) -> Value:
+        """An input that holds a number for each axis of the output."""
+        vector = self[index]
+        if not vector.is_static:
+            raise Unsupported(f"{self.op} with a rank that depends on data")
+        check_rank(vector.count)
+        return vector
 
     def constant_ints(self, index: int, attribute: str) -> tuple[int, ...] | None:
         """Integers that older opsets give as `attribute`, and newer ones as a constant input."""

@@ -9,6 +9,7 @@ from onnx import numpy_helper
 
 from lite.errors import ModelError
 from lite.graph import Array, DType
+from lite.graph.ir import MAX_RANK
 from lite.ops.elementwise import DTYPES
 
 _DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES.values()}
@@ -25,8 +26,14 @@ def element_dtype(code: int) -> DType:
     return _DTYPES[code]
 
 
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise Unsupported(f"a tensor of more than {MAX_RANK} dimensions")
+
+
 def read_tensor(tensor: onnx.TensorProto, model_path: str | None) -> Array:
     dtype = element_dtype(tensor.data_type)
+    check_rank(len(tensor.dims))
     try:
         if min(tensor.dims, default=0) < 0:
             raise ValueError("a size is negative")
