@@ -35,7 +35,7 @@ class UnsupportedError(LiteError):
         for node, need in problems:
             nodes_by_need.setdefault(need, {})[node] = None
         lines = [
-            f"  {need}: node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}"
+            f"  {printable(need)}: node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}"
             for need, nodes in nodes_by_need.items()
         ]
         mend = "Export the model without these, or cut it before them with `outputs`."

@@ -35,8 +35,11 @@ class Inference:
 
     def run_with_callbacks(self, before: Callback | None, after: Callback | None) -> None:
         _ = self.runner.shaped
-        self._unfused = self._unfused or self._engine(optimize=False)
-        run_with_callbacks(self._unfused, self.runner, before, after)
+        try:
+            self._unfused = self._unfused or self._engine(optimize=False)
+            run_with_callbacks(self._unfused, self.runner, before, after)
+        finally:
+            self.runner.reclaim_memory()
 
     def resized(self, given: Mapping[str, Sequence[int]]) -> "Inference":
         """This one with new input shapes, or a new one if they change a size that the model fixes."""
@@ -77,7 +80,7 @@ def _checked_shapes(given: Any, declared: Mapping[str, Shape]) -> dict[str, tupl
         if name not in declared:
             raise unknown_name("input", name, declared)
         if (
-            not hasattr(shape, "__len__")
+            not (isinstance(shape, Sequence) or getattr(shape, "ndim", None) == 1)
             or len(shape) != len(declared[name])
             or not all(is_whole(n, 0, 1 << 46) for n in shape)
         ):

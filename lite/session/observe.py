@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from lite.errors import Cancelled
 from lite.format import TensorInfo
 from lite.graph import Node, Value
@@ -36,19 +38,18 @@ def run_with_callbacks(
     engine.reserve(shaped)
     engine.bind(shaped, list(runner.inputs.values()), list(runner.outputs.values()))
     step = 0
-    try:
-        for node, end in _source_nodes(engine, shaped):
-            info = NodeInfo(node.name, node.op)
-            inputs, outputs = (
-                [_tensor(engine, shaped, v) for v in values if v] for values in (node.inputs, node.outputs)
-            )
-            _call(before, info, inputs, outputs)
-            shaped.loaded.run(engine.workspace, step, end)
-            step = end
-            _call(after, info, inputs, outputs)
-        shaped.loaded.run(engine.workspace, step)
-    finally:
-        runner.engine.reserve(runner.shaped)  # under a memory limit, the arena may have shrunk
+    for node, end in _source_nodes(engine, shaped):
+        info = NodeInfo(node.name, node.op)
+        inputs, outputs = (
+            [_tensor(engine, shaped, v) for v in values if v] for values in (node.inputs, node.outputs)
+        )
+        _call(before, info, inputs, outputs)
+        if after is not None and end - step > 1:  # its later steps may reuse the memory of its inputs
+            inputs = list(map(_snapshot, inputs))
+        shaped.loaded.run(engine.workspace, step, end)
+        step = end
+        _call(after, info, inputs, outputs)
+    shaped.loaded.run(engine.workspace, step)
 
 
 def _source_nodes(engine: Engine, shaped: Shaped) -> Iterator[tuple[Node, int]]:
@@ -61,8 +62,15 @@ def _source_nodes(engine: Engine, shaped: Shaped) -> Iterator[tuple[Node, int]]:
 
 def _call(callback: Callback | None, node: NodeInfo, inputs: list[Tensor], outputs: list[Tensor]) -> None:
     answer = None if callback is None else callback(node, inputs, outputs)
-    if answer is not None and not answer:
+    if isinstance(answer, bool | np.bool_) and not answer:
         raise Cancelled(f"A callback stopped the run at node {node.name!r}.")
+
+
+def _snapshot(tensor: Tensor) -> Tensor:
+    if not tensor.data.flags.writeable:  # a weight
+        return tensor
+    array = tensor.data.copy()
+    return Tensor(TensorInfo(tensor.name, tensor.dtype, array.shape), lambda: array)
 
 
 def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:

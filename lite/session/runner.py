@@ -22,6 +22,8 @@ class Runner:
         self.inputs: dict[str, Array] = {}
         self.outputs: dict[str, Array] = {}
         self._shaped: Shaped | None = None
+        # The ids of the arrays that own the inputs' memory, to tell a view of it that comes back as a feed.
+        self._input_owners: set[int] = set()
 
     @property
     def shaped(self) -> Shaped:
@@ -49,6 +51,12 @@ class Runner:
         }
         self.engine.bind(shaped, list(inputs.values()), list(outputs.values()))
         self.symbols, self.inputs, self.outputs, self._shaped = symbols, inputs, outputs, shaped
+        self._input_owners = {id(array.base) for array in inputs.values()}
+
+    def reclaim_memory(self) -> None:
+        """Follows another engine's work, which under a memory limit can shrink the arena that both use."""
+        if self._shaped is not None:
+            self.engine.reserve(self._shaped)
 
     def feed(self, given: Any) -> None:
         """Copies the caller's inputs in, resizing if need be."""
@@ -61,14 +69,19 @@ class Runner:
                 type(array) is not np.ndarray
                 or array.dtype is not target.dtype
                 or array.shape != target.shape
+                or id(array.base) in self._input_owners
             ):
                 break
-            target[...] = array
         else:
             if self._shaped is not None:
+                for name, target in self.inputs.items():
+                    target[...] = given[name]
                 return
 
-        arrays = self.checked(given)
+        arrays = {
+            name: array.copy() if id(array.base) in self._input_owners else array
+            for name, array in self.checked(given).items()
+        }
         if self._shaped is None or any(
             array.shape != self.inputs[name].shape for name, array in arrays.items()
         ):

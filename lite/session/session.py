@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from lite.errors import InputError, StateError, unknown_name
@@ -46,7 +46,7 @@ class LiteSession:
         with self._guard:
             resources = self._open()
             model = model if isinstance(model, Model) else import_model(model)
-            self._inference = Inference(model, resources, self.context.optimize)
+            self._replace_inference(lambda: Inference(model, resources, self.context.optimize))
 
     def close(self) -> None:
         """Waits for a run in progress, then frees the threads and the memory."""
@@ -78,6 +78,14 @@ class LiteSession:
             raise StateError("The session has no model yet. Call `compile_graph` first.")
         return self._inference
 
+    def _replace_inference(self, make: Callable[[], Inference]) -> None:
+        try:
+            self._inference = make()
+        except BaseException:
+            if self._inference is not None:
+                self._inference.runner.reclaim_memory()
+            raise
+
     # Running
 
     def run(self, inputs: Any) -> dict[str, Array]:
@@ -105,7 +113,7 @@ class LiteSession:
     def resize(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Gives inputs new shapes. Changing a fixed size compiles the model again, with that size free."""
         with self._guard:
-            self._inference = self._compiled().resized(shapes)
+            self._replace_inference(lambda: self._compiled().resized(shapes))
 
     def bind_thread(self, bind: bool) -> None:
         """Binds the pool to the context's cores, or to the fastest if it names none; or unbinds it."""

@@ -50,4 +50,7 @@ class Tensor:
         target[...] = array
 
     def __repr__(self) -> str:
-        return f"Tensor({self.name!r}, {self.dtype}, {self.shape})"
+        try:
+            return f"Tensor({self.name!r}, {self.dtype}, {self.shape})"
+        except StateError:
+            return f"Tensor({self.name!r}, closed)"
