@@ -1,0 +1,111 @@
+"""Which kernels a model comes to, after layouts and fusion."""
+
+import pytest
+
+from tests.support.nets import Net, noise, positive, small_cnn
+
+TENSORS = {
+    "w": noise(4, 4, 3, 3) / 6,
+    "dw": noise(4, 1, 3, 3),
+    "pw": noise(4, 4, 1, 1),
+    "square": noise(4, 4),
+    "vector": noise(4),
+    "variance": positive(4),
+    "channels": noise(4, 1, 1),
+    "pads": [0, 0, 1, 0, 0, 0, 0, 1],
+    "one": [1],
+    "three": [3],
+    "sequence": [0, 4, -1],
+}
+CONV, DEPTHWISE = "Conv<pads=[1,1,1,1]>(x, w, vector)", "Conv<group=4,pads=[1,1,1,1]>(x, dw)"
+
+
+def norm(x):
+    return f"BatchNormalization({x}, variance, vector, vector, variance)"
+
+
+def image(text):
+    """Channels-last outside, so that every transpose should cancel. `text` takes x and makes `out`."""
+    text = f"x = Transpose<perm=[0,3,1,2]>(pixels); {text}; y = Transpose<perm=[0,2,3,1]>(out)"
+    return Net(text, pixels=("N", 5, 4, 4), **TENSORS)
+
+
+def rows(text):
+    return Net(text, x=("N", "S", 4), **TENSORS)
+
+
+CASES = {
+    "norm, residual, activation": (
+        image(f"c = {CONV}; n = {norm('c')}; a = Add(x, n); out = Relu(a)"),
+        "conv",
+    ),
+    "depthwise": (image(f"c = {DEPTHWISE}; n = {norm('c')}; out = HardSwish(n)"), "depthwise"),
+    "pointwise": (image("c = Conv(x, pw); s = Sigmoid(c); out = Mul(c, s)"), "linear"),
+    "scale and shift": (image(f"c = {CONV}; m = Mul(channels, c); out = Add(m, channels)"), "conv"),
+    "linear": (rows("m = MatMul(x, square); b = Add(m, vector); a = Add(b, x); y = Tanh(a)"), "linear"),
+    "attention": (
+        Net(
+            """q = Transpose<perm=[0,2,1,3]>(x); k = Transpose<perm=[0,2,3,1]>(x); s = MatMul(q, k);
+            p = Softmax(s); o = MatMul(p, q); y = Transpose<perm=[0,2,1,3]>(o)""",
+            x=("N", "S", 2, 3),
+        ),
+        "matmul softmax matmul",
+    ),
+    # Near misses
+    "norm after activation": (image(f"c = {CONV}; r = Relu(c); out = {norm('r')}"), "conv fold_norm binary"),
+    "norm after residual": (image(f"c = {CONV}; a = Add(c, x); out = {norm('a')}"), "conv fold_norm binary"),
+    "scale after residual": (image(f"c = {CONV}; a = Add(c, x); out = Mul(a, channels)"), "conv binary"),
+    "residual after activation": (image(f"c = {CONV}; r = Relu(c); out = Add(r, x)"), "conv binary"),
+    "two activations": (image(f"c = {CONV}; r = Tanh(c); out = Relu(r)"), "conv unary"),
+    "scale along the width": (image(f"c = {CONV}; out = Mul(c, vector)"), "conv binary"),
+    "depthwise residual": (image(f"c = {DEPTHWISE}; out = Add(c, x)"), "depthwise binary"),
+    "read twice": (image(f"c = {CONV}; r = Relu(c); out = Add(r, c)"), "conv unary binary"),
+    "added to itself": (rows("m = MatMul(x, square); y = Add(m, m)"), "linear binary"),
+    "inner value is an output": (rows("y = MatMul(x, square); y1 = Relu(y)"), "linear unary"),
+    "broadcast residual": (
+        rows("r = ReduceMax<axes=[1]>(x); m = MatMul(x, square); y = Add(m, r)"),
+        "reduce linear binary",
+    ),
+    "norm along the rows": (
+        Net(f"m = MatMul(x, square); y = {norm('m')}", x=(2, 4, 4), **TENSORS),
+        "linear fold_norm binary",
+    ),
+    # Layouts
+    "pool and squeeze-excite": (
+        image("""p = MaxPool<kernel_shape=[2,2]>(x); g = GlobalAveragePool(p); c = Conv(g, pw);
+            s = Sigmoid(c); out = Mul(p, s)"""),
+        "pool reduce linear binary",
+    ),
+    "concat, slice and pad": (
+        image(f"c = {CONV}; j = Concat<axis=1>(c, x); s = Slice(j, one, three, one); out = Pad(s, pads)"),
+        "conv copy copy copy",
+    ),
+    "softmax over channels": (image(f"c = {CONV}; out = Softmax<axis=1>(c)"), "conv softmax"),
+    "patches to a sequence": (
+        Net(
+            "c = Conv(x, w); r = Reshape(c, sequence); y = Transpose<perm=[0,2,1]>(r)",
+            x=("N", 4, 5, 5),
+            **TENSORS,
+        ),
+        "copy conv",
+    ),
+    "classifier": (small_cnn(), "copy conv reduce linear"),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_kernels(name):
+    net, expected = CASES[name]
+    assert net.kernels() == expected.split()
+    net.check()
+
+
+def test_a_fused_step_names_all_its_nodes():
+    net = small_cnn()
+    (row,) = (row for row in net.session().profile(net.feeds(), runs=1) if row.kernel == "conv")
+    assert (row.name, row.fused, row.flops) == ("C", ("N", "R"), 2 * (2 * 4 * 8 * 8) * (3 * 3 * 3))
+
+
+def test_nothing_is_fused_unoptimized():
+    net = small_cnn()
+    assert not any(row.fused for row in net.session(optimize=False).profile(net.feeds(), runs=1))
