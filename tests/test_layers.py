@@ -1,0 +1,54 @@
+"""Lite's packages import only from those below them, and each dependency stays in its own place."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LAYERS = [
+    "__main__",
+    "cli",
+    "__init__",
+    "serving calibrate debug federated",
+    "session",
+    "importers exporters train quantization data",
+    "simplify compiler",
+    "runtime format",
+    "ops",
+    "graph",
+    "errors version",
+]
+HEIGHTS = {package: -depth for depth, line in enumerate(LAYERS) for package in line.split()}
+# The compiler starts by simplifying.
+SIDEWAYS = {("compiler", "simplify")}
+HOMES = {"lite.runtime._kernels": {"runtime"}, "flatbuffers": {"format", "importers", "exporters"}}
+HOMES |= {"onnx": {"importers", "exporters"}} | {peer: set() for peer in ("onnxruntime", "torch", "tools")}
+
+
+def imports():
+    """Each (package, the full name of something that it imports), inside functions too."""
+    for file in sorted((ROOT / "lite").rglob("*.py")):
+        package = Path(file.relative_to(ROOT / "lite").parts[0]).stem
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((package, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{file} has a relative import"
+                yield from ((package, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_imports_run_downward():
+    edges = set()
+    for package, name in imports():
+        top, second, *_ = *name.split("."), ""
+        if top == "lite":
+            edges.add((package, second if second in HEIGHTS else "__init__"))
+    assert {(a, b) for a, b in edges if a != b and HEIGHTS[a] <= HEIGHTS[b]} == SIDEWAYS
+
+
+@pytest.mark.parametrize("dependency", HOMES)
+def test_dependencies_stay_home(dependency):
+    assert {package for package, name in imports() if f"{name}.".startswith(f"{dependency}.")} <= HOMES[
+        dependency
+    ]

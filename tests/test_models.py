@@ -1,0 +1,66 @@
+"""The zoo's real models, from .lite files, against ONNX Runtime."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import lite
+from tests.support.graphs import relative_error
+from tests.support.nets import run_onnxruntime
+from tools import zoo
+from tools.zoo import samples
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Gives the path of a model's .lite file."""
+    folder = tmp_path_factory.mktemp("models")
+
+    @functools.cache
+    def convert(name):
+        lite.convert(zoo.path(name)).save(folder / f"{name}.lite")
+        return folder / f"{name}.lite"
+
+    yield convert
+    for file in folder.iterdir():  # pytest would keep hundreds of megabytes from each of its last runs
+        file.unlink()
+
+
+@functools.cache
+def sample_results(name):
+    return run_onnxruntime(zoo.path(name), zoo.inputs(name))
+
+
+def assert_close(found, expected):
+    assert list(found) == list(expected)
+    for name, array in expected.items():
+        assert relative_error(found[name], array) < 1e-4, name
+
+
+@pytest.mark.parametrize("optimize", [True, False], ids=["optimized", "unoptimized"])
+@pytest.mark.parametrize("name", zoo.NAMES)
+def test_model(stored, name, optimize, isa):
+    with lite.LiteSession(stored(name), lite.Context(optimize=optimize)) as session:
+        assert_close(session.run(zoo.inputs(name)), sample_results(name))
+
+
+def test_minilm_on_padded_batches(stored):
+    with lite.LiteSession(stored("minilm")) as session:
+        for lengths in [1], [7, 3], [33, 5, 20], [512], [2] * 9, [7, 3]:
+            mask = (np.arange(max(lengths)) < np.c_[lengths]).astype(np.int64)
+            words = np.random.default_rng(0).integers(2000, 30000, mask.shape)
+            feeds = {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": 0 * mask}
+            assert_close(session.run(feeds), run_onnxruntime(zoo.path("minilm"), feeds))
+
+
+@pytest.mark.parametrize("name", ["resnet18", "vit"])
+def test_resized_to_a_batch_of_two(stored, name):
+    images = [zoo.inputs(name)["input"], samples.image("coffee")]
+    first, second = (run_onnxruntime(zoo.path(name), {"input": image}) for image in images)
+    with lite.LiteSession(stored(name)) as session:
+        session.resize({"input": [2, 3, 224, 224]})
+        found = session.run(np.concatenate(images))
+    assert_close(found, {output: np.concatenate([first[output], second[output]]) for output in first})
