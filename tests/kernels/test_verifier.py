@@ -39,7 +39,7 @@ VALID = {
     Kernel.FOLD_NORM: (7, {"channels": 4}),
     Kernel.PACK: (3, PACKING),
     Kernel.LINEAR: (5, {**MATRICES, "activation": 0}),
-    Kernel.MATMUL: (3, MATRICES | STRIDES | NEST),
+    Kernel.MATMUL: (3, MATRICES | STRIDES | NEST | {"stride2": 8}),
     Kernel.CONV: (5, {**WINDOW, "groups": 1, "depth": 2, "columns": 3, "activation": 0}),
     Kernel.DEPTHWISE: (4, {**WINDOW, "channels": 2, "activation": 0}),
     Kernel.POOL: (2, {**WINDOW, "channels": 2, "function": 0, "pad_bottom": 1}),
