@@ -1,0 +1,60 @@
+/* The AVX-512 intrinsics that the kernels use, for CPUs without them: SIMDe's, and what it lacks
+ * or gets wrong. */
+#include <immintrin.h>
+#include <math.h>
+
+#define SIMDE_X86_AVX512F_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+#define __m512 simde__m512
+#define __m512i simde__m512i
+
+/* Like the real ones, these leave the memory of masked-off lanes untouched. */
+static inline simde__m512 emulated_maskz_loadu(__mmask16 mask, const float *from) {
+    float lanes[16];
+    for (int i = 0; i < 16; i++) lanes[i] = mask >> i & 1 ? from[i] : 0.0f;
+    return simde_mm512_loadu_ps(lanes);
+}
+
+static inline void emulated_mask_storeu(float *to, __mmask16 mask, simde__m512 v) {
+    float lanes[16];
+    simde_mm512_storeu_ps(lanes, v);
+    for (int i = 0; i < 16; i++) {
+        if (mask >> i & 1) to[i] = lanes[i];
+    }
+}
+
+/* Halves against halves, as compilers expand the reductions. */
+static inline float emulated_reduce(simde__m512 v, int is_max) {
+    float lanes[16];
+    simde_mm512_storeu_ps(lanes, v);
+    for (int half = 8; half > 0; half /= 2) {
+        for (int i = 0; i < half; i++) {
+            float a = lanes[i], b = lanes[i + half];
+            lanes[i] = !is_max ? a + b : a > b ? a : b;
+        }
+    }
+    return lanes[0];
+}
+
+/* SIMDe's makes 2^n first, which overflows for n = 128 where the product need not. */
+static inline simde__m512 emulated_scalef(simde__m512 a, simde__m512 n) {
+    float lanes[16], exponents[16];
+    simde_mm512_storeu_ps(lanes, a);
+    simde_mm512_storeu_ps(exponents, n);
+    for (int i = 0; i < 16; i++) lanes[i] = (float)(lanes[i] * exp2(floor(exponents[i])));
+    return simde_mm512_loadu_ps(lanes);
+}
+
+/* SIMDe's keeps the sign of -0. */
+#undef _mm512_abs_ps
+#define _mm512_abs_ps(a) simde_mm512_andnot_ps(simde_mm512_set1_ps(-0.0f), a)
+#undef _mm512_scalef_ps
+#define _mm512_scalef_ps emulated_scalef
+/* SIMDe's macro takes `A | B` apart, for want of these parentheses. */
+#undef _mm512_roundscale_ps
+#define _mm512_roundscale_ps(a, mode) simde_mm512_roundscale_ps(a, (mode))
+#define _mm512_maskz_loadu_ps emulated_maskz_loadu
+#define _mm512_mask_storeu_ps emulated_mask_storeu
+#define _mm512_reduce_add_ps(v) emulated_reduce(v, 0)
+#define _mm512_reduce_max_ps(v) emulated_reduce(v, 1)

@@ -1,0 +1,42 @@
+"""The library under the compiler's sanitizers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.kernels.builds import COMPILER, build_copy, can_run_with, run_tests
+from tests.kernels.child import ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_pool_has_no_data_race(tmp_path):
+    flags = ["-std=c11", "-O1", "-g", "-pthread", "-fsanitize=thread"]
+    if not can_run_with(flags, tmp_path):
+        pytest.skip("ThreadSanitizer does not work here")
+    kernels, program = ROOT / "kernels", tmp_path / "pool_stress"
+    sources = [
+        Path(__file__).with_name("pool_stress.c"),
+        *(kernels / "runtime" / name for name in ("pool.c", "thread_state.c")),
+    ]
+    subprocess.run(
+        [*COMPILER, *flags, "-Wall", "-Wextra", "-Werror", f"-I{kernels}", *sources, "-lm", "-o", program],
+        check=True,
+    )
+    stress = subprocess.run([program], capture_output=True, text=True, timeout=600)
+    assert (stress.returncode, stress.stderr) == (0, "")
+
+
+def test_kernels_and_verifier_have_no_undefined_behaviour(tmp_path):
+    # Python's own flags include -fwrapv, which would hide signed overflow.
+    flags = ["-O0", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
+    flags.append("-fsanitize=address,undefined,float-cast-overflow")
+    runtime = subprocess.check_output([*COMPILER, "-print-file-name=libasan.so"], text=True).strip()
+    if not (Path(runtime).is_absolute() and can_run_with(flags, tmp_path)):
+        pytest.skip("AddressSanitizer does not work here")
+    build_copy(tmp_path, flags)
+    tests = [f"tests/kernels/test_{name}.py" for name in ("cases", "unary", "verifier", "mutations")]
+    # Python itself frees little at exit, which would drown any leak of ours.
+    environment = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
+    assert " passed" in run_tests(tmp_path, *tests, "tests/runtime/test_program.py", **environment)
