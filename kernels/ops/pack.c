@@ -43,7 +43,8 @@ void lite_pack_panel(strided_matrix from, int64_t depth, int64_t columns, float 
 }
 
 /* pack(source, scale[groups][columns]?) -> packed[groups][panels][taps][depth][PANEL]. Strides say where
- * each element is in the source, so that one kernel serves every weight layout. */
+ * each element is in the source, so that one kernel serves every weight layout. The taps may come in rows,
+ * and may be taken in reverse, for a transposed convolution. */
 
 enum { SOURCE, SCALE, PACKED };
 
@@ -53,7 +54,8 @@ typedef struct {
 
 typedef struct {
     struct {
-        source_axis groups, columns, taps, depth;
+        source_axis groups, columns, taps, depth, tap_rows;
+        int64_t reversed;
     } params;
     int64_t panels, per_tile;
 } pack_step;
@@ -62,10 +64,11 @@ static void plan_pack(void *self, planner *plan) {
     pack_step *step = self;
     source_axis groups = step->params.groups, columns = step->params.columns;
     source_axis taps = step->params.taps, depth = step->params.depth;
-    int64_t reach = plan_reach(plan, groups.size, groups.stride) +
-                    plan_reach(plan, columns.size, columns.stride) +
-                    plan_reach(plan, taps.size, taps.stride) + plan_reach(plan, depth.size, depth.stride);
-    int64_t rows = PRODUCT(plan, taps.size, depth.size);
+    if (step->params.tap_rows.size == 0) step->params.tap_rows.size = 1;
+    source_axis tap_rows = step->params.tap_rows, axes[] = {groups, columns, taps, depth, tap_rows};
+    int64_t reach = 0, rows = PRODUCT(plan, tap_rows.size, taps.size, depth.size);
+    for (size_t i = 0; i < sizeof axes / sizeof *axes; i++)
+        reach += plan_reach(plan, axes[i].size, axes[i].stride);
     lite_reads(plan, SOURCE, reach + 1, sizeof(float));
     lite_may_read(plan, SCALE, PRODUCT(plan, groups.size, columns.size), sizeof(float));
     lite_writes(plan, PACKED, PRODUCT(plan, groups.size, plan_packed_size(plan, rows, columns.size)),
@@ -88,19 +91,23 @@ static void run_pack(const void *self, const kernel_call *call, int64_t tile) {
     const pack_step *step = self;
     source_axis groups = step->params.groups, columns = step->params.columns;
     source_axis taps = step->params.taps, depth = step->params.depth;
+    int64_t tap_count = step->params.tap_rows.size * taps.size;
     const float *scale = call->operands[SCALE];
     int64_t end = min_i64((tile + 1) * step->per_tile, groups.size * step->panels);
     for (int64_t item = tile * step->per_tile; item < end; item++) {
         int64_t group = item / step->panels, column = item % step->panels * PANEL;
         const float *source =
             (float *)call->operands[SOURCE] + group * groups.stride + column * columns.stride;
-        float *panel = (float *)call->operands[PACKED] + item * taps.size * depth.size * PANEL;
-        for (int64_t tap = 0; tap < taps.size; tap++) {
-            strided_matrix from = {source + tap * taps.stride, depth.stride, columns.stride};
+        float *panel = (float *)call->operands[PACKED] + item * tap_count * depth.size * PANEL;
+        for (int64_t tap = 0; tap < tap_count; tap++) {
+            int64_t taken = step->params.reversed ? tap_count - 1 - tap : tap;
+            int64_t start =
+                taken / taps.size * step->params.tap_rows.stride + taken % taps.size * taps.stride;
+            strided_matrix from = {source + start, depth.stride, columns.stride};
             lite_pack_panel(from, depth.size, columns.size - column, panel + tap * depth.size * PANEL);
         }
         if (scale)
-            scale_panel(panel, taps.size * depth.size, scale + group * columns.size + column,
+            scale_panel(panel, tap_count * depth.size, scale + group * columns.size + column,
                         columns.size - column);
     }
 }

@@ -1,6 +1,7 @@
-/* reduce(in[outer][size][inner]) -> out[outer][inner] */
+/* reduce(in[outer][size][inner]) -> out[outer][parts][inner]. A mean's parts add up to the mean. */
 #include <math.h>
 
+#include "ops/parts.h"
 #include "simd/simd.h"
 
 /* Stored programs hold these numbers. */
@@ -12,7 +13,7 @@ enum { CHUNK = 256, STRIP_VECTORS = 4, STRIP = STRIP_VECTORS * LANES };
 
 typedef struct {
     struct {
-        int64_t function, outer, size, inner;
+        int64_t function, outer, size, inner, parts;
     } params;
     int64_t strips, per_tile;
 } reduce_step;
@@ -23,10 +24,12 @@ static void plan_reduce(void *self, planner *plan) {
     lite_require(plan, step->params.function >= REDUCE_SUM && step->params.function <= REDUCE_MIN,
                  "the function is unknown");
     lite_reads(plan, IN, PRODUCT(plan, outer, size, inner), sizeof(float));
-    lite_writes(plan, OUT, PRODUCT(plan, outer, inner), sizeof(float));
+    int64_t parts = step->params.parts = plan_parts(plan, step->params.parts ? step->params.parts : 1, size);
+    lite_writes(plan, OUT, PRODUCT(plan, outer, parts, inner), sizeof(float));
     if (plan->refusal) return;
     step->strips = divide_up(inner, STRIP);
-    step->per_tile = lite_share_out(plan, outer * step->strips, size * min_i64(inner, STRIP), 1);
+    step->per_tile =
+        lite_share_out(plan, outer * parts * step->strips, size / parts * min_i64(inner, STRIP), 1);
 }
 
 INLINE float reduce_row(vf combine(vf, vf), vf neutral, const float *in, int64_t size) {
@@ -71,15 +74,18 @@ INLINE void reduce_tile(vf combine(vf, vf), float neutral, const reduce_step *st
                         int64_t tile) {
     int64_t size = step->params.size, inner = step->params.inner;
     float divisor = step->params.function == REDUCE_MEAN ? (float)size : 1.0f;
-    int64_t end = min_i64((tile + 1) * step->per_tile, step->params.outer * step->strips);
+    int64_t parts = step->params.parts;
+    int64_t end = min_i64((tile + 1) * step->per_tile, step->params.outer * parts * step->strips);
     for (int64_t item = tile * step->per_tile; item < end; item++) {
-        int64_t outer = item / step->strips, column = item % step->strips * STRIP;
-        const float *in = (float *)call->operands[IN] + outer * size * inner + column;
-        float *out = (float *)call->operands[OUT] + outer * inner + column;
+        int64_t row = item / step->strips, column = item % step->strips * STRIP;
+        part_range part = part_of(size, parts, row % parts);
+        const float *in = (float *)call->operands[IN] + (row / parts * size + part.first) * inner + column;
+        float *out = (float *)call->operands[OUT] + row * inner + column;
         if (inner == 1) {
-            *out = reduce_row(combine, vf_splat(neutral), in, size) / divisor;
+            *out = reduce_row(combine, vf_splat(neutral), in, part.end - part.first) / divisor;
         } else {
-            reduce_strip(combine, vf_splat(neutral), in, size, inner, inner - column, divisor, out);
+            reduce_strip(combine, vf_splat(neutral), in, part.end - part.first, inner, inner - column,
+                         divisor, out);
         }
     }
 }

@@ -27,6 +27,12 @@ INLINE float row_max(const float *row, int64_t count) {
     return vf_max_lanes(most);
 }
 
+INLINE float row_sum(const float *row, int64_t count) {
+    vf sum = vf_zero();
+    FOR_EACH_VECTOR(i, n, count, sum = vf_add(sum, vf_load_upto(row + i, n)););
+    return vf_sum_lanes(sum);
+}
+
 /* Sums exp(x - shift), and stores the terms unless `terms` is NULL. */
 INLINE float row_exp_sum(const float *row, int64_t count, float shift, float *terms) {
     vf sum = vf_zero();
@@ -44,9 +50,8 @@ typedef struct {
 
 /* Two passes: the mean of squares less the squared mean would cancel where the mean is large. */
 INLINE row_moments moments_of_row(const float *row, int64_t count, float epsilon) {
-    vf sum = vf_zero(), squares = vf_zero();
-    FOR_EACH_VECTOR(i, n, count, sum = vf_add(sum, vf_load_upto(row + i, n)););
-    float mean = vf_sum_lanes(sum) / (float)count;
+    vf squares = vf_zero();
+    float mean = row_sum(row, count) / (float)count;
     FOR_EACH_VECTOR(i, n, count, {
         vf centred = vf_first(vf_sub(vf_load_upto(row + i, n), vf_splat(mean)), n, vf_zero());
         squares = vf_fma(centred, centred, squares);

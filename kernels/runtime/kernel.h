@@ -62,23 +62,28 @@ int64_t lite_share_out(planner *plan, int64_t items, int64_t item_cost, int64_t 
 
 /* ---- At run time ---- */
 
-/* An index from the data that was out of range. The first one reported is kept. */
+typedef enum { FAULT_NONE, FAULT_INDEX, FAULT_LABEL, FAULT_LOSS, FAULT_GRADIENT, FAULT_STATISTIC } fault_kind;
+
+/* Something wrong with the data, which stops the run after this step. */
+typedef struct {
+    fault_kind kind;
+    int64_t index, size; /* for an index or a label out of range */
+} run_fault;
+
+/* The first fault reported is kept. */
 typedef struct {
     atomic_bool raised;
-    int64_t index, size;
-} index_fault;
+    run_fault fault;
+} fault_report;
 
 typedef struct {
     void *const *operands; /* NULL where one is left out */
     void *scratch;
-    index_fault *fault;
+    fault_report *report;
 } kernel_call;
 
-INLINE void raise_index_fault(const kernel_call *call, int64_t index, int64_t size) {
-    if (!atomic_exchange(&call->fault->raised, true)) {
-        call->fault->index = index;
-        call->fault->size = size;
-    }
+INLINE void raise_fault(const kernel_call *call, run_fault fault) {
+    if (!atomic_exchange(&call->report->raised, true)) call->report->fault = fault;
 }
 
 /* indices[at] as a position on an axis of `size`, or -1 after raising the fault. It is read once, since
@@ -88,7 +93,7 @@ INLINE int64_t read_index(const kernel_call *call, const void *indices, int64_t 
     int64_t index =
         index_size == 8 ? ((const volatile int64_t *)indices)[at] : ((const volatile int32_t *)indices)[at];
     if (index >= -size && index < size) return index < 0 ? index + size : index;
-    raise_index_fault(call, index, size);
+    raise_fault(call, (run_fault){FAULT_INDEX, index, size});
     return -1;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     size_t next, end;
     const program_step *step;
     void *operands[MAX_OPERANDS];
-    index_fault fault;
+    fault_report report;
     bool cancelled;
 } run_state;
 
@@ -19,7 +19,7 @@ static void run_tile(void *context, int thread, int64_t tile) {
     run_state *run = context;
     int64_t scratch_bytes = run->program->scratch_bytes;
     void *scratch = scratch_bytes ? (char *)run->workspace->scratch + thread * scratch_bytes : NULL;
-    kernel_call call = {run->operands, scratch, &run->fault};
+    kernel_call call = {run->operands, scratch, &run->report};
     run->step->kernel->run(run->step->self, &call, tile);
 }
 
@@ -35,7 +35,7 @@ static void enter_step(run_state *run, const program_step *step) {
 /* Runs small steps here and now, up to the next that is worth sharing. */
 static int64_t advance(void *context, int thread) {
     run_state *run = context;
-    while (run->next < run->end && !atomic_load_explicit(&run->fault.raised, memory_order_relaxed)) {
+    while (run->next < run->end && !atomic_load_explicit(&run->report.raised, memory_order_relaxed)) {
         if (__atomic_load_n(&run->workspace->cancel, __ATOMIC_RELAXED)) {
             run->cancelled = true;
             break;
@@ -80,6 +80,26 @@ static lite_status check_workspace(const lite_program *program, const lite_works
     return LITE_OK;
 }
 
+static lite_status describe_fault(run_fault fault, int64_t step, lite_error *error) {
+    if (fault.kind == FAULT_INDEX) {
+        return lite_fail(error, LITE_INPUT_ERROR, step,
+                         "index %" PRId64 " is out of range for an axis of size %" PRId64, fault.index,
+                         fault.size);
+    }
+    if (fault.kind == FAULT_LABEL) {
+        return lite_fail(error, LITE_INPUT_ERROR, step,
+                         "label %" PRId64 " is out of range: the model's classes are 0 to %" PRId64,
+                         fault.index, fault.size - 1);
+    }
+    const char *what = fault.kind == FAULT_LOSS       ? "the loss"
+                       : fault.kind == FAULT_GRADIENT ? "a gradient"
+                                                      : "a batch's statistic";
+    return lite_fail(error, LITE_INPUT_ERROR, -1,
+                     "%s is not finite, so nothing was updated. Look for NaN or infinity in the data, or "
+                     "lower the learning rate",
+                     what);
+}
+
 size_t lite_program_scratch_size(const lite_program *program) {
     uint64_t size = (uint64_t)program->scratch_bytes * (uint64_t)program->threads;
     return size > SIZE_MAX ? SIZE_MAX : (size_t)size;
@@ -102,12 +122,8 @@ lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_
     lite_pool_walk(pool, &(pool_job){advance, run_tile, &run});
 
     if (run.cancelled) return lite_fail(error, LITE_CANCELLED, (int64_t)run.next, "the run was cancelled");
-    if (atomic_load(&run.fault.raised)) {
-        return lite_fail(error, LITE_INPUT_ERROR, (int64_t)run.next - 1,
-                         "index %" PRId64 " is out of range for an axis of size %" PRId64, run.fault.index,
-                         run.fault.size);
-    }
-    return LITE_OK;
+    return atomic_load(&run.report.raised) ? describe_fault(run.report.fault, (int64_t)run.next - 1, error)
+                                           : LITE_OK;
 }
 
 void lite_cancel(lite_workspace *workspace) { __atomic_store_n(&workspace->cancel, 1, __ATOMIC_RELAXED); }

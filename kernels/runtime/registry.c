@@ -3,24 +3,43 @@
 
 /* Stored programs hold these ids: append, never renumber. A VECTOR kernel is built once for each
  * instruction set, a PLAIN one once for all. */
-#define KERNELS(PLAIN, VECTOR) \
-    PLAIN(1, copy)             \
-    PLAIN(2, gather)           \
-    PLAIN(3, cast)             \
-    PLAIN(4, where)            \
-    PLAIN(5, binary_any)       \
-    VECTOR(6, binary)          \
-    VECTOR(7, unary)           \
-    VECTOR(8, reduce)          \
-    VECTOR(9, softmax)         \
-    VECTOR(10, layer_norm)     \
-    PLAIN(11, fold_norm)       \
-    VECTOR(12, pack)           \
-    VECTOR(13, linear)         \
-    VECTOR(14, matmul)         \
-    VECTOR(15, conv)           \
-    VECTOR(16, depthwise)      \
-    VECTOR(17, pool)
+#define KERNELS(PLAIN, VECTOR)        \
+    PLAIN(1, copy)                    \
+    PLAIN(2, gather)                  \
+    PLAIN(3, cast)                    \
+    PLAIN(4, where)                   \
+    PLAIN(5, binary_any)              \
+    VECTOR(6, binary)                 \
+    VECTOR(7, unary)                  \
+    VECTOR(8, reduce)                 \
+    VECTOR(9, softmax)                \
+    VECTOR(10, layer_norm)            \
+    PLAIN(11, fold_norm)              \
+    VECTOR(12, pack)                  \
+    VECTOR(13, linear)                \
+    VECTOR(14, matmul)                \
+    VECTOR(15, conv)                  \
+    VECTOR(16, depthwise)             \
+    VECTOR(17, pool)                  \
+    VECTOR(18, channel_affine)        \
+    VECTOR(19, depthwise_transposed)  \
+    VECTOR(20, unary_grad)            \
+    VECTOR(21, dropout)               \
+    VECTOR(22, softmax_grad)          \
+    VECTOR(23, cross_entropy)         \
+    VECTOR(24, layer_norm_grad)       \
+    VECTOR(25, batch_sums)            \
+    PLAIN(26, batch_statistics)       \
+    PLAIN(27, batch_weight_grad)      \
+    VECTOR(28, batch_norm_grad)       \
+    VECTOR(29, weight_grad)           \
+    VECTOR(30, depthwise_weight_grad) \
+    VECTOR(31, pool_grad)             \
+    VECTOR(32, gather_grad)           \
+    VECTOR(33, gradient_norm)         \
+    PLAIN(34, decide)                 \
+    VECTOR(35, optimize)              \
+    PLAIN(36, commit_statistics)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

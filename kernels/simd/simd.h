@@ -44,6 +44,11 @@ INLINE vf vf_first(vf v, int64_t n, vf rest) {
     return n >= LANES ? v : vf_select(vf_less(vf_load(lane_numbers), vf_splat((float)n)), v, rest);
 }
 
+/* `v` where low < x < high, else 0. */
+INLINE vf vf_if_between(vf v, vf x, vf low, vf high) {
+    return vf_select(vf_less(low, x), vf_select(vf_less(x, high), v, vf_zero()), vf_zero());
+}
+
 /* NaN stays NaN. */
 INLINE vf vf_clamp(vf v, vf low, vf high) { return vf_min(high, vf_max(low, v)); }
 INLINE vf vf_max_or_nan(vf a, vf b) { return vf_select(vf_is_nan(a), a, vf_max(a, b)); }

@@ -25,6 +25,25 @@ class Kernel(enum.IntEnum):
     CONV = 15
     DEPTHWISE = 16
     POOL = 17
+    CHANNEL_AFFINE = 18
+    DEPTHWISE_TRANSPOSED = 19
+    UNARY_GRAD = 20
+    DROPOUT = 21
+    SOFTMAX_GRAD = 22
+    CROSS_ENTROPY = 23
+    LAYER_NORM_GRAD = 24
+    BATCH_SUMS = 25
+    BATCH_STATISTICS = 26
+    BATCH_WEIGHT_GRAD = 27
+    BATCH_NORM_GRAD = 28
+    WEIGHT_GRAD = 29
+    DEPTHWISE_WEIGHT_GRAD = 30
+    POOL_GRAD = 31
+    GATHER_GRAD = 32
+    GRADIENT_NORM = 33
+    DECIDE = 34
+    OPTIMIZE = 35
+    COMMIT_STATISTICS = 36
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -1,0 +1,167 @@
+/* The steps of an update that go over all the weights. */
+#include "ops/parts.h"
+#include "ops/rows.h"
+#include "train/update.h"
+
+/* A side with no share is not read: it may hold what a failed step left, or pages never touched. */
+typedef struct {
+    const float *fresh, *gathered;
+    vf fresh_share, gathered_share;
+} mean_gradient;
+
+INLINE mean_gradient find_mean(const kernel_call *call, gradient_shares shares) {
+    return (mean_gradient){shares.fresh ? call->operands[FRESH] : NULL,
+                           shares.gathered ? call->operands[GATHERED] : NULL, vf_splat(shares.fresh),
+                           vf_splat(shares.gathered)};
+}
+
+INLINE vf load_mean(const mean_gradient *mean, int64_t at, int64_t n) {
+    vf sum = mean->fresh ? vf_mul(vf_load_upto(mean->fresh + at, n), mean->fresh_share) : vf_zero();
+    return mean->gathered ? vf_fma(vf_load_upto(mean->gathered + at, n), mean->gathered_share, sum) : sum;
+}
+
+/* gradient_norm(control, fresh?, gathered?, count[1]?) -> squares[parts], in double precision */
+
+enum { COUNT = GATHERED + 1, SQUARES };
+enum { CHUNK = 256 * LANES };
+
+typedef struct {
+    struct {
+        int64_t size, parts;
+    } params;
+} gradient_norm_step;
+
+static void plan_gradient_norm(void *self, planner *plan) {
+    gradient_norm_step *step = self;
+    plan_gradients(plan, step->params.size);
+    plan->tiles = plan_parts(plan, step->params.parts, step->params.size);
+    lite_may_read(plan, COUNT, 1, sizeof(float));
+    lite_writes(plan, SQUARES, plan->tiles, sizeof(double));
+}
+
+static void run_gradient_norm(const void *self, const kernel_call *call, int64_t tile) {
+    const gradient_norm_step *step = self;
+    mean_gradient mean = find_mean(call, shares_of(call, call->operands[COUNT]));
+    part_range part = part_of(step->params.size, step->params.parts, tile);
+    double total = 0;
+    for (int64_t first = part.first; first < part.end; first += CHUNK) {
+        vf squares = vf_zero();
+        FOR_EACH_VECTOR(i, n, min_i64(CHUNK, part.end - first), {
+            vf g = load_mean(&mean, first + i, n);
+            squares = vf_fma(g, g, squares);
+        });
+        total += vf_sum_lanes(squares);
+    }
+    ((double *)call->operands[SQUARES])[tile] = total;
+}
+
+DEFINE_VECTOR_KERNEL(gradient_norm);
+
+/* optimize(control, fresh?) -> gathered?, weights, first_moments, second_moments?, largest_moments?
+ *
+ * PyTorch's arithmetic: SGD, or with second moments Adam, or with their largest too AMSGrad. `birth` is
+ * the number of updates that there had been when these weights' moments were zero. */
+
+enum { WEIGHTS = GATHERED + 1, FIRST_MOMENTS, SECOND_MOMENTS, LARGEST_MOMENTS };
+
+typedef struct {
+    struct {
+        int64_t size, birth, nesterov, decoupled_decay, maximize;
+        double rate_factor;
+    } params;
+    int64_t per_tile;
+} optimize_step;
+
+static void plan_optimize(void *self, planner *plan) {
+    optimize_step *step = self;
+    int64_t size = step->params.size;
+    plan_gradients(plan, size);
+    lite_may_write(plan, GATHERED, size, sizeof(float));
+    lite_writes(plan, WEIGHTS, size, sizeof(float));
+    lite_writes(plan, FIRST_MOMENTS, size, sizeof(float));
+    lite_may_write(plan, SECOND_MOMENTS, size, sizeof(float));
+    lite_may_write(plan, LARGEST_MOMENTS, size, sizeof(float));
+    step->per_tile = lite_share_out(plan, size, 3, CACHE_LINE);
+}
+
+/* One tile of one update. */
+typedef struct {
+    mean_gradient mean;
+    int64_t first, count;
+    vf gradient_scale;
+    double rate, age;
+    training_control control;
+} update;
+
+static void apply_sgd(update u, const optimize_step *step, const kernel_call *call) {
+    float *weights = call->operands[WEIGHTS], *velocities = call->operands[FIRST_MOMENTS];
+    bool has_momentum = u.control.momentum != 0, nesterov = step->params.nesterov;
+    vf decay = vf_splat((float)u.control.weight_decay), momentum = vf_splat((float)u.control.momentum);
+    vf intake = vf_splat(u.age > 1 ? (float)(1 - u.control.dampening) : 1.0f),
+       descent = vf_splat((float)-u.rate);
+    FOR_EACH_VECTOR(i, n, u.count, {
+        int64_t at = u.first + i;
+        vf w = vf_load_upto(weights + at, n),
+           g = vf_fma(w, decay, vf_mul(load_mean(&u.mean, at, n), u.gradient_scale));
+        if (has_momentum) {
+            vf velocity = vf_fma(g, intake, vf_mul(vf_load_upto(velocities + at, n), momentum));
+            vf_store_upto(velocities + at, velocity, n);
+            g = nesterov ? vf_fma(velocity, momentum, g) : velocity;
+        }
+        vf_store_upto(weights + at, vf_fma(g, descent, w), n);
+    });
+}
+
+static void apply_adam(update u, const optimize_step *step, const kernel_call *call) {
+    float *weights = call->operands[WEIGHTS], *firsts = call->operands[FIRST_MOMENTS];
+    float *seconds = call->operands[SECOND_MOMENTS], *largest = call->operands[LARGEST_MOMENTS];
+    double beta1 = u.control.momentum, beta2 = u.control.second_momentum,
+           weight_decay = u.control.weight_decay;
+    bool decoupled = step->params.decoupled_decay;
+    vf decay = vf_splat(decoupled ? 0.0f : (float)weight_decay),
+       shrink = vf_splat(decoupled ? (float)(1 - u.rate * weight_decay) : 1.0f);
+    vf first_intake = vf_splat((float)(1 - beta1)), second_intake = vf_splat((float)(1 - beta2)),
+       second_kept = vf_splat((float)beta2);
+    vf descent = vf_splat((float)(-u.rate / (1 - pow(beta1, u.age)))),
+       epsilon = vf_splat((float)u.control.epsilon);
+    vf correction = vf_splat((float)(1 / sqrt(1 - pow(beta2, u.age))));
+    FOR_EACH_VECTOR(i, n, u.count, {
+        int64_t at = u.first + i;
+        vf w = vf_load_upto(weights + at, n),
+           g = vf_fma(w, decay, vf_mul(load_mean(&u.mean, at, n), u.gradient_scale));
+        vf first = vf_load_upto(firsts + at, n);
+        first = vf_fma(vf_sub(g, first), first_intake, first);
+        vf second = vf_fma(vf_mul(g, g), second_intake, vf_mul(vf_load_upto(seconds + at, n), second_kept));
+        vf_store_upto(firsts + at, first, n);
+        vf_store_upto(seconds + at, second, n);
+        if (largest) {
+            second = vf_max(second, vf_load_upto(largest + at, n));
+            vf_store_upto(largest + at, second, n);
+        }
+        vf direction = vf_div(first, vf_fma(vf_sqrt(second), correction, epsilon));
+        vf_store_upto(weights + at, vf_fma(direction, descent, vf_mul(w, shrink)), n);
+    });
+}
+
+static void run_optimize(const void *self, const kernel_call *call, int64_t tile) {
+    const optimize_step *step = self;
+    training_control control = *(training_control *)call->operands[CONTROL];
+    update u = {
+        .mean = find_mean(call, (gradient_shares){(float)control.fresh_share, (float)control.gathered_share}),
+        .first = tile * step->per_tile,
+        .count = min_i64(step->per_tile, step->params.size - tile * step->per_tile),
+        .gradient_scale = vf_splat((float)(step->params.maximize ? -control.clip_scale : control.clip_scale)),
+        .rate = control.rate * step->params.rate_factor,
+        .age = fmax(control.updates - (double)step->params.birth, 1),
+        .control = control,
+    };
+    float *gathered = call->operands[GATHERED];
+    if (control.is_update) {
+        (call->operands[SECOND_MOMENTS] ? apply_adam : apply_sgd)(u, step, call);
+    } else if (gathered) {
+        FOR_EACH_VECTOR(i, n, u.count,
+                        vf_store_upto(gathered + u.first + i, load_mean(&u.mean, u.first + i, n), n););
+    }
+}
+
+DEFINE_VECTOR_KERNEL(optimize);

@@ -1,0 +1,144 @@
+/* weight_grad(gradient[n][y][x][groups][outputs], in[n][y][x][groups][depth])
+ *     -> out[parts][groups][outputs][taps][depth]
+ *
+ * The gradient of a convolution's weights, or with a window of one tap a matrix's: a product whose depth
+ * is the pixels. For each block of pixels a tile transposes its part of the gradient once, then packs what
+ * the taps see, a few panels at a time. */
+#include <string.h>
+
+#include "ops/gemm.h"
+#include "ops/parts.h"
+#include "ops/window.h"
+
+enum { GRADIENT, IN, OUT };
+enum {
+    PIXEL_BLOCK = 256,
+    COPY_STRIDE = PIXEL_BLOCK + PANEL,
+    TILE_ROWS = 32 * GEMM_ROWS,
+    BLOCK_COLUMNS = 8 * PANEL
+};
+enum { TILES_PER_THREAD = 4 };
+
+typedef struct {
+    struct {
+        window window;
+        int64_t groups, depth, outputs, parts;
+    } params;
+    gemm_tiling tiling;
+    int64_t pixels;
+} weight_grad_step;
+
+typedef struct {
+    float panels[PIXEL_BLOCK * BLOCK_COLUMNS];
+    float transposed[TILE_ROWS * COPY_STRIDE];
+    const float *pointers[TILE_ROWS];
+} weight_grad_scratch;
+
+static void plan_weight_grad(void *self, planner *plan) {
+    weight_grad_step *step = self;
+    int64_t groups = step->params.groups, rows = step->params.outputs;
+    window_counts counts = plan_window(plan, &step->params.window);
+    int64_t columns = PRODUCT(plan, counts.taps, step->params.depth);
+    int64_t products = PRODUCT(plan, plan_parts(plan, step->params.parts, counts.out_pixels), groups);
+    lite_reads(plan, GRADIENT, PRODUCT(plan, counts.out_pixels, groups, rows), sizeof(float));
+    lite_reads(plan, IN, PRODUCT(plan, counts.in_pixels, groups, step->params.depth), sizeof(float));
+    lite_writes(plan, OUT, PRODUCT(plan, products, rows, columns), sizeof(float));
+    if (plan->refusal) return;
+
+    /* Tiles are as wide as the threads allow, since each transposes its rows of the gradient anew. */
+    gemm_tiling t = {
+        .rows = rows, .columns = columns, .tile_rows = divide_up(rows, divide_up(rows, TILE_ROWS))};
+    t.row_tiles = divide_up(rows, t.tile_rows);
+    int64_t wanted =
+        plan->threads == 1 ? 1 : divide_up(plan->threads * TILES_PER_THREAD, products * t.row_tiles);
+    t.tile_columns = round_up(divide_up(columns, min_i64(wanted, divide_up(columns, BLOCK_COLUMNS))), PANEL);
+    t.column_tiles = divide_up(columns, t.tile_columns);
+    step->tiling = t;
+    step->pixels = counts.out_pixels;
+    plan->tiles = products * t.row_tiles * t.column_tiles;
+    plan->scratch_bytes = sizeof(weight_grad_scratch);
+}
+
+/* One pixel's row in the panels that hold columns `first` to `end` - 1. */
+typedef struct {
+    float *data;
+    int64_t panel_stride, first, end;
+} panel_row;
+
+/* Puts `length` floats at `column`, as far as they fall within the panels. */
+INLINE void put_run(const panel_row *row, int64_t column, const float *from, int64_t length) {
+    for (int64_t at = max_i64(column, row->first), end = min_i64(column + length, row->end); at < end;) {
+        uint64_t place = (uint64_t)(at - row->first);
+        int64_t count = min_i64(PANEL - (int64_t)(place % PANEL), end - at);
+        float *to = row->data + (int64_t)(place / PANEL) * row->panel_stride + place % PANEL;
+        if (count == PANEL) {
+            UNROLLED_FOR (int i = 0; i < PANEL; i += LANES) vf_store(to + i, vf_load(from + at - column + i));
+        } else {
+            memcpy(to, from + at - column, (size_t)count * sizeof(float));
+        }
+        at += count;
+    }
+}
+
+/* Packs columns `first` to `end` - 1 of what the taps see from each of `count` pixels. */
+static void pack_windows(const weight_grad_step *step, const float *in, int64_t first_pixel, int64_t count,
+                         int64_t first, int64_t end, float *panels) {
+    window w = step->params.window;
+    int64_t depth = step->params.depth, channels = step->params.groups * depth, row_length = w.x.taps * depth;
+    bool taps_adjoin = step->params.groups == 1 && w.x.dilation == 1;
+    int64_t first_row = first / row_length, end_row = divide_up(end, row_length);
+    pixel p = pixel_at(&w, first_pixel);
+    for (int64_t k = 0; k < count; k++, next_pixel(&w, &p)) {
+        panel_row row = {panels + k * PANEL, count * PANEL, first, end};
+        tap_range down = taps_inside(&w.y, p.y), across = taps_inside(&w.x, p.x);
+        bool is_whole = down.end - down.first == w.y.taps && across.end - across.first == w.x.taps;
+        for (int64_t panel = is_whole ? (end - first) / PANEL : 0; panel * PANEL < end - first; panel++) {
+            UNROLLED_FOR (int i = 0; i < PANEL; i += LANES)
+                vf_store(row.data + panel * row.panel_stride + i, vf_zero());
+        }
+        int64_t taps_in_run = taps_adjoin ? across.end - across.first : 1;
+        for (int64_t i = max_i64(down.first, first_row); i < min_i64(down.end, end_row); i++) {
+            int64_t origin = (p.image * w.y.in + down.origin + i * w.y.dilation) * w.x.in + across.origin;
+            for (int64_t j = across.first; j < across.end; j += taps_in_run) {
+                put_run(&row, i * row_length + j * depth, in + (origin + j * w.x.dilation) * channels,
+                        taps_in_run * depth);
+            }
+        }
+    }
+}
+
+static void run_weight_grad(const void *self, const kernel_call *call, int64_t tile) {
+    const weight_grad_step *step = self;
+    weight_grad_scratch *scratch = call->scratch;
+    gemm_place at = locate_gemm_tile(&step->tiling, tile);
+    int64_t groups = step->params.groups, outputs = step->params.outputs, group = at.product % groups;
+    const float *gradient = (float *)call->operands[GRADIENT] + group * outputs + at.row;
+    const float *in = (float *)call->operands[IN] + group * step->params.depth;
+    float *out = (float *)call->operands[OUT] + (at.product * outputs + at.row) * step->tiling.columns;
+    for (int64_t r = 0; r < at.rows; r++) scratch->pointers[r] = scratch->transposed + r * COPY_STRIDE;
+
+    part_range pixels = part_of(step->pixels, step->params.parts, at.product / groups);
+    int64_t block = divide_up(pixels.end - pixels.first, divide_up(pixels.end - pixels.first, PIXEL_BLOCK));
+    for (int64_t first = pixels.first; first < pixels.end; first += block) {
+        int64_t count = min_i64(block, pixels.end - first);
+        strided_matrix transposed = {gradient + first * groups * outputs, 1, groups * outputs};
+        lite_copy_matrix(transposed, at.rows, count, scratch->transposed, COPY_STRIDE);
+        for (int64_t column = at.column; column < at.column + at.columns; column += BLOCK_COLUMNS) {
+            int64_t columns = min_i64(BLOCK_COLUMNS, at.column + at.columns - column);
+            pack_windows(step, in, first, count, column, column + columns, scratch->panels);
+            lite_gemm(&(gemm_tile){
+                .pointers = scratch->pointers,
+                .rows = at.rows,
+                .runs = 1,
+                .run_length = count,
+                .packed = scratch->panels,
+                .columns = columns,
+                .initial = first > pixels.first ? out + column : NULL,
+                .out = out + column,
+                .out_stride = step->tiling.columns,
+            });
+        }
+    }
+}
+
+DEFINE_VECTOR_KERNEL(weight_grad);
