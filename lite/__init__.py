@@ -1,5 +1,8 @@
 """Lite runs and fine-tunes neural networks on the device's own CPU."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from lite.errors import (
     Cancelled,
     InputError,
@@ -14,13 +17,41 @@ from lite.runtime import CpuInfo, cpu_info
 from lite.session import Context, LiteSession, MemoryUsage, NodeInfo, NodeProfile, Tensor, convert
 from lite.version import __version__
 
+if TYPE_CHECKING:
+    from lite.session.training.fit import FitEvent
+    from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
+
+# Imported on first use, so that a program that only runs a model starts sooner.
+_ON_DEMAND = {
+    "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
+    "lite.session.training.fit": ("FitEvent",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _ON_DEMAND.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module 'lite' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 __all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
     "Cancelled",
     "Context",
+    "CosineSchedule",
     "CpuInfo",
+    "FitEvent",
     "InputError",
     "LiteError",
     "LiteSession",
+    "Loss",
     "MemoryUsage",
     "Model",
     "ModelError",
@@ -28,9 +59,12 @@ __all__ = [
     "NodeProfile",
     "ResourceError",
     "StateError",
+    "StepSchedule",
     "Tensor",
     "TensorInfo",
+    "TrainConfig",
     "UnsupportedError",
+    "WarmUp",
     "__version__",
     "convert",
     "cpu_info",

@@ -29,7 +29,11 @@ class UnsupportedError(LiteError):
     code = 2
 
     @classmethod
-    def listing(cls, problems: Iterable[tuple[str, str]]) -> "UnsupportedError":
+    def listing(
+        cls,
+        problems: Iterable[tuple[str, str]],
+        mend: str = "Export the model without these, or cut it before them with `outputs`.",
+    ) -> "UnsupportedError":
         """One error for every (node name, what it needs) pair."""
         nodes_by_need: dict[str, dict[str, None]] = {}
         for node, need in problems:
@@ -38,7 +42,6 @@ class UnsupportedError(LiteError):
             f"  {printable(need)}: node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}"
             for need, nodes in nodes_by_need.items()
         ]
-        mend = "Export the model without these, or cut it before them with `outputs`."
         return cls("\n".join(["The model uses what Lite does not support:", *lines, mend]))
 
 

@@ -10,7 +10,7 @@ from lite.compiler.lowering import refuse_unsupported
 from lite.compiler.schedule import Layout, Schedule
 from lite.compiler.storage import Roots, shape_nodes
 from lite.errors import ResourceError
-from lite.graph import OPS, Builder, Graph, Node, Rewriter, Rules, Value
+from lite.graph import OPS, Builder, Graph, Node, Rewriter, Rules, Value, dims
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
 from lite.simplify import canonical, share, simplify
 
@@ -98,7 +98,7 @@ class CompiledGraph:
 
 
 def bound_input(value: Value, symbols: Mapping[str, int]) -> Value:
-    return Value(value.dtype, tuple(n if isinstance(n, int) else symbols[str(n)] for n in value.shape))
+    return Value(value.dtype, tuple(dims.evaluate(size, symbols) for size in value.shape))
 
 
 def _legalize_apart(graph: Graph) -> tuple[Graph, list[Node]]:

@@ -3,7 +3,7 @@
 A value that anything else reads, or that is an output, is never fused away.
 """
 
-from lite.compiler.lowering.elementwise import unary_parameters
+from lite.compiler.lowering.elementwise import activation_parameters, unary_parameters
 from lite.graph import ABSENT, Node, Rewriter, Rules, Value
 from lite.ops.elementwise import UNARY
 from lite.simplify.patterns import operand_orders
@@ -93,6 +93,36 @@ def _fold_activation(r: Rewriter, node: Node) -> Value | None:
         return None
     r.absorb(layer)
     return r.redo(layer, activation=unary_parameters(node.op, node.attrs))
+
+
+@rules.on("relu", "clip")
+def _fold_clip_into_training_norm(r: Rewriter, node: Node) -> Value | None:
+    """The norm's other outputs do not depend on the clip, so it is changed where it stands."""
+    (y,) = node.inputs
+    norm = r.sole_producer(y, "batch_norm_train")
+    if not norm or y is not norm.output or norm.attrs["activation"]:
+        return None
+    norm.attrs = norm.attrs | {"activation": unary_parameters(node.op, node.attrs)}
+    norm.sources += node.sources
+    return y
+
+
+@rules.on("batch_norm_grad")
+def _fold_clip_gradient(r: Rewriter, node: Node) -> list[Value] | None:
+    grad, x, statistics = node.inputs
+    norm, mask = statistics.producer, grad.made_by("activation_grad")
+    if (
+        not (norm and mask and norm.attrs["activation"])
+        or mask.inputs[1] is not norm.output
+        or node.attrs["activation"]
+    ):
+        return None
+    if activation_parameters(mask.attrs) != norm.attrs["activation"]:
+        return None
+    r.absorb(mask)
+    return r.node(
+        node.op, [mask.inputs[0], x, statistics], node.attrs | {"activation": norm.attrs["activation"]}
+    )
 
 
 @rules.on("strided_matmul")

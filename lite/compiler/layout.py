@@ -23,7 +23,7 @@ def _untransposed(r: Rewriter, value: Value, perm: tuple[int, ...]) -> Value:
         return value
     if value.rank < len(perm):
         value = r.op("unsqueeze", value, axes=tuple(range(len(perm) - value.rank)))
-    return r.op("transpose", value, perm=inverse(perm))
+    return r.transpose(value, perm=inverse(perm))
 
 
 def _common_perm(values: Sequence[Value], rank: int) -> tuple[int, ...] | None:
@@ -36,12 +36,12 @@ def _common_perm(values: Sequence[Value], rank: int) -> tuple[int, ...] | None:
     return None
 
 
-@rules.on(*ELEMENTWISE)
+@rules.on(*ELEMENTWISE, "activation_grad")
 def _through_elementwise(r: Rewriter, node: Node) -> Value | None:
     perm = _common_perm(node.inputs, node.output.rank)
     if perm is None:
         return None
-    return r.op("transpose", r.settle(node, [_untransposed(r, v, perm) for v in node.inputs]), perm=perm)
+    return r.transpose(r.settle(node, [_untransposed(r, v, perm) for v in node.inputs]), perm=perm)
 
 
 @rules.on("concat")
@@ -49,8 +49,8 @@ def _through_concat(r: Rewriter, node: Node) -> Value | None:
     perm = _common_perm(node.inputs, node.output.rank)
     if perm is None:
         return None
-    parts = [r.op("transpose", part, perm=inverse(perm)) for part in node.inputs]
-    return r.op("transpose", r.settle(node, parts, axis=perm[node.attrs["axis"]]), perm=perm)
+    parts = [r.transpose(part, perm=inverse(perm)) for part in node.inputs]
+    return r.transpose(r.settle(node, parts, axis=perm[node.attrs["axis"]]), perm=perm)
 
 
 @rules.on("batch_norm", "slice", "pad")
@@ -58,7 +58,7 @@ def _through_op_with_axes(r: Rewriter, node: Node) -> Value | None:
     perm = _perm_of(node.inputs[0])
     if perm is None:
         return None
-    x = r.op("transpose", node.inputs[0], perm=inverse(perm))
+    x = r.transpose(node.inputs[0], perm=inverse(perm))
     if node.op == "batch_norm":
         result = r.redo(node, x, axis=perm[node.attrs["axis"]])
     elif node.op == "slice":
@@ -66,7 +66,7 @@ def _through_op_with_axes(r: Rewriter, node: Node) -> Value | None:
     else:
         order = [half + axis for half in (0, x.rank) for axis in inverse(perm)]
         result = r.redo(node, x, r.op("gather", node.inputs[1], order))
-    return r.op("transpose", result, perm=perm)
+    return r.transpose(result, perm=perm)
 
 
 @rules.on(*REDUCE)
@@ -75,9 +75,9 @@ def _through_reduction(r: Rewriter, node: Node) -> Value | None:
     if perm is None:
         return None
     axes = [perm[axis] for axis in normal_axes(node.attrs["axes"], len(perm))]
-    result = r.redo(node, r.op("transpose", node.inputs[0], perm=inverse(perm)), axes=axes)
+    result = r.redo(node, r.transpose(node.inputs[0], perm=inverse(perm)), axes=axes)
     kept = [axis for axis in perm if node.attrs["keep_dims"] or axis not in axes]
-    return r.op("transpose", result, perm=[sorted(kept).index(axis) for axis in kept])
+    return r.transpose(result, perm=[sorted(kept).index(axis) for axis in kept])
 
 
 @rules.on("reshape")
@@ -92,3 +92,12 @@ def _through_merged_space(r: Rewriter, node: Node) -> Value | None:
     return to_channels_first(
         r, r.op("reshape", to_channels_last(r, x), (batch, pixels, channels), allow_zero=True)
     )
+
+
+@rules.on("transpose")
+def _into_expand(r: Rewriter, node: Node) -> Value | None:
+    """Moves up, not down: what is expanded is the smaller."""
+    expand, perm = node.inputs[0].made_by("expand"), node.attrs["perm"]
+    if not expand or not dims.are_determined(node.output.shape):
+        return None
+    return r.op("expand", _untransposed(r, expand.inputs[0], inverse(perm)), node.output.shape)

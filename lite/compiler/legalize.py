@@ -1,13 +1,15 @@
 """Restates each op in the form that its kernel takes. This is the only pass that always runs."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
-from lite.graph import Node, Rewriter, Rules, Value
+from lite.graph import Attributes, Node, Rewriter, Rules, Value
 from lite.ops.checks import normal_axes, normal_axis
 from lite.ops.matmul import swap_last
 from lite.ops.reduction import REDUCE
 from lite.ops.shaping import inverse
-from lite.ops.window import WINDOW_ATTRIBUTES
+from lite.ops.window import WINDOW_ATTRIBUTES, window_axes
 
 rules = Rules()
 
@@ -20,48 +22,111 @@ def channels_first(rank: int) -> tuple[int, ...]:
 
 
 def to_channels_last(r: Rewriter, x: Value) -> Value:
-    return r.op("transpose", x, perm=inverse(channels_first(x.rank)))
+    return r.transpose(x, perm=inverse(channels_first(x.rank)))
 
 
 def to_channels_first(r: Rewriter, x: Value) -> Value:
-    return r.op("transpose", x, perm=channels_first(x.rank))
+    return r.transpose(x, perm=channels_first(x.rank))
 
 
 @rules.on("conv")
 def _conv(r: Rewriter, node: Node) -> Value:
     x, weight, bias = node.inputs
     outputs, depth, *kernel = weight.sizes
-    groups, taps = node.attrs["groups"], math.prod(kernel)
-    is_depthwise = groups == outputs > 1 and depth == 1
-    if is_depthwise:
-        packed = r.op("pack", weight, columns=(outputs, taps), depth=(taps, 1))
-    else:
-        columns, length = outputs // groups, depth * taps
-        axes = {
-            "groups": (groups, columns * length),
-            "columns": (columns, length),
-            "taps": (taps, 1),
-            "depth": (depth, taps),
-        }
-        packed = r.op("pack", weight, **axes)
+    groups = node.attrs["groups"]
     window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
-    op = "depthwise" if is_depthwise else "conv_channels_last"
-    result = r.op(
-        op, to_channels_last(r, x), packed, bias, kernel=kernel, channels=(groups * depth, outputs), **window
+    op = "depthwise" if _is_depthwise(weight, groups) else "conv_channels_last"
+    operands = to_channels_last(r, x), _pack_filters(r, weight, groups), bias
+    return to_channels_first(
+        r, r.op(op, *operands, kernel=kernel, channels=(groups * depth, outputs), **window)
     )
-    return to_channels_first(r, result)
 
 
-def pool_attributes(op: str, attrs: dict[str, object]) -> dict[str, object]:
-    window = dict(attrs)
-    average = POOL_AVERAGE_WITH_PADDING if window.pop("count_padding", False) else POOL_AVERAGE
-    return {**window, "function": POOL_MAX if op.startswith("max") else average}
+def _is_depthwise(weight: Value, groups: int) -> bool:
+    return weight.shape[:2] == (groups, 1) and groups > 1
+
+
+def _pack_filters(r: Rewriter, weight: Value, groups: int, transposed: bool = False) -> Value:
+    """Transposed, they are those of the convolution that undoes this one's movement at stride 1."""
+    outputs, depth, *kernel = weight.sizes
+    taps = math.prod(kernel)
+    if _is_depthwise(weight, groups):
+        return r.op(
+            "pack", weight, columns=(outputs, taps), taps=(taps, 1), depth=(1, 0), reverse_taps=transposed
+        )
+    axes = [(outputs // groups, depth * taps), (depth, taps)]
+    columns, rows = axes[::-1] if transposed else axes
+    group_axis = groups, weight.count // groups
+    return r.op(
+        "pack",
+        weight,
+        groups=group_axis,
+        columns=columns,
+        taps=(taps, 1),
+        depth=rows,
+        reverse_taps=transposed,
+    )
+
+
+def _mirrored_pads(kernel: Sequence[int], window: Attributes) -> list[int] | None:
+    """The pads of the convolution that a transposed one comes to, if it has stride 1 and comes to one."""
+    axes = window_axes([1 << 62] * len(kernel), kernel, **window)
+    pads = [(a.taps - 1) * a.dilation - getattr(a, side) for side in ("before", "after") for a in axes]
+    return pads if min(pads) >= 0 and all(axis.stride == 1 for axis in axes) else None
+
+
+@rules.on("conv_transpose")
+def _conv_transpose(r: Rewriter, node: Node) -> Value:
+    x, weight, bias, size = node.inputs
+    channels, columns, *kernel = weight.sizes
+    groups = node.attrs["groups"]
+    window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
+    attrs = {**window, "kernel": kernel, "channels": (channels, columns * groups)}
+    x, is_depthwise = to_channels_last(r, x), _is_depthwise(weight, groups)
+    if pads := _mirrored_pads(kernel, window):
+        op, packed = (
+            "depthwise" if is_depthwise else "conv_channels_last",
+            _pack_filters(r, weight, groups, transposed=True),
+        )
+        return to_channels_first(
+            r, r.op(op, x, packed, bias, **attrs | {"pads": pads, "padding": "explicit"})
+        )
+    if is_depthwise:
+        op, packed = "depthwise_transposed", _pack_filters(r, weight, groups)
+    else:
+        op = "conv_transpose_channels_last"
+        packed = r.op(
+            "pack_phases", weight, groups=groups, strides=window["strides"], dilations=window["dilations"]
+        )
+    return to_channels_first(
+        r, r.op(op, x, packed, bias, size, output_padding=node.attrs["output_padding"], **attrs)
+    )
+
+
+@rules.on("conv_weight_grad")
+def _conv_weight_grad(r: Rewriter, node: Node) -> Value:
+    grad, x = (to_channels_last(r, value) for value in node.inputs)
+    if not _is_depthwise(node.output, node.attrs["groups"]):
+        return to_channels_first(r, r.op("weight_grad", grad, x, **node.attrs))
+    by_tap = r.op("depthwise_weight_grad", grad, x, **node.attrs)
+    return r.reshape_like(r.transpose(by_tap, (by_tap.rank - 1, *range(by_tap.rank - 1))), node.output)
+
+
+def _pool_attributes(of: str, count_padding: bool = False, **window: Any) -> Attributes:
+    average = POOL_AVERAGE_WITH_PADDING if count_padding else POOL_AVERAGE
+    return {**window, "function": POOL_MAX if of == "max_pool" else average}
 
 
 @rules.on("max_pool", "average_pool")
 def _pool(r: Rewriter, node: Node) -> Value:
     x = to_channels_last(r, node.inputs[0])
-    return to_channels_first(r, r.op("pool_channels_last", x, **pool_attributes(node.op, node.attrs)))
+    return to_channels_first(r, r.op("pool_channels_last", x, **_pool_attributes(node.op, **node.attrs)))
+
+
+@rules.on("pool_grad")
+def _pool_grad(r: Rewriter, node: Node) -> Value:
+    operands = [to_channels_last(r, value) for value in node.inputs]
+    return to_channels_first(r, r.op("pool_grad_channels_last", *operands, **_pool_attributes(**node.attrs)))
 
 
 @rules.on("matmul")
@@ -72,19 +137,33 @@ def _matmul(r: Rewriter, node: Node) -> Value:
         axes = [(b.sizes[0], b.sizes[1]), (b.sizes[1], 1)]
         depth, columns = axes[::-1] if transpose_b else axes
         return r.op("linear", a, r.op("pack", b, columns=columns, depth=depth), bias, columns=columns[0])
+    if a.rank == b.rank == 2 and transpose_a and not transpose_b and not bias:
+        return r.op("weight_grad", a, b)
     perms = {"perm_a": swap_last(a.rank, transpose_a), "perm_b": swap_last(b.rank, transpose_b)}
     product = r.op("strided_matmul", a, b, perm_out=tuple(range(node.output.rank)), **perms)
     return r.op("add", product, bias) if bias else product
 
 
-@rules.on("softmax", "log_softmax")
-def _softmax(r: Rewriter, node: Node) -> Value | None:
-    (x,) = node.inputs
-    axis = normal_axis(node.attrs["axis"], x.rank)
-    if all(size == 1 for size in x.shape[axis + 1 :]):
+# Ops whose kernels want `axis` last, with how many of their first inputs have the shape of the first output.
+_ALONG_LAST_AXIS = {
+    "softmax": 1,
+    "log_softmax": 1,
+    "softmax_grad": 2,
+    "batch_norm_train": 1,
+    "batch_norm_grad": 2,
+}
+
+
+@rules.on(*_ALONG_LAST_AXIS)
+def _move_axis_last(r: Rewriter, node: Node) -> list[Value] | None:
+    rank, count = node.output.rank, _ALONG_LAST_AXIS[node.op]
+    axis = normal_axis(node.attrs["axis"], rank)
+    if axis == rank - 1:
         return None
-    perm = (*range(axis), *range(axis + 1, x.rank), axis)
-    return r.op("transpose", r.redo(node, r.op("transpose", x, perm=perm), axis=-1), perm=inverse(perm))
+    perm = (*range(axis), *range(axis + 1, rank), axis)
+    inputs = [r.transpose(value, perm) for value in node.inputs[:count]] + node.inputs[count:]
+    first, *others = r.node(node.op, inputs, node.attrs | {"axis": -1})
+    return [r.transpose(first, inverse(perm)), *others]
 
 
 @rules.on(*REDUCE)

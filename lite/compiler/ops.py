@@ -2,18 +2,15 @@
 
 from typing import Any
 
-from lite.graph import Op, TensorType, Value
-from lite.graph.op import register
+from lite.graph import TensorType, Value
+from lite.graph.op import Internal, register
 from lite.ops.checks import require_equal, require_shape
+from lite.ops.convolution import transposed_space
 from lite.ops.matmul import product_shape
 from lite.ops.pooling import POOL_ATTRIBUTES
 from lite.ops.window import WINDOW_ATTRIBUTES, window_axes
 
 PANEL = 16  # as in kernels/ops/pack.h
-
-
-class Internal(Op):
-    is_internal = True
 
 
 @register
@@ -28,15 +25,32 @@ class Copy(Internal):
 
 @register
 class Pack(Internal):
-    """A weight as panels, each column times its scale. Each attribute is the (size, stride) of an axis."""
+    """A weight as panels, each column times its scale. An axis is given as (size, stride)."""
 
     name = "pack"
     inputs = "weight scale?"
-    attributes = {"groups": (1, 0), "columns": (), "taps": (1, 0), "depth": ()}
+    attributes = {"groups": (1, 0), "columns": (), "taps": (1, 0), "depth": (), "reverse_taps": False}
 
-    def infer(self, weight: Value, scale: Value, **axes: tuple[int, int]) -> TensorType:
+    def infer(
+        self, weight: Value, scale: Value, *, reverse_taps: bool, **axes: tuple[int, int]
+    ) -> TensorType:
         groups, columns, taps, depth = (size for size, _ in axes.values())
         return TensorType(weight.dtype, (groups, -(-columns // PANEL), taps * depth, PANEL))
+
+
+@register
+class PackPhases(Internal):
+    """A transposed convolution's weight, packed once for each phase: see lowering/transposed.py."""
+
+    name = "pack_phases"
+    inputs = "weight"
+    attributes = {"groups": 1, "strides": (), "dilations": ()}
+
+    def infer(self, weight: Value, *, groups: int, **_: Any) -> TensorType:
+        columns = weight.sizes[1]
+        return TensorType(
+            weight.dtype, (groups, -(-columns // PANEL), weight.count // columns // groups, PANEL)
+        )
 
 
 @register
@@ -96,6 +110,67 @@ class Depthwise(ConvChannelsLast):
     """Its residual is always absent."""
 
     name = "depthwise"
+
+
+@register
+class ConvTransposeChannelsLast(Internal):
+    name = "conv_transpose_channels_last"
+    inputs = "x packed bias? size?"
+    attributes = {**WINDOW_ATTRIBUTES, "kernel": (), "channels": (), "output_padding": ()}
+    shape_inputs = (3,)
+
+    def infer(
+        self,
+        x: Value,
+        packed: Value,
+        bias: Value,
+        size: Value,
+        *,
+        channels: tuple[int, int],
+        output_padding: Any,
+        **window: Any,
+    ) -> TensorType:
+        require_equal(x.shape[-1], channels[0], "the channels of the input and the weight")
+        space = transposed_space(x.shape[1:-1], size=size, extra=output_padding, **window)
+        return TensorType(x.dtype, (x.shape[0], *space, channels[1]))
+
+
+@register
+class DepthwiseTransposed(ConvTransposeChannelsLast):
+    name = "depthwise_transposed"
+
+
+@register
+class WeightGrad(Internal):
+    """As conv_weight_grad on channels-last tensors, giving [outputs, *taps, depth]. Matrices have no taps."""
+
+    name = "weight_grad"
+    inputs = "grad x"
+    attributes = {**WINDOW_ATTRIBUTES, "kernel": (), "groups": 1}
+
+    def infer(self, grad: Value, x: Value, *, kernel: tuple[int, ...], groups: int, **_: Any) -> TensorType:
+        require_equal(grad.shape[0], x.shape[0], "the inner sizes")
+        return TensorType(x.dtype, (grad.shape[-1], *kernel, x.shape[-1] // groups))
+
+
+@register
+class DepthwiseWeightGrad(WeightGrad):
+    """Gives [*taps, channels]."""
+
+    name = "depthwise_weight_grad"
+
+    def infer(self, grad: Value, x: Value, *, kernel: tuple[int, ...], **_: Any) -> TensorType:
+        return TensorType(x.dtype, (*kernel, x.shape[-1]))
+
+
+@register
+class PoolGradChannelsLast(Internal):
+    name = "pool_grad_channels_last"
+    inputs = "grad x"
+    attributes = {**POOL_ATTRIBUTES, "function": 0}
+
+    def infer(self, grad: Value, x: Value, **_: Any) -> TensorType:
+        return x.type
 
 
 @register

@@ -123,8 +123,11 @@ class Schedule:
                 operands += [(ARENA, start) for start, _ in temporaries]
                 operands += map(add_literal, constants[::-1])
                 operands.append(NOWHERE)
-                for kernel, indices, params, flops in calls:
-                    steps.append(Step(kernel, [operands[index] for index in indices], params, sources, flops))
+                for kernel, indices, params, flops, offsets in calls:
+                    chosen = [operands[index] for index in indices]
+                    for index, offset in enumerate(offsets):
+                        chosen[index] = chosen[index][0], chosen[index][1] + offset
+                    steps.append(Step(kernel, chosen, params, sources, flops))
                 for block in temporaries:
                     arena.give_back(block)
             for cell in dead:

@@ -60,6 +60,9 @@ class Table:
     def texts(self, field: int) -> list[str]:
         return [self._string(position) for position in self._targets(field)]
 
+    def table(self, field: int) -> Table | None:
+        return Table(self._buffer, self._target(field), self._layouts) if self.has(field) else None
+
     def tables(self, field: int) -> list[Table]:
         return [Table(self._buffer, position, self._layouts) for position in self._targets(field)]
 

@@ -1,8 +1,11 @@
 """What the reader needs of schema/model.fbs. The writer uses flatc's code, so a round trip checks this."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 
-from lite.graph import DType
+from lite.graph import Array, DType
 
 IDENTIFIER = b"LITE"
 FORMAT_VERSION = 1
@@ -40,8 +43,19 @@ class EntryField:
     KEY, VALUE = range(2)
 
 
+class TrainingField:
+    SETTINGS, TENSORS = range(2)
+
+
 class ModelField:
-    FORMAT_VERSION, PRODUCER, DATA, VALUES, GRAPHS, METADATA = range(6)
+    FORMAT_VERSION, PRODUCER, DATA, VALUES, GRAPHS, METADATA, TRAINING = range(7)
+
+
+class TrainingRecord(NamedTuple):
+    """What a checkpoint holds besides its model."""
+
+    settings: str
+    tensors: Mapping[str, Array]
 
 
 def has_identifier(head: bytes) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from lite.errors import InputError
 from lite.format.files import PathLike, atomic_write
+from lite.format.layout import TrainingRecord
 from lite.format.reader import read_model
 from lite.graph import Array, DType, Graph, Value
 
@@ -30,7 +31,10 @@ class TensorInfo(NamedTuple):
 class Model:
     """A model that never changes. `lite.convert` and `Model.load` make one, and sessions may share it."""
 
-    def __init__(self, graph: Graph, metadata: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, graph: Graph, metadata: Mapping[str, str] | None = None, training: TrainingRecord | None = None
+    ) -> None:
+        self.training = training  # a checkpoint's
         self.graph = graph
         self.metadata: Mapping[str, str] = MappingProxyType(dict(metadata or {}))
         self._mapping: mmap.mmap | None = None
@@ -59,13 +63,13 @@ class Model:
         from lite.format.writer import write_model
 
         with atomic_write(path) as file:
-            write_model(file, self.graph, self.metadata)
+            write_model(file, self.graph, self.metadata, self.training)
 
     def to_bytes(self) -> bytes:
         from lite.format.writer import write_model
 
         file = io.BytesIO()
-        write_model(file, self.graph, self.metadata)
+        write_model(file, self.graph, self.metadata, self.training)
         return file.getvalue()
 
     @property
@@ -81,9 +85,9 @@ class Model:
         """Read-only arrays, under the source model's names and in its layouts."""
         return {w.name: w.data.view() for w in self.graph.weights() if w.name and w.data is not None}
 
-    def with_graph(self, graph: Graph) -> Model:
+    def with_graph(self, graph: Graph, training: TrainingRecord | None = None) -> Model:
         """Another model, for a graph that was made from this one's."""
-        model = Model(graph, self.metadata)
+        model = Model(graph, self.metadata, training)
         model._mapping = self._mapping
         return model
 

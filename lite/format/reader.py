@@ -19,6 +19,8 @@ from lite.format.layout import (
     ModelField,
     NodeField,
     OutputField,
+    TrainingField,
+    TrainingRecord,
     ValueField,
     has_identifier,
 )
@@ -30,8 +32,8 @@ _DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
 _MEND = "Download or convert it again."
 
 
-def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str]]:
-    """The graph, whose weights are views of `buffer`, and the metadata."""
+def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecord | None]:
+    """The graph, the metadata and any training record. Their arrays are views of `buffer`."""
     if not has_identifier(bytes(buffer[:8])):
         raise ModelError("This is not a .lite file. `lite.convert` makes one from another format.")
     try:
@@ -39,9 +41,9 @@ def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str]]:
         model = Table.root(header)
         entries = model.tables(ModelField.METADATA)
         metadata = {entry.text(EntryField.KEY): entry.text(EntryField.VALUE) for entry in entries}
-        return _Reader(model.tables(ModelField.VALUES), data).graph(
-            model.tables(ModelField.GRAPHS)[0]
-        ), metadata
+        reader, training = _Reader(model.tables(ModelField.VALUES), data), model.table(ModelField.TRAINING)
+        graph = reader.graph(model.tables(ModelField.GRAPHS)[0])
+        return graph, metadata, reader.training(training) if training else None
     except (struct.error, IndexError, ValueError, OverflowError):
         raise ModelError(f"The .lite file is damaged or cut short. {_MEND}") from None
 
@@ -97,6 +99,12 @@ class _Reader:
         }
         _check(named and all(named.values()), "it has no outputs")
         return Graph(inputs, builder.nodes, named)
+
+    def training(self, table: Table) -> TrainingRecord:
+        tensors = [self._weight(self._stored(index)) for index in table.numbers(TrainingField.TENSORS, "i")]
+        return TrainingRecord(
+            table.text(TrainingField.SETTINGS), {t.name: t.data for t in tensors if t.data is not None}
+        )
 
     def _attributes_of(self, node: Table) -> Attributes:
         tables = node.tables(NodeField.ATTRIBUTES)

@@ -8,15 +8,17 @@ import flatbuffers
 import numpy as np
 
 from lite.format.generated import model_generated as schema
-from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TYPE_CODES
-from lite.graph import ABSENT, Array, Graph, Node, Value
+from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TYPE_CODES, TrainingRecord
+from lite.graph import ABSENT, Array, Graph, Node, Role, Value
 from lite.graph.program import aligned
 from lite.version import __version__
 
 
-def write_model(file: BinaryIO, graph: Graph, metadata: Mapping[str, str]) -> None:
+def write_model(
+    file: BinaryIO, graph: Graph, metadata: Mapping[str, str], training: TrainingRecord | None
+) -> None:
     writer = _Writer()
-    header = writer.header(graph, metadata)
+    header = writer.header(graph, metadata, training)
     file.write(header)
     for array in writer.arrays:
         file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
@@ -35,12 +37,14 @@ class _Writer:
         self._data_offsets: dict[int, int] = {}
         self._attributes: dict[str, int] = {}
 
-    def header(self, graph: Graph, metadata: Mapping[str, str]) -> bytearray:
+    def header(self, graph: Graph, metadata: Mapping[str, str], training: TrainingRecord | None) -> bytearray:
         b = self._builder
         graphs = self._tables([self._graph(graph)])
         entries = [self._table("Entry", Key=self._text(k), Value=self._text(v)) for k, v in metadata.items()]
+        record = self._training(training) if training else None
         model = self._table(
             "Model",
+            Training=record,
             FormatVersion=FORMAT_VERSION,
             Producer=self._text(f"lite {__version__}"),
             Values=self._tables(self._values),
@@ -83,6 +87,12 @@ class _Writer:
             for name, value in graph.outputs.items()
         ]
         return self._table("Graph", Inputs=inputs, Nodes=nodes, Outputs=self._tables(outputs))
+
+    def _training(self, record: TrainingRecord) -> int:
+        tensors = [Value.weight(array, Role.STATISTIC, name) for name, array in record.tensors.items()]
+        return self._table(
+            "Training", Settings=self._text(record.settings), Tensors=self._indices_of(tensors)
+        )
 
     def _node(self, node: Node) -> int:
         return self._table(

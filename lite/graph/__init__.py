@@ -3,7 +3,7 @@
 from lite.graph.builder import Builder
 from lite.graph.dims import Dim, Shape, Size
 from lite.graph.ir import ABSENT, Array, Attributes, DType, Graph, Node, Role, TensorType, Value
-from lite.graph.op import OPS, Op, ShapeError
+from lite.graph.op import OPS, Gradients, Op, ShapeError
 from lite.graph.rewrite import Rewriter, Rules
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Builder",
     "DType",
     "Dim",
+    "Gradients",
     "Graph",
     "Node",
     "Op",

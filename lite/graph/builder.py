@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lite.errors import ModelError
-from lite.graph.dims import Shape
+from lite.graph.dims import Shape, are_determined
 from lite.graph.inference import as_content, describe_failure, infer_outputs, track_content
 from lite.graph.ir import ABSENT, Attributes, Graph, Node, Role, Value
 from lite.graph.op import OPS, Op, ShapeError
@@ -35,6 +35,15 @@ class Builder:
         node = self.make_node(op, inputs, attrs)
         self.nodes.append(node)
         return node.outputs
+
+    def shape_of(self, value: Value, first_axis: int = 0) -> Operand:
+        """The shape of `value` as an operand, without a use of the value where that can be avoided."""
+        if are_determined(value.shape):
+            return value.shape[first_axis:]
+        return self.op("slice", self.op("shape", value), [first_axis], [value.rank], axes=(0,), steps=(1,))
+
+    def reshape_like(self, value: Value, other: Value) -> Value:
+        return self.op("reshape", value, self.shape_of(other), allow_zero=True)
 
     def make_node(self, name: str, operands: Sequence[Operand], given: Mapping[str, Any]) -> Node:
         op = OPS[name]

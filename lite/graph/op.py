@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from lite.graph.ir import Array, TensorType
+from lite.graph.ir import Array, TensorType, Value
 
 OPS: dict[str, Op] = {}
+
+Gradients: TypeAlias = Sequence[Value | None]
 
 
 class ShapeError(Exception):
@@ -27,7 +29,7 @@ class Op:
     shape_inputs: tuple[int, ...] = ()
     # Whether the output is the first input's memory under another shape.
     is_view = False
-    # The compiler's own ops never stand in a model file, and have no reference.
+    # The compiler's and training's own ops never stand in a model file, and have no reference.
     is_internal = False
 
     def infer(self, *inputs: Any, **attrs: Any) -> TensorType | list[TensorType]:
@@ -38,9 +40,21 @@ class Op:
         """The op in numpy, with None for an absent input. It folds constants and checks kernels."""
         raise NotImplementedError
 
+    def gradient(self, b: Any, grad: Any, y: Any, *inputs: Any, **attrs: Any) -> Gradients:
+        """Adds to the builder `b` the gradient of each input, given `grad`, that of the first output `y`.
+
+        None stands for zero, and may be left off the end. A gradient may have the shape that its input was
+        broadcast to. Whatever is not needed is dropped later.
+        """
+        raise NotImplementedError
+
     def symbolic(self, *arrays: Any, **attrs: Any) -> Array | None:
         """As `reference`, for arrays of which some hold `Dim`s; None if the result cannot be told."""
         return None
+
+
+class Internal(Op):
+    is_internal = True
 
 
 _OpClass = TypeVar("_OpClass", bound="type[Op]")

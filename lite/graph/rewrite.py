@@ -80,11 +80,13 @@ class Rewriter(Builder):
         return node.outputs
 
     def transpose(self, value: Value, perm: Sequence[int]) -> Value:
-        """Layout changes mostly undo one another, and those are not worth making a node for."""
+        """Most nodes that the compiler makes are these, and most undo another, so they skip the checks."""
         inner = value.made_by("transpose")
         if inner and all(inner.attrs["perm"][axis] == index for index, axis in enumerate(perm)):
             return inner.inputs[0]
-        return self.op("transpose", value, perm=perm)
+        output = Value(value.dtype, tuple([value.shape[axis] for axis in perm]))
+        output.is_fixed = value.is_fixed
+        return self._add(Node("transpose", [value], {"perm": tuple(perm)}, [output], self.sources))[0]
 
     def sole_producer(self, value: Value, *ops: str) -> Node | None:
         """The node that makes `value`, if it is one of `ops` and nothing else reads the value."""

@@ -8,7 +8,7 @@ from lite.format import Model
 from lite.format.files import PathLike
 from lite.format.layout import has_identifier
 from lite.graph import Shape
-from lite.importers.outputs import cut
+from lite.graph.naming import cut
 
 _HEAD_SIZE = 64
 

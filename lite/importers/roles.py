@@ -6,7 +6,13 @@ from lite.graph import OPS, Graph, Role, Value
 from lite.graph.builder import rebuild
 
 # By op, the inputs that hold learned weights, and those that never do.
-_LEARNED = {"conv": (1, 2), "matmul": (0, 1, 2), "batch_norm": (1, 2), "layer_norm": (1, 2)}
+_LEARNED = {
+    "conv": (1, 2),
+    "conv_transpose": (1, 2),
+    "matmul": (0, 1, 2),
+    "batch_norm": (1, 2),
+    "layer_norm": (1, 2),
+}
 _STATISTICS = {"batch_norm": (3, 4)}
 _SETTINGS = {"pow": (1,), "pad": (2,), "range": (0, 1, 2), "maximum": (0, 1), "minimum": (0, 1)}
 

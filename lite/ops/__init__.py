@@ -1,5 +1,15 @@
 """The core ops, by family. Importing this package registers them all."""
 
-from lite.ops import convolution, elementwise, indexing, matmul, norms, pooling, reduction, shaping
+from lite.ops import backward, convolution, elementwise, indexing, matmul, norms, pooling, reduction, shaping
 
-__all__ = ["convolution", "elementwise", "indexing", "matmul", "norms", "pooling", "reduction", "shaping"]
+__all__ = [
+    "backward",
+    "convolution",
+    "elementwise",
+    "indexing",
+    "matmul",
+    "norms",
+    "pooling",
+    "reduction",
+    "shaping",
+]

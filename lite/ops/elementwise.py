@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import OPS, Array, Op, ShapeError, Size, TensorType, Value, dims
+from lite.graph import OPS, Array, Builder, Gradients, Op, ShapeError, Size, TensorType, Value, dims
 from lite.graph.op import register, require
 from lite.ops.checks import broadcast_shapes, require_same_dtype
 
@@ -24,10 +24,22 @@ DTYPES = {
 
 
 class Unary(Op):
-    def __init__(self, name: str, function: Callable[..., Array], **attributes: Any) -> None:
+    """`backward(b, grad, y, x)` gives the gradient; if it is left out, that is zero."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Array],
+        backward: Callable[..., Value] | None = None,
+        **attributes: Any,
+    ) -> None:
         self.name = name
         self.attributes = attributes
         self._function = function
+        self._backward = backward
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, **attrs: Any) -> Gradients:
+        return [self._backward(b, grad, y, x)] if self._backward else []
 
     def infer(self, x: Value, **attrs: Any) -> TensorType:
         return x.type
@@ -48,32 +60,56 @@ def _gelu_tanh(x: Array) -> Array:
     return np.asarray(x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
 
 
+class Activation(Unary):
+    """Its gradient has a kernel. One that reads only the result lets a layer keep its activation fused."""
+
+    def __init__(self, name: str, function: Callable[..., Array], reads: str, **attributes: Any) -> None:
+        super().__init__(name, function, **attributes)
+        self._reads = reads
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, **attrs: Any) -> Gradients:
+        hides_sign = self.name == "leaky_relu" and attrs["alpha"] < 0
+        saved = y if self._reads == "y" and not hides_sign else x
+        return [b.op("activation_grad", grad, saved, of=self.name, **attrs)]
+
+
+def _erf_gradient(b: Builder, grad: Value, y: Value, x: Value) -> Value:
+    bell = b.op("exp", b.op("neg", b.op("mul", x, x)))
+    return b.op("mul", grad, b.op("mul", bell, 2 / math.sqrt(math.pi)))
+
+
 UNARY = {
     op.name: op
     for op in [
-        Unary("relu", lambda x: np.maximum(x, 0)),
-        Unary(
-            "clip", lambda x, low, high: np.minimum(np.maximum(x, low), high), low=-math.inf, high=math.inf
+        Activation("relu", lambda x: np.maximum(x, 0), "y"),
+        Activation(
+            "clip",
+            lambda x, low, high: np.minimum(np.maximum(x, low), high),
+            "y",
+            low=-math.inf,
+            high=math.inf,
         ),
-        Unary("leaky_relu", lambda x, alpha: np.where(x < 0, alpha * x, x), alpha=0.01),
-        Unary("hard_sigmoid", lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), alpha=0.2, beta=0.5),
-        Unary("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
-        Unary("sigmoid", _sigmoid),
-        Unary("silu", lambda x: x * _sigmoid(x)),
-        Unary("tanh", np.tanh),
-        Unary("gelu", lambda x: x / 2 * (1 + _erf(x / math.sqrt(2)))),
-        Unary("gelu_tanh", _gelu_tanh),
-        Unary("erf", _erf),
-        Unary("exp", np.exp),
-        Unary("log", np.log),
-        Unary("sqrt", np.sqrt),
-        Unary("neg", np.negative),
-        Unary("abs", np.abs),
+        Activation("leaky_relu", lambda x, alpha: np.where(x < 0, alpha * x, x), "y", alpha=0.01),
+        Activation(
+            "hard_sigmoid", lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), "y", alpha=0.2, beta=0.5
+        ),
+        Activation("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), "x"),
+        Activation("sigmoid", _sigmoid, "y"),
+        Activation("silu", lambda x: x * _sigmoid(x), "x"),
+        Activation("tanh", np.tanh, "y"),
+        Activation("gelu", lambda x: x / 2 * (1 + _erf(x / math.sqrt(2))), "x"),
+        Activation("gelu_tanh", _gelu_tanh, "x"),
+        Unary("erf", _erf, _erf_gradient),
+        Unary("exp", np.exp, lambda b, grad, y, x: b.op("mul", grad, y)),
+        Unary("log", np.log, lambda b, grad, y, x: b.op("div", grad, x)),
+        Unary("sqrt", np.sqrt, lambda b, grad, y, x: b.op("div", grad, b.op("add", y, y))),
+        Unary("neg", np.negative, lambda b, grad, y, x: b.op("neg", grad)),
+        Unary("abs", np.abs, lambda b, grad, y, x: b.op("mul", grad, b.op("sign", x))),
         Unary("sign", np.sign),
         Unary("floor", np.floor),
         Unary("ceil", np.ceil),
-        Unary("sin", np.sin),
-        Unary("cos", np.cos),
+        Unary("sin", np.sin, lambda b, grad, y, x: b.op("mul", grad, b.op("cos", x))),
+        Unary("cos", np.cos, lambda b, grad, y, x: b.op("mul", grad, b.op("neg", b.op("sin", x)))),
     ]
 }
 
@@ -86,16 +122,20 @@ class Binary(Op):
         name: str,
         function: Callable[[Array, Array], Array],
         on_sizes: Callable[[Size, Size], Size | None] | None = None,
-        compares: bool = False,
+        backward: Callable[[Builder, Value, Value, Value, Value], Gradients] | None = None,
     ) -> None:
+        """`backward(b, grad, y, left, right)` gives the gradients. A comparison has none."""
         self.name = name
         self._function = function
         self._on_sizes = on_sizes
-        self._compares = compares
+        self._backward = backward
 
     def infer(self, a: Value, b: Value) -> TensorType:
         require_same_dtype(a, b)
-        return TensorType(BOOL if self._compares else a.dtype, broadcast_shapes(a.shape, b.shape))
+        return TensorType(a.dtype if self._backward else BOOL, broadcast_shapes(a.shape, b.shape))
+
+    def gradient(self, b: Builder, grad: Value, y: Value, left: Value, right: Value) -> Gradients:
+        return self._backward(b, grad, y, left, right) if self._backward else []
 
     def reference(self, a: Array, b: Array) -> Array:
         return self._function(a, b)
@@ -130,19 +170,43 @@ def _is_equal(a: Size, b: Size) -> bool | None:
     return True if a == b else False if _is_less(a, b) or _is_less(b, a) else None
 
 
+def _product_gradients(b: Builder, grad: Value, y: Value, left: Value, right: Value) -> Gradients:
+    return b.op("mul", grad, right), b.op("mul", grad, left)
+
+
+def _quotient_gradients(b: Builder, grad: Value, y: Value, left: Value, right: Value) -> Gradients:
+    scaled = b.op("div", grad, right)
+    return scaled, b.op("neg", b.op("mul", scaled, y))
+
+
+def _extremum_gradients(b: Builder, grad: Value, y: Value, left: Value, right: Value) -> Gradients:
+    """Equal operands share it."""
+    share = b.op("where", b.op("equal", left, right), b.op("mul", grad, 0.5), grad)
+    return [b.op("where", b.op("equal", side, y), share, 0) for side in (left, right)]
+
+
+def _power_gradients(b: Builder, grad: Value, y: Value, base: Value, exponent: Value) -> Gradients:
+    by_base = b.op("mul", exponent, b.op("pow", base, b.op("sub", exponent, 1)))
+    by_exponent = b.op("mul", y, b.op("log", base))
+    return [
+        b.op("mul", grad, b.op("where", b.op("equal", other, 0), 0, slope))
+        for other, slope in ((exponent, by_base), (base, by_exponent))
+    ]
+
+
 BINARY = {
     op.name: op
     for op in [
-        Binary("add", np.add, lambda a, b: a + b),
-        Binary("sub", np.subtract, lambda a, b: a - b),
-        Binary("mul", np.multiply, lambda a, b: a * b),
-        Binary("div", _divide, _divide_sizes),
-        Binary("maximum", np.maximum, dims.maximum),
-        Binary("minimum", np.minimum, dims.minimum),
-        Binary("pow", _power),
-        Binary("equal", np.equal, _is_equal, compares=True),
-        Binary("less", np.less, _is_less, compares=True),
-        Binary("less_equal", np.less_equal, lambda a, b: _is_less(a, b + 1), compares=True),
+        Binary("add", np.add, lambda a, b: a + b, lambda b, grad, *_: (grad, grad)),
+        Binary("sub", np.subtract, lambda a, b: a - b, lambda b, grad, *_: (grad, b.op("neg", grad))),
+        Binary("mul", np.multiply, lambda a, b: a * b, _product_gradients),
+        Binary("div", _divide, _divide_sizes, _quotient_gradients),
+        Binary("maximum", np.maximum, dims.maximum, _extremum_gradients),
+        Binary("minimum", np.minimum, dims.minimum, _extremum_gradients),
+        Binary("pow", _power, None, _power_gradients),
+        Binary("equal", np.equal, _is_equal),
+        Binary("less", np.less, _is_less),
+        Binary("less_equal", np.less_equal, lambda a, b: _is_less(a, b + 1)),
     ]
 }
 
@@ -165,6 +229,11 @@ class Where(Op):
 
     symbolic = reference
 
+    def gradient(
+        self, b: Builder, grad: Value, y: Value, condition: Value, yes: Value, no: Value
+    ) -> Gradients:
+        return None, b.op("where", condition, grad, 0), b.op("where", condition, 0, grad)
+
 
 @register
 class Cast(Op):
@@ -181,6 +250,9 @@ class Cast(Op):
 
     def symbolic(self, x: Array, *, to: str) -> Array | None:
         return x if to in ("int32", "int64") else None
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, *, to: str) -> Gradients:
+        return [b.op("cast", grad, to=x.dtype.name)]
 
 
 ELEMENTWISE = (*UNARY, *BINARY, "where", "cast")

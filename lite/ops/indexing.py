@@ -1,10 +1,11 @@
 """Ops that pick, join or surround elements."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lite.graph import Array, Dim, Op, ShapeError, Size, TensorType, Value, dims
+from lite.graph import Array, Builder, Dim, Gradients, Op, ShapeError, Size, TensorType, Value, dims
+from lite.graph.builder import Operand
 from lite.graph.op import register, require
 from lite.ops.checks import normal_axes, normal_axis, require_equal, require_same_dtype, sizes_in
 from lite.ops.shaping import Rearranging
@@ -80,6 +81,11 @@ class Slice(Rearranging):
             index[axis] = slice(max(start, -x.shape[axis]), end, step)
         return np.asarray(x[tuple(index)])
 
+    def gradient(
+        self, b: Builder, grad: Value, y: Value, x: Value, *bounds: Value, **attrs: Any
+    ) -> Gradients:
+        return [b.op("slice_grad", grad, b.shape_of(x), *bounds, **attrs)]
+
 
 @register
 class Concat(Op):
@@ -105,6 +111,15 @@ class Concat(Op):
         return np.concatenate(parts, axis)
 
     symbolic = reference
+
+    def gradient(self, b: Builder, grad: Value, y: Value, *parts: Value, axis: int) -> Gradients:
+        gradients = []
+        start: Operand = [0]
+        for part in parts:
+            end = b.op("add", b.op("gather", b.op("shape", part), [axis]), start)
+            gradients.append(b.reshape_like(b.op("slice", grad, start, end, axes=(axis,), steps=(1,)), part))
+            start = end
+        return gradients
 
 
 @register
@@ -132,6 +147,11 @@ class Pad(Op):
             padded[tuple(slice(a, n - b) for n, (a, b) in zip(padded.shape, np.maximum(-pairs, 0)))]
         )
 
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, pads: Value, value: Value) -> Gradients:
+        inside = b.op("pad", grad, b.op("mul", pads, -1))
+        border = b.op("sub", grad, b.op("pad", inside, pads))
+        return inside, None, b.reshape_like(b.op("reduce_sum", border, axes=tuple(range(y.rank))), value)
+
 
 @register
 class Gather(Rearranging):
@@ -151,3 +171,8 @@ class Gather(Rearranging):
             return np.asarray(np.take(x, indices, axis))
         except IndexError as error:
             raise ShapeError(str(error)) from None
+
+    def gradient(
+        self, b: Builder, grad: Value, y: Value, x: Value, indices: Value, *, axis: int
+    ) -> Gradients:
+        return [b.op("gather_grad", grad, b.shape_of(x), indices, axis=axis)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lite.graph import Array, Op, Shape, TensorType, Value
+from lite.graph import Array, Builder, Gradients, Op, Shape, TensorType, Value
 from lite.graph.op import register, require
 from lite.ops.checks import broadcast_shapes, require_equal, require_same_dtype, require_shape
 
@@ -38,3 +38,33 @@ class MatMul(Op):
     ) -> Array:
         product = a.transpose(swap_last(a.ndim, transpose_a)) @ b.transpose(swap_last(b.ndim, transpose_b))
         return np.asarray(product if bias is None else product + bias)
+
+    def gradient(
+        self,
+        b: Builder,
+        grad: Value,
+        y: Value,
+        left: Value,
+        right: Value,
+        bias: Value,
+        *,
+        transpose_a: bool,
+        transpose_b: bool,
+    ) -> Gradients:
+        def product(first: Value, second: Value, flip_first: bool, flip_second: bool) -> Value:
+            return b.op("matmul", first, second, transpose_a=flip_first, transpose_b=flip_second)
+
+        by_bias = b.op("reduce_sum", grad, axes=tuple(range(y.rank - 1)), keep_dims=False)
+        by_left = (
+            product(right, grad, transpose_b, True)
+            if transpose_a
+            else product(grad, right, False, not transpose_b)
+        )
+        if right.rank == 2 and not transpose_a:  # one long product, and not a stack of them to add up
+            left, grad = (b.op("flatten", value, axis=-1) for value in (left, grad))
+        by_right = (
+            product(grad, left, True, transpose_a)
+            if transpose_b
+            else product(left, grad, not transpose_a, False)
+        )
+        return by_left, by_right, by_bias

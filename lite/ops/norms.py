@@ -1,8 +1,10 @@
 """Normalization."""
 
+from typing import Any
+
 import numpy as np
 
-from lite.graph import Array, Op, TensorType, Value
+from lite.graph import Array, Builder, Gradients, Op, TensorType, Value
 from lite.graph.op import register
 from lite.ops.checks import normal_axis, require_same_dtype, require_shape
 
@@ -26,6 +28,30 @@ class BatchNorm(Op):
         normal = (np.moveaxis(x, axis, -1) - mean) / np.sqrt(variance + epsilon)
         return np.moveaxis(np.asarray(normal * scale + bias), -1, axis)
 
+    def gradient(
+        self,
+        b: Builder,
+        grad: Value,
+        y: Value,
+        x: Value,
+        *vectors: Value,
+        axis: int,
+        epsilon: float,
+        momentum: float,
+    ) -> Gradients:
+        scale, _, mean, variance = vectors
+        others = tuple(index for index in range(x.rank) if index != axis % x.rank)
+        deviation = b.op("sqrt", b.op("add", variance, epsilon))
+        factor = b.op("div", scale, deviation)
+        centred = b.op("sub", x, b.op("unsqueeze", mean, axes=others))
+        total, moment = (
+            b.op("reduce_sum", v, axes=others, keep_dims=False) for v in (grad, b.op("mul", grad, centred))
+        )
+        by_scale = b.op("div", moment, deviation)
+        by_variance = b.op("mul", b.op("mul", by_scale, factor), b.op("div", -0.5, deviation))
+        by_x = b.op("mul", grad, b.op("unsqueeze", factor, axes=others))
+        return by_x, by_scale, total, b.op("neg", b.op("mul", total, factor)), by_variance
+
 
 @register
 class LayerNorm(Op):
@@ -48,3 +74,8 @@ class LayerNorm(Op):
         axes = tuple(range(axis % x.ndim, x.ndim))
         normal = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
         return np.asarray(normal * (1 if scale is None else scale) + (0 if bias is None else bias))
+
+    def gradient(
+        self, b: Builder, grad: Value, y: Value, x: Value, scale: Value, bias: Value, **attrs: Any
+    ) -> Gradients:
+        return b.node("layer_norm_grad", [grad, x, scale], attrs)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import Array, Op, TensorType, Value
+from lite.graph import Array, Builder, Gradients, Op, TensorType, Value
 from lite.graph.op import register, require
 from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, pad_for_windows, tap_views, window_axes
 
@@ -16,6 +16,9 @@ class Pool(Op):
     def infer(self, x: Value, *, count_padding: bool = False, **window: Any) -> TensorType:
         require(x.rank >= 3, "the input needs a batch, channels and at least one more axis")
         return TensorType(x.dtype, (*x.shape[:2], *(axis.out for axis in window_axes(x.shape[2:], **window))))
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, **attrs: Any) -> Gradients:
+        return [b.op("pool_grad", grad, x, of=self.name, **attrs)]
 
 
 @register

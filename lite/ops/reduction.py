@@ -1,10 +1,10 @@
 """Reductions and softmax."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from lite.graph import OPS, Array, Op, TensorType, Value
+from lite.graph import OPS, Array, Builder, Gradients, Op, TensorType, Value
 from lite.graph.op import register
 from lite.ops.checks import normal_axes, normal_axis
 
@@ -25,6 +25,26 @@ class Reduce(Op):
 
     def reference(self, x: Array, *, axes: tuple[int, ...], keep_dims: bool) -> Array:
         return self._function(x, axis=axes, keepdims=keep_dims)
+
+    def gradient(
+        self, b: Builder, grad: Value, y: Value, x: Value, *, axes: tuple[int, ...], keep_dims: bool
+    ) -> Gradients:
+        if not keep_dims:
+            grad, y = (b.op("unsqueeze", value, axes=axes) for value in (grad, y))
+        if self.name in ("reduce_max", "reduce_min"):  # equal extremes share it
+            hits = b.op("cast", b.op("equal", x, y), to=x.dtype.name)
+            return [b.op("mul", hits, b.op("div", grad, b.op("reduce_sum", hits, axes=axes)))]
+        if self.name == "reduce_mean":
+            grad = b.op("div", grad, size_over(b, x, axes))
+        return [b.op("expand", grad, b.shape_of(x))]
+
+
+def size_over(b: Builder, x: Value, axes: Iterable[int]) -> Value:
+    """The product of some of the sizes of `x`, as a scalar of its type."""
+    shape, count = b.op("shape", x), Value.weight(np.array(1, np.int64))
+    for axis in axes:
+        count = b.op("mul", count, b.op("gather", shape, axis))
+    return b.op("cast", count, to=x.dtype.name)
 
 
 def _extreme(x: Array, sign: int) -> float:
@@ -59,6 +79,9 @@ class LogSoftmax(Op):
     def reference(self, x: Array, *, axis: int) -> Array:
         shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
         return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, *, axis: int) -> Gradients:
+        return [b.op("softmax_grad", grad, y, axis=axis, logarithm=self.name == "log_softmax")]
 
 
 @register

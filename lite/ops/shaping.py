@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import Array, Dim, Op, Shape, ShapeError, Size, TensorType, Value, dims
+from lite.graph import Array, Builder, Dim, Gradients, Op, Shape, ShapeError, Size, TensorType, Value, dims
 from lite.graph.op import register, require
 from lite.ops.checks import broadcast_shapes, normal_axes, require_same_dtype, sizes_in
 
@@ -26,6 +26,11 @@ class View(Rearranging):
         result = self.infer(*map(Value.weight, (x, *others)), **attrs)
         assert isinstance(result, TensorType)
         return x.reshape(Value(*result).sizes)
+
+    def gradient(
+        self, b: Builder, grad: Value, y: Value, x: Value, *others: Value, **attrs: Any
+    ) -> Gradients:
+        return [b.reshape_like(grad, x)]
 
 
 @register
@@ -133,6 +138,9 @@ class Transpose(Rearranging):
     def reference(self, x: Array, *, perm: tuple[int, ...]) -> Array:
         return x.transpose(perm)
 
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, *, perm: tuple[int, ...]) -> Gradients:
+        return [b.op("transpose", grad, perm=inverse(perm))]
+
 
 def inverse(perm: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
@@ -151,6 +159,9 @@ class Expand(Rearranging):
 
     def reference(self, x: Array, shape: Array) -> Array:
         return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))).copy()
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, shape: Value) -> Gradients:
+        return [grad]
 
 
 @register

@@ -7,7 +7,7 @@ import numpy as np
 
 from lite.compiler import CompiledGraph, Specialization
 from lite.graph import Array
-from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED
+from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
 from lite.runtime import LoadedProgram, allocate
 from lite.session.resources import MemoryUsage, Resources
 
@@ -19,38 +19,83 @@ _BYTES_BETWEEN_RELEASES = 4 << 20
 class Shaped(NamedTuple):
     """An engine's program for one set of input shapes."""
 
+    symbols: Mapping[str, int]
     specialization: Specialization
     loaded: LoadedProgram
     literals: Array
 
 
+class State(NamedTuple):
+    """Memory that lasts from run to run, and the steps that end each program by updating it."""
+
+    inputs: Sequence[Array] = ()  # behind the graph's last inputs
+    outputs: Sequence[Array] = ()  # and its last outputs
+    blocks: Sequence[Array] = ()  # the regions that `steps` add
+    # Takes the first block's region, and the places of the graph's outputs.
+    steps: Callable[[int, Mapping[str, Place]], list[Step]] = lambda *_: []
+
+
 class Engine:
-    def __init__(self, compiled: CompiledGraph, resources: Resources) -> None:
+    def __init__(
+        self,
+        compiled: CompiledGraph,
+        resources: Resources,
+        release_sources: Callable[[], None],
+        state: State | None = None,
+    ) -> None:
         self.compiled = compiled
         self._resources = resources
+        self._release_sources = release_sources
+        self._state = state = state or State()
         self._cache: dict[tuple[tuple[str, int], ...], Shaped] = {}
-        self.workspace = resources.new_workspace(len(compiled.prepare.region_sizes))
-        first_weight = FIRST_TENSOR_REGION + len(compiled.inputs) + len(compiled.outputs)
-        for region, weight in enumerate(compiled.weights, first_weight):
-            assert weight.data is not None
-            self.workspace.bind(region, weight.data)
+        # The tensors that whoever runs the engine gives memory to.
+        self.inputs = compiled.inputs[: len(compiled.inputs) - len(state.inputs)]
+        self.output_names = list(compiled.outputs)[: len(compiled.outputs) - len(state.outputs)]
 
-    def prepare(self, release_sources: Callable[[], None]) -> None:
-        """Folds and packs the weights."""
+        self._first_output = FIRST_TENSOR_REGION + len(compiled.inputs)
+        first_weight = self._first_output + len(compiled.outputs)
+        first_block = first_weight + len(compiled.weights)
+        self.workspace = resources.new_workspace(first_block + len(state.blocks))
+        self._bind(first_weight, [weight.data for weight in compiled.weights if weight.data is not None])
+        self._bind(self._first_output - len(state.inputs), state.inputs)
+        self._bind(first_weight - len(state.outputs), state.outputs, writable=True)
+        self._bind(first_block, state.blocks, writable=True)
+        places = {name: (region, 0) for region, name in enumerate(compiled.outputs, self._first_output)}
+        self._last_steps = state.steps(first_block, places)
+
+        self._need = MemoryUsage(compiled.packed_size)
+        self._packed: Array | None = None
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Folds and packs the weights, as they are now."""
         program = self.compiled.prepare
         loaded = LoadedProgram(program, self._resources.pool)
-        self._reserve(loaded, tensor_bytes=0)
-        packed = allocate(self.compiled.packed_size)
-        self.workspace.bind(PACKED, packed, writable=True)
-        self.workspace.bind(LITERALS, _literals(loaded))
+        arena, scratch = (
+            max(self._need.arena, program.region_sizes[0]),
+            max(self._need.scratch, loaded.scratch_size),
+        )
+        self._resources.reserve(self.workspace, self._need._replace(arena=arena, scratch=scratch))
+        if self._packed is None:
+            self._packed = allocate(self.compiled.packed_size)
+        literals = self.workspace.arrays[LITERALS]
+        self.workspace.bind(PACKED, self._packed, writable=True)
+        self.workspace.bind(LITERALS, _literals(program))
+        try:
+            self._run_releasing_sources(loaded)
+        finally:
+            self.workspace.bind(PACKED, self._packed)
+            if literals is not None:
+                self.workspace.bind(LITERALS, literals)
+
+    def _run_releasing_sources(self, loaded: LoadedProgram) -> None:
         first = released_at = 0
-        for end, step in enumerate(program.steps, 1):
+        for end, step in enumerate(loaded.program.steps, 1):
             reached = max((offset for region, offset in step.operands if region == PACKED), default=0)
-            if reached - released_at >= _BYTES_BETWEEN_RELEASES or end == len(program.steps):
+            if reached - released_at >= _BYTES_BETWEEN_RELEASES or end == len(loaded.program.steps):
                 loaded.run(self.workspace, first, end)
-                release_sources()
+                self._release_sources()
                 first, released_at = end, reached
-        self.workspace.bind(PACKED, packed)
 
     def shaped(self, symbols: Mapping[str, int]) -> Shaped:
         """The program for these sizes of the free dimensions. The least recently used is dropped."""
@@ -58,27 +103,44 @@ class Engine:
         shaped = self._cache.pop(key, None)
         if shaped is None:
             specialization = self.compiled.specialize(symbols)
-            loaded = LoadedProgram(specialization.program, self._resources.pool)
-            shaped = Shaped(specialization, loaded, _literals(loaded))
+            steps, sizes, literals = specialization.program
+            program = Program(
+                steps + self._last_steps, sizes + [b.nbytes for b in self._state.blocks], literals
+            )
+            shaped = Shaped(
+                symbols, specialization, LoadedProgram(program, self._resources.pool), _literals(program)
+            )
             if len(self._cache) >= CACHED_PROGRAMS:
                 del self._cache[next(iter(self._cache))]
         self._cache[key] = shaped
         return shaped
 
-    def reserve(self, shaped: Shaped) -> None:
+    def reserve(self, shaped: Shaped, owns_tensors: bool = True) -> None:
         """Raises `ResourceError` unless there is room for the program, with its inputs and outputs."""
-        end = FIRST_TENSOR_REGION + len(self.compiled.inputs) + len(self.compiled.outputs)
-        self._reserve(shaped.loaded, sum(shaped.loaded.program.region_sizes[FIRST_TENSOR_REGION:end]))
+        sizes = shaped.loaded.program.region_sizes
+        tensors = (
+            sizes[FIRST_TENSOR_REGION:][: len(self.inputs)]
+            + sizes[self._first_output :][: len(self.output_names)]
+        )
+        need = MemoryUsage(
+            self.compiled.packed_size, sizes[0], shaped.loaded.scratch_size, sum(tensors) * owns_tensors
+        )
+        self._resources.reserve(self.workspace, need)
+        self._need = need
+
+    def release(self) -> None:
+        """Gives up its claim to memory, until the next `reserve`."""
+        self._resources.release(self.workspace)
 
     def bind(self, shaped: Shaped, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.workspace.bind(LITERALS, shaped.literals)
-        for index, array in enumerate((*inputs, *outputs)):
-            self.workspace.bind(FIRST_TENSOR_REGION + index, array, writable=index >= len(inputs))
+        self._bind(FIRST_TENSOR_REGION, inputs)
+        self._bind(self._first_output, outputs, writable=True)
 
-    def _reserve(self, loaded: LoadedProgram, tensor_bytes: int) -> None:
-        arena, packed = loaded.program.region_sizes[:2]
-        self._resources.reserve(MemoryUsage(packed, arena, loaded.scratch_size, tensor_bytes))
+    def _bind(self, first_region: int, arrays: Sequence[Array], writable: bool = False) -> None:
+        for region, array in enumerate(arrays, first_region):
+            self.workspace.bind(region, array, writable)
 
 
-def _literals(loaded: LoadedProgram) -> Array:
-    return np.frombuffer(loaded.program.literals, np.uint8)
+def _literals(program: Program) -> Array:
+    return np.frombuffer(program.literals, np.uint8)

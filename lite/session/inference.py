@@ -1,16 +1,15 @@
 """The part of a session that runs a model."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping
 from typing import Any
 
 from lite.compiler import CompiledGraph
-from lite.compiler.compiled import bound_input
-from lite.errors import InputError, unknown_name
-from lite.format import Model
-from lite.graph import Dim, Shape
-from lite.session.context import is_whole
+from lite.format import Model, TensorInfo
+from lite.graph import Array
+from lite.session import resizing
 from lite.session.engine import Engine
-from lite.session.feeds import bind_symbols
 from lite.session.observe import Callback, run_with_callbacks
 from lite.session.resources import Resources
 from lite.session.runner import Runner
@@ -25,73 +24,53 @@ class Inference:
         self._optimize = optimize
         self._unfused: Engine | None = None
         self.runner = Runner(self._engine(optimize))
-        if all(value.is_static for value in model.graph.inputs):
-            self.runner.resize({value.name: value.sizes for value in model.graph.inputs})
+        if (shapes := resizing.static_shapes(model.graph)) is not None:
+            self.runner.resize(shapes)
 
     def _engine(self, optimize: bool) -> Engine:
-        engine = Engine(CompiledGraph(self.model.graph, optimize), self._resources)
-        engine.prepare(self.model.release_pages)
-        return engine
+        return Engine(CompiledGraph(self.model.graph, optimize), self._resources, self.model.release_pages)
 
-    def run_with_callbacks(self, before: Callback | None, after: Callback | None) -> None:
-        _ = self.runner.shaped
-        try:
+    def inference_runner(self) -> Runner:
+        return self.runner
+
+    def input_infos(self) -> list[TensorInfo]:
+        return self.model.inputs
+
+    def output_infos(self) -> list[TensorInfo]:
+        return self.model.outputs
+
+    def has_tensors(self) -> bool:
+        """Whether `tensors` can answer without compiling or allocating."""
+        return True
+
+    def tensors(self) -> tuple[Mapping[str, Array], Mapping[str, Array]]:
+        """The memory of the inputs and of the outputs, as far as it has a size."""
+        return self.runner.inputs, self.runner.outputs
+
+    def run_graph(self, before: Callback | None, after: Callback | None) -> None:
+        if before is None and after is None:
+            self.runner.run()
+        else:
             self._unfused = self._unfused or self._engine(optimize=False)
             run_with_callbacks(self._unfused, self.runner, before, after)
-        finally:
-            self.runner.reclaim_memory()
 
-    def resized(self, given: Mapping[str, Sequence[int]]) -> "Inference":
+    def resized(self, given: Any) -> Inference:
         """This one with new input shapes, or a new one if they change a size that the model fixes."""
-        declared = self.runner.declared
-        shapes = _checked_shapes(given, declared)
-        freed = {name: _freed(name, declared[name], shape) for name, shape in shapes.items()}
-        resized = self
-        if any(shape != declared[name] for name, shape in freed.items()):
-            from lite.simplify.input_shapes import with_input_shapes
-
-            model = self.model.with_graph(with_input_shapes(self.model.graph, freed))
-            resized = Inference(model, self._resources, self._optimize)
-
-        # The other inputs keep their sizes, except where they share a dimension with these.
-        symbols = self.runner.symbols | bind_symbols(resized.runner.declared, shapes)
-        missing = [
-            name
-            for name, shape in declared.items()
-            if any(isinstance(n, Dim) and str(n) not in symbols for n in shape)
-        ]
-        if missing:
-            raise InputError(
-                f"The inputs {missing} have free dimensions too. Give their shapes in the same call."
-            )
-        resized.runner.resize(
-            {name: bound_input(v, symbols).sizes for name, v in resized.runner.types.items()}
-        )
-        for name, array in self.runner.inputs.items():
-            if resized is not self and resized.runner.inputs[name].shape == array.shape:
-                resized.runner.inputs[name][...] = array
+        shapes = resizing.checked_shapes(given, self.model.graph)
+        graph = resizing.freed_for(self.model.graph, shapes)
+        resized = self if graph is self.model.graph else self._for(self.model.with_graph(graph))
+        resized.runner.resize(resizing.completed(graph, shapes, self.runner.symbols), self.runner.inputs)
         return resized
 
+    def with_weights(self, arrays: Mapping[str, Array]) -> Inference:
+        from lite.session.weights import replace_weights
 
-def _checked_shapes(given: Any, declared: Mapping[str, Shape]) -> dict[str, tuple[int, ...]]:
-    if not isinstance(given, Mapping):
-        raise InputError("`resize` takes a dict of shapes by input name.")
-    for name, shape in given.items():
-        if name not in declared:
-            raise unknown_name("input", name, declared)
-        if (
-            not (isinstance(shape, Sequence) or getattr(shape, "ndim", None) == 1)
-            or len(shape) != len(declared[name])
-            or not all(is_whole(n, 0, 1 << 46) for n in shape)
-        ):
-            raise InputError(
-                f"Input {name!r} is {list(declared[name])}, and needs as many whole sizes, not {shape!r}."
+        changed = self._for(self.model.with_graph(replace_weights(self.model.graph, arrays)))
+        if self.runner.inputs:
+            changed.runner.resize(
+                {name: x.shape for name, x in self.runner.inputs.items()}, self.runner.inputs
             )
-    return {name: tuple(map(int, shape)) for name, shape in given.items()}
+        return changed
 
-
-def _freed(name: str, declared: Shape, wanted: tuple[int, ...]) -> Shape:
-    return tuple(
-        Dim.symbol(f"{name}:{axis}") if isinstance(size, int) and size != new else size
-        for axis, (size, new) in enumerate(zip(declared, wanted))
-    )
+    def _for(self, model: Model) -> Inference:
+        return Inference(model, self._resources, self._optimize)

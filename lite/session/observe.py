@@ -34,9 +34,16 @@ def run_with_callbacks(
     engine: Engine, runner: Runner, before: Callback | None, after: Callback | None
 ) -> None:
     """Runs `engine`, which is the runner's model unoptimized, on the runner's tensors."""
-    shaped = engine.shaped(runner.symbols)
-    engine.reserve(shaped)
-    engine.bind(shaped, list(runner.inputs.values()), list(runner.outputs.values()))
+    shaped = engine.shaped(runner.shaped.symbols)
+    engine.reserve(shaped, owns_tensors=False)
+    try:
+        engine.bind(shaped, list(runner.inputs.values()), list(runner.outputs.values()))
+        _run_by_node(engine, shaped, before, after)
+    finally:
+        engine.release()
+
+
+def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after: Callback | None) -> None:
     step = 0
     for node, end in _source_nodes(engine, shaped):
         info = NodeInfo(node.name, node.op)
@@ -60,9 +67,13 @@ def _source_nodes(engine: Engine, shaped: Shaped) -> Iterator[tuple[Node, int]]:
         yield node, ends[node.outputs[-1].producer]
 
 
+def is_refusal(answer: object) -> bool:
+    """Whether a callback said to stop. Other false values are what a lambda gives by chance."""
+    return isinstance(answer, bool | np.bool_) and not answer
+
+
 def _call(callback: Callback | None, node: NodeInfo, inputs: list[Tensor], outputs: list[Tensor]) -> None:
-    answer = None if callback is None else callback(node, inputs, outputs)
-    if isinstance(answer, bool | np.bool_) and not answer:
+    if callback is not None and is_refusal(callback(node, inputs, outputs)):
         raise Cancelled(f"A callback stopped the run at node {node.name!r}.")
 
 

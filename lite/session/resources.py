@@ -2,6 +2,7 @@
 
 import warnings
 import weakref
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from lite.errors import ResourceError
@@ -17,6 +18,7 @@ class MemoryUsage(NamedTuple):
     arena: int = 0
     scratch: int = 0
     tensors: int = 0  # inputs and outputs
+    training: int = 0  # the weights that train, their gradients and the optimizer's moments
 
     @property
     def total(self) -> int:
@@ -38,27 +40,31 @@ class Resources:
         if context.bind is not None:
             self.bind_threads(True)
         self._arena = self._scratch = allocate(0)
-        self._workspaces: weakref.WeakSet[Workspace] = weakref.WeakSet()
+        self._needs: weakref.WeakKeyDictionary[Workspace, MemoryUsage] = weakref.WeakKeyDictionary()
 
     def bind_threads(self, bind: bool) -> None:
         self.pool.bind(self._cores if bind else ())
 
     def new_workspace(self, region_count: int) -> Workspace:
         workspace = Workspace(region_count)
-        self._workspaces.add(workspace)
+        self._needs[workspace] = MemoryUsage()
         self._bind(workspace)
         return workspace
 
-    def usage(self, packed_weights: int, tensors: int) -> MemoryUsage:
-        return MemoryUsage(packed_weights, self._arena.nbytes, self._scratch.nbytes, tensors)
+    def usage(self) -> MemoryUsage:
+        return _together(self._needs.values())._replace(
+            arena=self._arena.nbytes, scratch=self._scratch.nbytes
+        )
 
-    def reserve(self, need: MemoryUsage) -> None:
-        """Grows the arena and the scratch to what `need` says, if all of it is within the limit."""
+    def reserve(self, workspace: Workspace, own: MemoryUsage) -> None:
+        """Notes what one workspace needs now, and makes room, if all together are within the limit."""
+        need = _together([own, *(other for each, other in self._needs.items() if each is not workspace)])
         if self._limit is not None and need.total > self._limit:
             raise ResourceError(
                 f"The session needs {need.total:,} bytes ({need}), and its memory_limit is {self._limit:,}. "
                 "Raise the limit, or use smaller inputs."
             )
+        # Spare room is kept for the next larger shape, unless the limit forbids it.
         arena, scratch = max(need.arena, self._arena.nbytes), max(need.scratch, self._scratch.nbytes)
         if self._limit is not None and need._replace(arena=arena, scratch=scratch).total > self._limit:
             arena, scratch = need.arena, need.scratch
@@ -66,9 +72,20 @@ class Resources:
             new_arena = self._arena if arena == self._arena.nbytes else allocate(arena)
             self._scratch = self._scratch if scratch == self._scratch.nbytes else allocate(scratch)
             self._arena = new_arena
-            for workspace in self._workspaces:
-                self._bind(workspace)
+            for each in self._needs:
+                self._bind(each)
+        self._needs[workspace] = own
+
+    def release(self, workspace: Workspace) -> None:
+        """Notes that a workspace needs nothing, until it is next reserved for."""
+        self._needs[workspace] = MemoryUsage()
 
     def _bind(self, workspace: Workspace) -> None:
         workspace.bind(ARENA, self._arena, writable=True)
         workspace.bind_scratch(self._scratch)
+
+
+def _together(needs: Iterable[MemoryUsage]) -> MemoryUsage:
+    """Programs run one at a time, so they share the arena and the scratch."""
+    packed, arena, scratch, tensors, training = zip(MemoryUsage(), *needs)
+    return MemoryUsage(sum(packed), max(arena), max(scratch), sum(tensors), sum(training))

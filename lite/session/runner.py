@@ -15,7 +15,7 @@ from lite.session.feeds import as_array, bind_symbols, by_name
 class Runner:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.types: dict[str, Value] = {value.name: value for value in engine.compiled.inputs}
+        self.types: dict[str, Value] = {value.name: value for value in engine.inputs}
         self.declared: dict[str, Shape] = {name: value.shape for name, value in self.types.items()}
         # These are empty, and `_shaped` is None, until every free dimension has a size.
         self.symbols: dict[str, int] = {}
@@ -32,31 +32,24 @@ class Runner:
             raise StateError(f"The inputs have free dimensions: {free}. Call `resize` first.")
         return self._shaped
 
-    @property
-    def tensor_bytes(self) -> int:
-        return sum(array.nbytes for array in (*self.inputs.values(), *self.outputs.values()))
-
-    def resize(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        """Takes a shape for every input. If it fails, nothing has changed."""
+    def resize(
+        self, shapes: Mapping[str, tuple[int, ...]], adopted: Mapping[str, Array] | None = None
+    ) -> None:
+        """Takes a shape for every input, and for some the memory too. If it fails, nothing has changed."""
+        arrays = {**self.inputs, **(adopted or {})}
         symbols = bind_symbols(self.declared, shapes)
         shaped = self.engine.shaped(symbols)
         self.engine.reserve(shaped)
         inputs = {
-            name: _reuse(self.inputs.get(name), Value(v.dtype, shapes[name]))
-            for name, v in self.types.items()
+            name: _reuse(arrays.get(name), Value(v.dtype, shapes[name])) for name, v in self.types.items()
         }
-        names = self.engine.compiled.outputs
+        names = self.engine.output_names
         outputs = {
             name: _reuse(self.outputs.get(name), v) for name, v in zip(names, shaped.specialization.outputs)
         }
         self.engine.bind(shaped, list(inputs.values()), list(outputs.values()))
         self.symbols, self.inputs, self.outputs, self._shaped = symbols, inputs, outputs, shaped
         self._input_owners = {id(array.base) for array in inputs.values()}
-
-    def reclaim_memory(self) -> None:
-        """Follows another engine's work, which under a memory limit can shrink the arena that both use."""
-        if self._shaped is not None:
-            self.engine.reserve(self._shaped)
 
     def feed(self, given: Any) -> None:
         """Copies the caller's inputs in, resizing if need be."""
@@ -100,8 +93,5 @@ class Runner:
 
 
 def _reuse(array: Array | None, wanted: Value) -> Array:
-    return (
-        array
-        if array is not None and array.shape == wanted.shape
-        else allocate(*wanted.sizes, dtype=wanted.dtype)
-    )
+    fits = array is not None and (array.dtype, array.shape) == wanted.type
+    return array if array is not None and fits else allocate(*wanted.sizes, dtype=wanted.dtype)

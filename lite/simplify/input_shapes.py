@@ -45,6 +45,20 @@ def with_input_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
         raise InputError(f"The model cannot take these input shapes. {error}") from None
 
 
+def with_free_batch(graph: Graph) -> Graph:
+    """Frees the first input's first size, wherever an input starts with it, if the model can take that."""
+    first = graph.inputs[0] if graph.inputs else None
+    if first is None or first.rank < 2 or not isinstance(first.shape[0], int):
+        return graph
+    batch = Dim.symbol("batch")
+    while any(batch in value.shape for value in graph.inputs):
+        batch = Dim.symbol(f"{batch}_")
+    try:
+        return _with_batch(graph, {v.name: (batch,) for v in graph.inputs if v.shape[:1] == first.shape[:1]})
+    except ModelError:
+        return graph
+
+
 def _with_batch(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
     """Changes only the first dimensions that were fixed."""
     changed = [

@@ -1,6 +1,6 @@
 """From a node with concrete shapes to kernel calls. Importing this package registers every lowering."""
 
-from lite.compiler.lowering import elementwise, movement, products, rows, windows
+from lite.compiler.lowering import elementwise, movement, norms, products, rows, transposed, windows
 from lite.compiler.lowering.steps import LOWERINGS, Lowered, Steps, refuse_unsupported
 
 __all__ = [
@@ -9,8 +9,10 @@ __all__ = [
     "Steps",
     "elementwise",
     "movement",
+    "norms",
     "products",
     "refuse_unsupported",
     "rows",
+    "transposed",
     "windows",
 ]

@@ -31,6 +31,11 @@ def unary_parameters(op: str, attrs: Attributes) -> tuple[int, ...]:
     return _UNARY_FUNCTIONS[op], real(alpha), real(beta)
 
 
+def activation_parameters(attrs: Attributes) -> tuple[int, ...]:
+    """Those of the function that an activation_grad is of."""
+    return unary_parameters(attrs["of"], {name: attrs[name] for name in UNARY[attrs["of"]].attributes})
+
+
 def broadcast_nest(result: Value, shapes: Sequence[Sequence[int]]) -> list[int]:
     return loop_nest(result.sizes, *(broadcast_strides(shape, result.rank) for shape in shapes))
 
@@ -51,6 +56,20 @@ def _unary(steps: Steps, node: Node) -> None:
     steps.call(
         Kernel.UNARY, [*node.inputs, node.output], count, *unary_parameters(node.op, node.attrs), flops=count
     )
+
+
+@lowers("activation_grad", in_place=(0, 1))
+def _activation_grad(steps: Steps, node: Node) -> None:
+    count = node.output.count
+    steps.call(
+        Kernel.UNARY_GRAD, [*node.inputs, node.output], count, *activation_parameters(node.attrs), flops=count
+    )
+
+
+@lowers("drop", in_place=(0,))
+def _drop(steps: Steps, node: Node) -> None:
+    params = node.output.count, node.attrs["stream"], real(node.attrs["ratio"])
+    steps.call(Kernel.DROPOUT, [*node.inputs, node.output], *params)
 
 
 @lowers(*BINARY, in_place=(0, 1), dtypes=TYPES)

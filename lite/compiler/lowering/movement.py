@@ -71,6 +71,13 @@ def _slice(steps: Steps, node: Node) -> None:
     copy(steps, node.output.sizes, sliced(x, starts, ends, **node.attrs), dense(node.output))
 
 
+@lowers("slice_grad")
+def _slice_grad(steps: Steps, node: Node) -> None:
+    grad, _, starts, ends = node.inputs
+    fill(steps, node.output, 0)
+    copy(steps, grad.sizes, dense(grad), sliced(node.output, starts, ends, **node.attrs))
+
+
 @lowers("concat", dtypes=ALL_DTYPES)
 def _concat(steps: Steps, node: Node) -> None:
     corner, axis = [0] * node.output.rank, node.attrs["axis"]
@@ -105,3 +112,14 @@ def _gather(steps: Steps, node: Node) -> None:
         indices.count,
         indices.dtype.itemsize,
     )
+
+
+@lowers("gather_grad")
+def _gather_grad(steps: Steps, node: Node) -> None:
+    (grad, _, indices), y = node.inputs, node.output
+    if not grad.count:
+        fill(steps, y, 0)
+        return
+    axis = node.attrs["axis"] % y.rank
+    shape = math.prod(y.sizes[:axis]), y.sizes[axis], math.prod(y.sizes[axis + 1 :])
+    steps.call(Kernel.GATHER_GRAD, [grad, indices, y], *shape, indices.count, indices.dtype.itemsize)

@@ -10,7 +10,9 @@ from lite.ops.shaping import inverse
 
 @lowers("pack")
 def _pack(steps: Steps, node: Node) -> None:
-    steps.call(Kernel.PACK, [*node.inputs, node.output], *(n for axis in node.attrs.values() for n in axis))
+    *axes, reverse_taps = node.attrs.values()
+    params = [n for axis in axes for n in axis] + ([1, 0, 1] if reverse_taps else [])
+    steps.call(Kernel.PACK, [*node.inputs, node.output], *params)
 
 
 @lowers("linear", in_place=(3,))

@@ -1,17 +1,20 @@
-"""Reductions, softmax and norms."""
+"""Reductions and softmax."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
-from lite.compiler.lowering.elementwise import combine
 from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.steps import Steps, lowers
-from lite.graph import ABSENT, Node, Value
+from lite.graph import Node, Value
 from lite.graph.program import Kernel, real
 from lite.ops.checks import normal_axes
 
+_FLOATS_IN_PART, _LEAST_ROWS_IN_PART, _MOST_PARTS = 1 << 15, 32, 512
+_SUM = 0
 # The function's number in kernels/ops/reduce.c, and its result for no elements.
 _REDUCTIONS = {
-    "reduce_sum": (0, 0),
+    "reduce_sum": (_SUM, 0),
     "reduce_mean": (1, math.nan),
     "reduce_max": (2, -math.inf),
     "reduce_min": (3, math.inf),
@@ -23,6 +26,24 @@ def as_matrix(x: Value, axis: int) -> tuple[int, int]:
     return math.prod(x.sizes[:axis]), math.prod(x.sizes[axis:])
 
 
+def part_count(rows: int, columns: int) -> int:
+    """How many parts to cut a matrix into, to sum down its columns: see kernels/ops/parts.h."""
+    return max(min(rows * columns // _FLOATS_IN_PART, rows // _LEAST_ROWS_IN_PART, _MOST_PARTS), 1)
+
+
+def add_parts(steps: Steps, sums: Value, total: Value) -> None:
+    steps.call(Kernel.REDUCE, [sums, total], _SUM, 1, sums.sizes[0], total.count)
+
+
+@contextlib.contextmanager
+def partial_sums(steps: Steps, total: Value, parts: int) -> Iterator[Value]:
+    """Where a call is to write the parts of `total`, which are then added up."""
+    sums = total if parts == 1 else steps.temporary(parts, total.count)
+    yield sums
+    if parts > 1:
+        add_parts(steps, sums, total)
+
+
 @lowers(*_REDUCTIONS)
 def _reduce(steps: Steps, node: Node) -> None:
     (x,), y = node.inputs, node.output
@@ -32,7 +53,26 @@ def _reduce(steps: Steps, node: Node) -> None:
         return
     axes = normal_axes(node.attrs["axes"], x.rank)
     outer = math.prod(x.sizes[: min(axes, default=0)])
-    steps.call(Kernel.REDUCE, [x, y], function, outer, x.count // y.count, y.count // outer, flops=x.count)
+    size, inner = x.count // y.count, y.count // outer
+    # Sums down the columns of one tall matrix go a part at a time, which threads can share and caches hold.
+    parts = part_count(size, inner) if outer == 1 and node.op in ("reduce_sum", "reduce_mean") else 1
+    with partial_sums(steps, y, parts) as sums:
+        steps.call(Kernel.REDUCE, [x, sums], function, outer, size, inner, parts, flops=x.count)
+
+
+@lowers("sum_to")
+def _sum_to(steps: Steps, node: Node) -> None:
+    x, y = node.inputs[0], node.output
+    if not x.count:
+        fill(steps, y, 0)
+        return
+    # With nothing to sum, the first axis is summed over a size of 1, which copies.
+    for axis in [axis for axis in range(x.rank) if x.shape[axis] != y.shape[axis]] or [0]:
+        shape = (*y.sizes[: axis + 1], *x.sizes[axis + 1 :])
+        result = y if shape == y.shape else steps.temporary(*shape)
+        outer = math.prod(shape[:axis])
+        steps.call(Kernel.REDUCE, [x, result], _SUM, outer, x.count // result.count, result.count // outer)
+        x = result
 
 
 @lowers("softmax", "log_softmax", in_place=(0,))
@@ -42,25 +82,14 @@ def _softmax(steps: Steps, node: Node) -> None:
     steps.call(Kernel.SOFTMAX, [x, node.output], *as_matrix(x, node.attrs["axis"]), is_log, flops=4 * x.count)
 
 
-@lowers("layer_norm", in_place=(0,))
-def _layer_norm(steps: Steps, node: Node) -> None:
+@lowers("softmax_grad", in_place=(0,))
+def _softmax_grad(steps: Steps, node: Node) -> None:
     y = node.output
-    matrix = as_matrix(y, node.attrs["axis"])
-    steps.call(Kernel.LAYER_NORM, [*node.inputs, y], *matrix, real(node.attrs["epsilon"]), flops=8 * y.count)
+    params = *as_matrix(y, -1), int(node.attrs["logarithm"])
+    steps.call(Kernel.SOFTMAX_GRAD, [*node.inputs, y], *params, flops=4 * y.count)
 
 
-@lowers("fold_norm")
-def _fold_norm(steps: Steps, node: Node) -> None:
-    steps.call(Kernel.FOLD_NORM, node.inputs + node.outputs, node.output.count, real(node.attrs["epsilon"]))
-
-
-@lowers("batch_norm", in_place=(0,))
-def _batch_norm(steps: Steps, node: Node) -> None:
-    """One that no layer took in."""
-    (x, *vectors), y = node.inputs, node.output
-    axis = node.attrs["axis"] % x.rank
-    scale, shift = steps.temporary(x.sizes[axis]), steps.temporary(x.sizes[axis])
-    steps.call(Kernel.FOLD_NORM, [*vectors, ABSENT, scale, shift], scale.count, real(node.attrs["epsilon"]))
-    along_axis = [scale.count] + [1] * (x.rank - axis - 1)
-    combine(steps, "mul", x, scale, y, along_axis)
-    combine(steps, "add", y, shift, y, along_axis)
+@lowers("cross_entropy")
+def _cross_entropy(steps: Steps, node: Node) -> None:
+    params = *as_matrix(node.inputs[0], -1), node.attrs["ignored"], real(node.attrs["smoothing"])
+    steps.call(Kernel.CROSS_ENTROPY, [*node.inputs, node.output], *params)

@@ -19,6 +19,7 @@ class Call(NamedTuple):
     operands: list[int]
     params: tuple[int, ...]
     flops: int
+    offsets: Sequence[int]  # bytes into each operand, if any starts past its first
 
 
 class Lowered(NamedTuple):
@@ -35,8 +36,16 @@ class Steps:
         self._operand_count = len(operands)
         self.lowered = Lowered([], [], [])
 
-    def call(self, kernel: Kernel, operands: Sequence[Value], *params: int, flops: int = 0) -> None:
-        self.lowered.calls.append(Call(kernel, [self._indices[value] for value in operands], params, flops))
+    def call(
+        self,
+        kernel: Kernel,
+        operands: Sequence[Value],
+        *params: int,
+        flops: int = 0,
+        offsets: Sequence[int] = (),
+    ) -> None:
+        indices = [self._indices[value] for value in operands]
+        self.lowered.calls.append(Call(kernel, indices, params, flops, offsets))
 
     def temporary(self, *shape: int, dtype: DType = FLOAT32) -> Value:
         """Arena memory that lasts for this node's calls."""

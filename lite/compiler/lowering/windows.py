@@ -2,8 +2,11 @@
 
 import math
 
+from lite.compiler.legalize import POOL_MAX
+from lite.compiler.lowering.movement import fill
+from lite.compiler.lowering.rows import partial_sums
 from lite.compiler.lowering.steps import Steps, lowers
-from lite.graph import Attributes, Node, Value
+from lite.graph import ABSENT, Attributes, Node, Value
 from lite.graph.op import require
 from lite.graph.program import Kernel
 from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, window_axes
@@ -69,3 +72,39 @@ def _pool(steps: Steps, node: Node) -> None:
     steps.call(
         Kernel.POOL, [x, y], *pool_parameters(x, node.attrs), flops=y.count * math.prod(node.attrs["kernel"])
     )
+
+
+@lowers("pool_grad_channels_last")
+def _pool_grad(steps: Steps, node: Node) -> None:
+    grad, x = node.inputs
+    operands = [grad, x if node.attrs["function"] == POOL_MAX else ABSENT, node.output]
+    steps.call(Kernel.POOL_GRAD, operands, *pool_parameters(x, node.attrs))
+
+
+# Parts of a weight's gradient keep threads busy where the weight is too small to be cut into tiles.
+_MOST_PARTS, _LEAST_PIXELS_IN_PART, _MOST_PARTIAL_SUMS = 16, 256, 1 << 19
+
+
+@lowers("weight_grad")
+def _weight_grad(steps: Steps, node: Node) -> None:
+    (grad, x), y = node.inputs, node.output
+    if not grad.count:
+        fill(steps, y, 0)
+        return
+    axes = image_axes(x, node.attrs) if x.rank > 2 else (_ONE_ROW, _ONE_ROW)
+    groups, pixels = node.attrs["groups"], grad.count // grad.sizes[-1]
+    parts = max(min(_MOST_PARTS, pixels // _LEAST_PIXELS_IN_PART, _MOST_PARTIAL_SUMS // y.count), 1)
+    params = *window_parameters(x.sizes[0], axes), groups, y.sizes[-1], y.sizes[0] // groups, parts
+    with partial_sums(steps, y, parts) as sums:
+        steps.call(Kernel.WEIGHT_GRAD, [grad, x, sums], *params, flops=2 * pixels * y.count)
+
+
+@lowers("depthwise_weight_grad")
+def _depthwise_weight_grad(steps: Steps, node: Node) -> None:
+    (grad, x), y = node.inputs, node.output
+    axes = image_axes(x, node.attrs)
+    parts = min(_MOST_PARTS, x.sizes[0] * axes[0].out)
+    params = *window_parameters(x.sizes[0], axes), x.sizes[-1], parts
+    with partial_sums(steps, y, parts) as sums:
+        flops = 2 * grad.count * math.prod(node.attrs["kernel"])
+        steps.call(Kernel.DEPTHWISE_WEIGHT_GRAD, [grad, x, sums], *params, flops=flops)

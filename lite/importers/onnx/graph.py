@@ -10,10 +10,10 @@ from lite.errors import InputError, ModelError, UnsupportedError
 from lite.format import Model
 from lite.graph import ABSENT, Builder, Dim, Graph, Shape, ShapeError, Size, Value
 from lite.graph.inference import describe_failure
+from lite.graph.naming import resolve_outputs, without_unused_inputs, without_unused_nodes
 from lite.graph.op import require
 from lite.importers.onnx.node import CONVERTERS, Source
 from lite.importers.onnx.tensors import Unsupported, check_rank, element_dtype, read_tensor
-from lite.importers.outputs import resolve_outputs, without_unused_inputs, without_unused_nodes
 from lite.importers.roles import assign_roles
 
 _OLDEST_OPSET = 7

@@ -36,6 +36,30 @@ def _conv(b: Builder, n: Source) -> Value:
     return b.op("conv", *n.inputs, groups=n.attrs.get("group", 1), **_window(n))
 
 
+@converts("ConvTranspose", f"{_WINDOW} group output_padding output_shape", auto_pad=list(_PADDING))
+def _conv_transpose(b: Builder, n: Source) -> Value:
+    if not n[1].is_static:
+        raise Unsupported("ConvTranspose with free dimensions in its weight")
+    window, rank = _window(n), n[0].rank - 2
+    strides, dilations = window["strides"] or (1,) * rank, window["dilations"] or (1,) * rank
+    extra = n.attrs.get("output_padding", (0,) * rank)
+    if "output_shape" in n.attrs or window["padding"] != "explicit":
+        # What the output would be without padding, beyond size * stride.
+        totals = [(k - 1) * d + 1 + e - s for k, d, e, s in zip(n[1].sizes[2:], dilations, extra, strides)]
+        if "output_shape" in n.attrs:
+            wanted = n.attrs["output_shape"][-rank:]
+            totals = [t + size * s - w for t, size, s, w in zip(totals, n[0].shape[2:], strides, wanted)]
+            if not all(isinstance(total, int) for total in totals):
+                raise Unsupported("ConvTranspose with output_shape, on free dimensions")
+            extra = tuple(e + max(-total, 0) for e, total in zip(extra, totals))
+        totals = [max(total, 0) for total in totals]
+        before = [(total + (window["padding"] != "same_upper")) // 2 for total in totals]
+        window |= {"padding": "explicit", "pads": (*before, *(t - a for t, a in zip(totals, before)))}
+    if any(e >= s for e, s in zip(extra, strides)):
+        raise Unsupported("ConvTranspose with an output padding as large as its stride")
+    return b.op("conv_transpose", *n.inputs, groups=n.attrs.get("group", 1), output_padding=extra, **window)
+
+
 @converts("MaxPool", f"{_WINDOW} ceil_mode storage_order", auto_pad=list(_PADDING))
 @converts("AveragePool", f"{_WINDOW} ceil_mode count_include_pad", auto_pad=list(_PADDING))
 def _pool(b: Builder, n: Source) -> Value:

@@ -1,10 +1,9 @@
-"""Choosing a model's outputs by name."""
+"""Finding a graph's tensors by name, and cutting it at them."""
 
 from collections.abc import Collection, Iterable, Sequence
 
 from lite.errors import InputError, unknown_name
-from lite.graph import Graph
-from lite.graph.ir import needed_nodes
+from lite.graph.ir import Graph, Value, needed_nodes
 
 
 def resolve_outputs(
@@ -23,12 +22,16 @@ def resolve_outputs(
     return [name if name in tensors else aliases[name] for name in wanted]
 
 
-def cut(graph: Graph, wanted: Sequence[str]) -> Graph:
-    """The part of `graph` that computes `wanted`. It shares its nodes with `graph`."""
+def find_tensors(graph: Graph, wanted: Sequence[str]) -> dict[str, Value]:
     made = [output for node in graph.nodes for output in node.outputs]
     tensors = {value.name: value for value in (*graph.inputs, *made) if value.name} | graph.outputs
     nodes = [(node.name, [output.name for output in node.outputs if output.name]) for node in graph.nodes]
-    outputs = {name: tensors[name] for name in resolve_outputs(wanted, tensors, nodes)}
+    return {name: tensors[name] for name in resolve_outputs(wanted, tensors, nodes)}
+
+
+def cut(graph: Graph, wanted: Sequence[str]) -> Graph:
+    """The part of `graph` that computes `wanted`. It shares its nodes with `graph`."""
+    outputs = find_tensors(graph, wanted)
     return without_unused_inputs(without_unused_nodes(Graph(graph.inputs, graph.nodes, outputs)))
 
 

@@ -1,0 +1,84 @@
+"""Layer norm and batch norm, forward and backward."""
+
+from lite.compiler.lowering.elementwise import combine
+from lite.compiler.lowering.rows import add_parts, as_matrix, part_count
+from lite.compiler.lowering.steps import Steps, lowers
+from lite.graph import ABSENT, Node
+from lite.graph.op import require
+from lite.graph.program import Kernel, real
+
+_SCALE_ROW, _SHIFT_ROW = 2, 3  # of the statistics: see kernels/train/batch_norm.h
+
+
+@lowers("layer_norm", in_place=(0,))
+def _layer_norm(steps: Steps, node: Node) -> None:
+    y = node.output
+    params = *as_matrix(y, node.attrs["axis"]), real(node.attrs["epsilon"])
+    steps.call(Kernel.LAYER_NORM, [*node.inputs, y], *params, flops=8 * y.count)
+
+
+@lowers("layer_norm_grad", in_place=(0,))
+def _layer_norm_grad(steps: Steps, node: Node) -> None:
+    by_x, *by_weights = node.outputs
+    require(by_x.count, "the input is empty")
+    rows, columns = as_matrix(by_x, node.attrs["axis"])
+    parts = part_count(rows, columns)
+    sums = [steps.temporary(parts, columns) for _ in by_weights]
+    params = rows, columns, parts, real(node.attrs["epsilon"])
+    steps.call(Kernel.LAYER_NORM_GRAD, [*node.inputs, by_x, *sums], *params, flops=16 * by_x.count)
+    for each, total in zip(sums, by_weights):
+        add_parts(steps, each, total)
+
+
+@lowers("fold_norm")
+def _fold_norm(steps: Steps, node: Node) -> None:
+    steps.call(Kernel.FOLD_NORM, node.inputs + node.outputs, node.output.count, real(node.attrs["epsilon"]))
+
+
+@lowers("batch_norm", in_place=(0,))
+def _batch_norm(steps: Steps, node: Node) -> None:
+    """One that no layer took in."""
+    (x, *vectors), y = node.inputs, node.output
+    axis = node.attrs["axis"] % x.rank
+    scale, shift = steps.temporary(x.sizes[axis]), steps.temporary(x.sizes[axis])
+    steps.call(Kernel.FOLD_NORM, [*vectors, ABSENT, scale, shift], scale.count, real(node.attrs["epsilon"]))
+    if axis == x.rank - 1:
+        steps.call(Kernel.CHANNEL_AFFINE, [x, scale, shift, y], *as_matrix(x, -1), flops=2 * y.count)
+    else:
+        along_axis = [scale.count] + [1] * (x.rank - axis - 1)
+        combine(steps, "mul", x, scale, y, along_axis)
+        combine(steps, "add", y, shift, y, along_axis)
+
+
+@lowers("batch_norm_train")
+def _batch_norm_train(steps: Steps, node: Node) -> None:
+    x, (y, statistics, *running) = node.inputs[0], node.outputs
+    require(x.count, "the input is empty")
+    rows, channels = as_matrix(x, -1)
+    sums = steps.temporary(part_count(rows, channels), 2, channels)
+    sizes = rows, channels, sums.sizes[0]
+    steps.call(Kernel.BATCH_SUMS, [x, ABSENT, ABSENT, sums], *sizes, flops=3 * x.count)
+    steps.call(
+        Kernel.BATCH_STATISTICS,
+        [sums, *node.inputs, statistics, *running],
+        *sizes,
+        real(node.attrs["epsilon"]),
+    )
+    offsets = [row * channels * x.dtype.itemsize for row in (0, _SCALE_ROW, _SHIFT_ROW)]
+    params = rows, channels, *node.attrs["activation"]
+    steps.call(
+        Kernel.CHANNEL_AFFINE, [x, statistics, statistics, y], *params, flops=2 * x.count, offsets=offsets
+    )
+
+
+@lowers("batch_norm_grad", in_place=(0,))
+def _batch_norm_grad(steps: Steps, node: Node) -> None:
+    (grad, x, statistics), (by_x, *by_weights) = node.inputs, node.outputs
+    rows, channels = as_matrix(x, -1)
+    sums = steps.temporary(part_count(rows, channels), 2, channels)
+    sizes, clip = (rows, channels, sums.sizes[0]), node.attrs["activation"]
+    steps.call(Kernel.BATCH_SUMS, [x, grad, statistics, sums], *sizes, *clip, flops=6 * x.count)
+    steps.call(Kernel.BATCH_WEIGHT_GRAD, [sums, statistics, *by_weights], *sizes)
+    steps.call(
+        Kernel.BATCH_NORM_GRAD, [x, grad, statistics, *by_weights, by_x], *sizes, *clip, flops=7 * x.count
+    )

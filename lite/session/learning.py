@@ -1,0 +1,218 @@
+"""The methods of `LiteSession` that train, and that read, change and export weights."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lite.errors import StateError
+from lite.format.files import PathLike
+from lite.graph import Array
+from lite.session.base import SessionBase
+
+if TYPE_CHECKING:
+    from lite.session.training.batches import Batches
+    from lite.session.training.fit import FitEvent
+    from lite.session.training.trainer import Trainer
+
+
+class Learning(SessionBase):
+    """Arrays go in and out as copies, under the source model's names and in its layouts. A change of weights
+    is all or nothing."""
+
+    @contextlib.contextmanager
+    def _training(self) -> Iterator[Trainer]:
+        with self._guard:
+            yield self._required_trainer()
+
+    def _required_trainer(self) -> Trainer:
+        if trainer := self._trainer():
+            return trainer
+        raise StateError("The session does not train. Make it with `train=lite.TrainConfig(...)`.")
+
+    # Weights
+
+    def get_weights(self) -> dict[str, Array]:
+        with self._guard:
+            return {name: array.copy() for name, array in self._compiled().model.weights.items()}
+
+    def update_weights(self, weights: Mapping[str, Any]) -> None:
+        """Replaces weights, in this session alone. One whose shape changes loses its optimizer state."""
+        from lite.session.weights import checked_arrays, named_weights
+
+        with self._guard:
+            loaded = self._compiled()
+            self._loaded = loaded.with_weights(
+                checked_arrays(weights, named_weights(loaded.model.graph), "weight", may_reshape=True)
+            )
+
+    def resize_weights(self, shapes: Mapping[str, Sequence[int]]) -> None:
+        """Keeps the values that overlap, and initialises the rest as for a new layer."""
+        from lite.session.weights import resized_arrays
+
+        with self._guard:
+            loaded, trainer = self._compiled(), self._trainer()
+            seed = trainer.state.config.seed if trainer else 0
+            self._loaded = loaded.with_weights(resized_arrays(loaded.model.graph, shapes, seed))
+
+    def export(
+        self,
+        path: PathLike,
+        model_type: str = "inference",
+        quantization: str = "default",
+        outputs: Sequence[str] | None = None,
+    ) -> str:
+        """Writes a .lite or an .onnx file, atomically, and returns its path. "train" writes a checkpoint."""
+        from lite.session import exporting
+
+        exporting.check_options(model_type, quantization)
+        with self._guard:
+            model = exporting.cut_model(self._compiled().model, outputs)
+            if model_type == "train":
+                model = self._required_trainer().as_checkpoint(model)
+            return exporting.write_model(model, path)
+
+    # Modes
+
+    def train(self) -> None:
+        with self._training() as trainer:
+            trainer.set_mode(True)
+
+    def eval(self) -> None:
+        with self._guard:
+            if trainer := self._trainer():
+                trainer.set_mode(False)
+
+    def is_train(self) -> bool:
+        self._open()
+        return bool(self._loaded and (trainer := self._trainer()) and trainer.is_training)
+
+    def is_eval(self) -> bool:
+        return not self.is_train()
+
+    # Steps
+
+    def train_step(self, inputs: Any, labels: Any = None) -> float:
+        """Forward, backward and update, in one call of the kernels. Returns the loss."""
+        with self._training() as trainer:
+            if not trainer.is_training:
+                raise StateError("The session is in eval mode. Call `train` first.")
+            return trainer.step(inputs, labels)
+
+    def compute_gradients(self, inputs: Any, labels: Any = None) -> float:
+        """As `train_step`, but it only adds to the gathered gradients."""
+        with self._training() as trainer:
+            return trainer.step(inputs, labels, may_update=False)
+
+    def get_predictions(self) -> dict[str, Array]:
+        """The model's own outputs from the last step."""
+        with self._training() as trainer:
+            return trainer.predictions()
+
+    def get_gradients(self) -> dict[str, Array]:
+        """Those gathered since the last update, as a mean over what the loss counts, before any clipping."""
+        with self._training() as trainer:
+            return trainer.state.gradients()
+
+    def apply_gradients(self, gradients: Mapping[str, Any]) -> None:
+        """One update of the named weights, with these in place of the gathered gradients."""
+        with self._training() as trainer:
+            trainer.apply_gradients(gradients)
+
+    def flush_gradients(self) -> None:
+        with self._training() as trainer:
+            trainer.flush_gradients()
+
+    def zero_gradients(self) -> None:
+        with self._training() as trainer:
+            trainer.state.drop_gathered()
+
+    def setup_virtual_batch(
+        self, multiplier: int, lr: float | None = None, momentum: float | None = None
+    ) -> None:
+        """Updates once in `multiplier` steps, on the mean gradient. `momentum` is BatchNorm's."""
+        with self._training() as trainer:
+            trainer.state.set_virtual_batch(multiplier, lr, momentum)
+
+    def get_feature_maps(self) -> dict[str, Array]:
+        """All that training changes: the trainable weights, and BatchNorm's statistics where they train."""
+        with self._training() as trainer:
+            return trainer.feature_maps()
+
+    def update_feature_maps(self, maps: Mapping[str, Any]) -> None:
+        with self._training() as trainer:
+            trainer.update_feature_maps(maps)
+
+    # The optimizer
+
+    def get_learning_rate(self) -> float:
+        """That of the next update, after the schedule; 0.0 if the session does not train."""
+        self._open()
+        trainer = self._loaded and self._trainer()
+        return trainer.state.rate() if trainer else 0.0
+
+    def set_learning_rate(self, lr: float) -> None:
+        """Sets the rate that the schedule scales."""
+        self.set_optimizer_params({"lr": lr})
+
+    def get_optimizer_params(self) -> dict[str, Any]:
+        with self._training() as trainer:
+            return trainer.state.optimizer_params()
+
+    def set_optimizer_params(self, params: Mapping[str, Any]) -> None:
+        with self._training() as trainer:
+            trainer.state.set_optimizer_params(params)
+
+    # Loops
+
+    def fit(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        epochs: int = 1,
+        batch_size: int = 32,
+        shuffle: bool | None = None,
+        validation: Any = None,
+        callbacks: Sequence[Callable[[FitEvent], Any]] = (),
+        patience: int | None = None,
+        restore_best: bool = False,
+        checkpoint: PathLike | None = None,
+        checkpoint_every: int | None = None,
+        progress: bool = True,
+    ) -> dict[str, list[float]]:
+        """Trains, and returns each metric by epoch. A call that was stopped goes on where it was.
+
+        data, validation: arrays as (inputs, labels); an iterable of such batches; or a function giving one.
+        shuffle: by default arrays are shuffled, and batches are not.
+        callbacks: each gets a `FitEvent` after every batch and epoch, and stops the call by returning False.
+        patience: ends it after this many epochs with no lower loss, on the validation data if any.
+        restore_best: ends it with the weights of the epoch of the lowest such loss.
+        checkpoint: a path that is written after each epoch, and after every `checkpoint_every` batches.
+        """
+        from lite.session.training.fit import Fit
+
+        batches = self._batches(data, labels, batch_size, shuffle)
+        held_out = None if validation is None else self._batches(validation, None, batch_size, False)
+        save = None if checkpoint is None else lambda: self.export(checkpoint, "train")
+        options = epochs, callbacks, patience, restore_best, save, checkpoint_every, progress
+        return Fit(self._training, batches, held_out, *options).run()
+
+    def evaluate(self, data: Any, labels: Any = None, *, batch_size: int = 32) -> dict[str, float]:
+        """The loss, and a classifier's accuracy, as the model runs for inference. Data are as for `fit`."""
+        from lite.session.training.fit import evaluate
+
+        batches = self._batches(data, labels, batch_size, False)
+        try:
+            return evaluate(self._training, batches).means()
+        finally:
+            with self._training() as trainer:
+                trainer.end_evaluation()
+
+    def _batches(self, data: Any, labels: Any, batch_size: int, shuffle: bool | None) -> Batches:
+        from lite.session.training.batches import Batches
+        from lite.train.checks import whole_number
+
+        takes_labels = self._required_trainer().takes_labels
+        return Batches(data, labels, takes_labels, whole_number("batch_size", batch_size, 1), shuffle)

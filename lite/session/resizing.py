@@ -1,0 +1,68 @@
+"""What a call of `resize` asks for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lite.compiler.compiled import bound_input
+from lite.errors import InputError, unknown_name
+from lite.graph import Dim, Graph, Shape
+from lite.session.context import is_whole
+from lite.session.feeds import bind_symbols
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+def checked_shapes(given: Any, graph: Graph) -> Shapes:
+    declared = _declared(graph)
+    if not isinstance(given, Mapping):
+        raise InputError("`resize` takes a dict of shapes by input name.")
+    for name, shape in given.items():
+        if name not in declared:
+            raise unknown_name("input", name, declared)
+        if (
+            not (isinstance(shape, Sequence) or getattr(shape, "ndim", None) == 1)
+            or len(shape) != len(declared[name])
+            or not all(is_whole(n, 0, 1 << 46) for n in shape)
+        ):
+            raise InputError(
+                f"Input {name!r} is {list(declared[name])}, and needs as many whole sizes, not {shape!r}."
+            )
+    return {name: tuple(map(int, shape)) for name, shape in given.items()}
+
+
+def freed_for(graph: Graph, shapes: Shapes) -> Graph:
+    """The graph, with each fixed size that `shapes` would change set free."""
+    declared = _declared(graph)
+    freed = {
+        name: tuple(
+            Dim.symbol(f"{name}:{axis}") if isinstance(size, int) and size != new else size
+            for axis, (size, new) in enumerate(zip(declared[name], shape))
+        )
+        for name, shape in shapes.items()
+    }
+    if all(shape == declared[name] for name, shape in freed.items()):
+        return graph
+    from lite.simplify.input_shapes import with_input_shapes
+
+    return with_input_shapes(graph, freed)
+
+
+def completed(graph: Graph, shapes: Shapes, current: Mapping[str, int]) -> Shapes:
+    """A shape for every input. The others keep their `current` sizes, except any shared with these."""
+    symbols = {**current, **bind_symbols(_declared(graph), shapes)}
+    missing = [
+        v.name for v in graph.inputs if any(isinstance(n, Dim) and str(n) not in symbols for n in v.shape)
+    ]
+    if missing:
+        raise InputError(
+            f"The inputs {missing} have free dimensions too. Give their shapes in the same call."
+        )
+    return {value.name: bound_input(value, symbols).sizes for value in graph.inputs}
+
+
+def static_shapes(graph: Graph) -> Shapes | None:
+    return {v.name: v.sizes for v in graph.inputs} if all(v.is_static for v in graph.inputs) else None
+
+
+def _declared(graph: Graph) -> dict[str, Shape]:
+    return {value.name: value.shape for value in graph.inputs}

@@ -1,0 +1,97 @@
+"""The data that `fit` takes, as batches."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InputError
+
+Batch = tuple[Any, Any]
+
+
+def _is_array(data: Any) -> bool:
+    return hasattr(data, "shape") or isinstance(data, Mapping)
+
+
+def _each(function: Callable[[Any], Any], arrays: Any) -> Any:
+    if isinstance(arrays, Mapping):
+        return {name: function(array) for name, array in arrays.items()}
+    return None if arrays is None else function(arrays)
+
+
+class Batches:
+    """`count` is the batches in an epoch, if known; `description` tells one data set from another."""
+
+    def __init__(
+        self, data: Any, labels: Any, takes_labels: bool, batch_size: int, shuffle: bool | None
+    ) -> None:
+        if (
+            labels is None
+            and takes_labels
+            and isinstance(data, tuple | list)
+            and len(data) == 2
+            and _is_array(data[0])
+        ):
+            data, labels = data
+        self._takes_labels = takes_labels
+        self._batch_size = batch_size
+        self._samples: int | None = None
+        if labels is not None or _is_array(data):
+            # Anything with a shape is indexed as it is, so that a memory map is never read whole.
+            data = [
+                _each(lambda x: x if hasattr(x, "shape") else np.asarray(x), side) for side in (data, labels)
+            ]
+            self._samples = _sample_count(data)
+            self.count: int | None = -(-self._samples // batch_size)
+        elif callable(data) or isinstance(data, Iterable):
+            self.count = len(data) if isinstance(data, Sized) else None
+        else:
+            raise InputError(f"The data must be arrays or an iterable of batches, not {type(data).__name__}.")
+        self._data = data
+        self._shuffle = self._samples is not None if shuffle is None else shuffle
+        if self._shuffle and not isinstance(data, Sequence):
+            raise InputError(
+                "Only arrays or a list of batches can be shuffled. Let the iterable shuffle itself."
+            )
+        self.is_repeatable = not isinstance(data, Iterator)
+        self.description = f"{self._samples} samples, {self.count} batches, shuffle {self._shuffle}"
+
+    def epoch(self, seed: Sequence[int] = (), skip: int = 0) -> Iterator[Batch]:
+        if self._samples is not None:
+            order = self._order(self._samples, seed)
+            for first in range(skip * self._batch_size, self._samples, self._batch_size):
+                chosen = order[first : first + self._batch_size]
+                inputs, labels = (_each(lambda x, rows=chosen: x[rows], side) for side in self._data)  # type: ignore[misc]
+                yield inputs, labels
+            return
+        batches = self._data() if callable(self._data) else self._data
+        if self._shuffle:
+            batches = (self._data[index] for index in self._order(len(self._data), seed))
+        yield from map(self._split, itertools.islice(batches, skip, None))
+
+    def _order(self, count: int, seed: Sequence[int]) -> Any:
+        return np.random.default_rng(seed).permutation(count) if self._shuffle else np.arange(count)
+
+    def _split(self, batch: Any) -> Batch:
+        if isinstance(batch, tuple | list) and len(batch) == 2:
+            return batch[0], batch[1]
+        if self._takes_labels:
+            raise InputError(f"Each batch must be a pair (inputs, labels), not {type(batch).__name__}.")
+        return batch, None
+
+
+def _sample_count(sides: Sequence[Any]) -> int:
+    arrays = [
+        x
+        for side in sides
+        if side is not None
+        for x in (side.values() if isinstance(side, Mapping) else [side])
+    ]
+    counts = [int(array.shape[0]) if len(array.shape) else 0 for array in arrays]
+    if len(set(counts)) != 1 or not counts[0]:
+        raise InputError(
+            f"The arrays must all hold the same number of samples, and some; they hold {counts}."
+        )
+    return counts[0]

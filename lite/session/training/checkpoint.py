@@ -1,0 +1,89 @@
+"""A trainer's state as a training record, and back. docs/formats.md describes the record."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lite.errors import InputError, ModelError
+from lite.format.layout import TrainingRecord
+from lite.graph import Array
+from lite.session.training.place import FitPlace
+from lite.session.training.state import TrainingState
+from lite.train.checks import real_number, whole_number
+from lite.train.config import TrainConfig, from_plain, to_plain
+from lite.train.update import Block, moment_blocks
+
+_COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
+_DAMAGE = (InputError, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+class Saved(NamedTuple):
+    config: TrainConfig
+    settings: dict[str, Any]
+    record: TrainingRecord
+
+
+def _tensors(state: TrainingState) -> Iterator[tuple[str, str, Array]]:
+    """Each tensor that may need saving: its name in the record, its weight's, and its memory."""
+    gathered = [Block.GATHERED, Block.GATHERED_STATISTICS] if state.has_gathered else []
+    for block in *moment_blocks(state.optimizer), *gathered:
+        for weight, view in state.views(block).items():
+            yield f"{block.name.lower()}/{weight}", weight, view
+
+
+def save(state: TrainingState, place: FitPlace) -> TrainingRecord:
+    """Its tensors are views of the state. Moments that are all zeros are left out."""
+    settings = {
+        "config": to_plain(state.config),
+        "optimizer": state.optimizer_params(),
+        "counters": {name: state.control[name].item() for name in _COUNTERS},
+        "births": {name: birth for name, birth in state.births.items() if birth},
+        "batches_per_update": state.batches_per_update,
+        "norm_momenta": state.norm_momenta.tolist(),
+        "fit": place.to_plain(),
+    }
+    tensors = {name: view for name, _, view in _tensors(state) if name.startswith("gathered") or view.any()}
+    return TrainingRecord(json.dumps(settings), tensors)
+
+
+def parse(record: TrainingRecord) -> Saved:
+    try:
+        settings = json.loads(record.settings)
+        config = from_plain(settings["config"])
+        if not isinstance(config, TrainConfig):
+            raise TypeError("it has no configuration")
+    except _DAMAGE as error:
+        raise _damaged(error) from None
+    return Saved(config, settings, record)
+
+
+def restore(state: TrainingState, saved: Saved, reshaped: frozenset[str] = frozenset()) -> FitPlace:
+    """The `reshaped` weights start afresh."""
+    settings, tensors = saved.settings, saved.record.tensors
+    try:
+        state.set_optimizer_params(settings["optimizer"])
+        for name in _COUNTERS:
+            real_number(name, settings["counters"][name])
+            state.control[name] = settings["counters"][name]
+        for name in state.births:
+            state.births[name] = (
+                state.updates if name in reshaped else whole_number(name, settings["births"].get(name, 0))
+            )
+        state.batches_per_update = whole_number("batches_per_update", settings["batches_per_update"], 1)
+        if len(settings["norm_momenta"]) == len(state.norm_momenta):  # not so once norms are cut off
+            state.norm_momenta[...] = settings["norm_momenta"]
+        for name, weight, view in _tensors(state):
+            if name in tensors and weight not in reshaped:
+                if (tensors[name].shape, tensors[name].dtype) != (view.shape, view.dtype):
+                    raise ValueError(f"{name!r} does not fit its weight")
+                view[...] = tensors[name]
+        return FitPlace.from_plain(settings["fit"])
+    except _DAMAGE as error:
+        raise _damaged(error) from None
+
+
+def _damaged(error: Exception) -> ModelError:
+    return ModelError(
+        f"The checkpoint's training state is damaged, or from a newer Lite ({error!r}). "
+        "Open it with `train=` to keep its weights and start afresh."
+    )

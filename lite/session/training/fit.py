@@ -1,0 +1,131 @@
+"""The training loop."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lite.errors import InputError
+from lite.graph import Array
+from lite.session.observe import is_refusal
+from lite.session.training.batches import Batches
+from lite.session.training.place import FitPlace, Tally
+from lite.session.training.progress import ProgressBar
+from lite.session.training.trainer import Trainer
+from lite.train.checks import whole_number
+
+# The session is held only for a batch at a time, so that callbacks and other threads can use it between.
+Access = Callable[[], AbstractContextManager[Trainer]]
+
+
+class FitEvent(NamedTuple):
+    """What a callback of `fit` gets after each batch, and after each epoch."""
+
+    epoch: int  # from 0
+    batch: int  # how many of the epoch's are done
+    metrics: Mapping[str, float]  # the means over the epoch so far; at its end, with the validation's
+    is_epoch_end: bool
+
+
+def evaluate(access: Access, batches: Batches) -> Tally:
+    tally = Tally()
+    for inputs, labels in batches.epoch():
+        with access() as trainer:
+            tally.add(trainer.evaluate(inputs, labels))
+    if not tally.count:
+        raise InputError("The data to evaluate hold no labelled sample.")
+    return tally
+
+
+@dataclass
+class Fit:
+    access: Access
+    batches: Batches
+    validation: Batches | None
+    epochs: int
+    callbacks: Sequence[Callable[[FitEvent], Any]]
+    patience: int | None
+    restore_best: bool
+    save_checkpoint: Callable[[], object] | None
+    checkpoint_every: int | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        whole_number("epochs", self.epochs, 1)
+        for name in "patience", "checkpoint_every":
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name), 1)
+        if self.checkpoint_every and not self.save_checkpoint:
+            raise InputError("`checkpoint_every` needs a path in `checkpoint`.")
+        if not isinstance(self.callbacks, Sequence) or not all(map(callable, self.callbacks)):
+            raise InputError("`callbacks` must be a list of functions of one event.")
+        if self.epochs > 1 and not all(
+            each.is_repeatable for each in (self.batches, self.validation) if each
+        ):
+            raise InputError(
+                "An iterator lasts for one epoch. Give a list, or a function that makes the iterator."
+            )
+        self._bar = ProgressBar(self.epochs, self.batches.count) if self.progress else None
+        self._best: dict[str, Array] | None = None
+
+    def run(self) -> dict[str, list[float]]:
+        with self.access() as trainer:
+            place, seed, was_training = trainer.place, trainer.state.config.seed, trainer.is_training
+            if place.data != self.batches.description or len(place.history) >= self.epochs:
+                place.start(self.batches.description)
+            trainer.set_mode(True)
+        history = place.history
+        try:
+            while place.data and self._train_epoch(place, seed) and self._end_epoch(place):
+                pass
+        finally:
+            with self.access() as trainer:
+                trainer.set_mode(was_training)
+                trainer.end_evaluation()
+        return {
+            name: [epoch[name] for epoch in history if name in epoch]
+            for name in (history[-1] if history else ())
+        }
+
+    def _train_epoch(self, place: FitPlace, seed: int) -> bool:
+        """Returns whether to go on, as do the next two."""
+        for inputs, labels in self.batches.epoch((seed, place.epochs_ever), skip=place.batch):
+            with self.access() as trainer:
+                trainer.step(inputs, labels)
+                place.batch += 1
+                place.tally.add(trainer.last_tally())
+            if self.save_checkpoint and self.checkpoint_every and place.batch % self.checkpoint_every == 0:
+                self.save_checkpoint()
+            if self._bar:
+                self._bar.batch(len(place.history), place.batch, place.tally.means())
+            if not self._tell(FitEvent(len(place.history), place.batch, place.tally.means(), False)):
+                return False
+        if not place.batch:
+            raise InputError("The training data hold no batch.")
+        return True
+
+    def _end_epoch(self, place: FitPlace) -> bool:
+        metrics = place.tally.means()
+        if self.validation:
+            metrics |= evaluate(self.access, self.validation).means("val_")
+        event = FitEvent(len(place.history), place.batch, metrics, True)
+        with self.access() as trainer:
+            place.history.append(metrics)
+            place.batch, place.tally, place.epochs_ever = 0, Tally(), place.epochs_ever + 1
+            losses = [epoch.get("val_loss", epoch["loss"]) for epoch in place.history]
+            since_best = len(losses) - 1 - losses.index(min(losses))
+            if self.restore_best and not since_best:
+                self._best = trainer.feature_maps()
+            if len(losses) >= self.epochs or (self.patience is not None and since_best >= self.patience):
+                place.start("")
+                if self._best is not None:
+                    trainer.update_feature_maps(self._best)
+        if self._bar:
+            self._bar.epoch(event.epoch, metrics)
+        if self.save_checkpoint:
+            self.save_checkpoint()
+        return self._tell(event)
+
+    def _tell(self, event: FitEvent) -> bool:
+        answers = [callback(event) for callback in self.callbacks]
+        return not any(map(is_refusal, answers))

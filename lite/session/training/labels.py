@@ -1,0 +1,113 @@
+"""Matches a caller's labels to the losses, and judges predictions by them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InputError
+from lite.graph import Array, Graph, dims
+from lite.session.feeds import as_array, bind_symbols, by_name
+from lite.session.training.place import Tally
+from lite.train.config import TrainConfig
+from lite.train.losses import LabelForm, Objective
+from lite.train.step import COUNT, LOSS, PREDICTION, SCORES, find_objectives, label_names
+
+Forms = tuple[LabelForm, ...]
+
+
+class Labels:
+    def __init__(self, graph: Graph, config: TrainConfig) -> None:
+        self._inputs = {value.name: value for value in graph.inputs}
+        self.objectives = find_objectives(graph, config)
+        self.names = label_names(graph, self.objectives)  # of the inputs, by objective
+        self.usual_forms: Forms = tuple(objective.label_forms()[0] for objective in self.objectives)
+
+    def feeds(self, inputs: Any, labels: Any, current: Forms) -> tuple[dict[str, Array], Forms]:
+        """The inputs with the labels among them, and the forms that those came in."""
+        feeds = {
+            name: as_array(x, self._inputs[name].dtype, f"Input {name!r}")
+            for name, x in by_name(inputs, self._inputs).items()
+        }
+        if any(array.ndim and not len(array) for array in feeds.values()):
+            raise InputError("The batch is empty.")
+        if (labels is None) != (not self.names):
+            raise InputError(
+                "The loss needs labels."
+                if self.names
+                else "The model computes its own loss, and takes no labels."
+            )
+        if isinstance(labels, Mapping) and labels.keys() == {*self.names.values()}:
+            labels = {objective: labels[name] for objective, name in self.names.items()}
+        given = by_name(labels, self.names, "labelled output") if self.names else {}
+        arrays = {self.names[name]: _as_numbers(x, name) for name, x in given.items()}
+        shapes, forms = self.shapes({name: x.shape for name, x in (feeds | arrays).items()}, current)
+        for objective, form in zip(self.objectives, forms):
+            if name := self.names.get(objective.name):
+                dtype, _ = objective.label_type(form)
+                feeds[name] = as_array(arrays[name], dtype, f"The labels of {objective.name!r}").reshape(
+                    shapes[name]
+                )
+        return feeds, forms
+
+    def shapes(
+        self, given: Mapping[str, tuple[int, ...]], current: Forms
+    ) -> tuple[dict[str, tuple[int, ...]], Forms]:
+        """Adds the labels' shapes to the inputs'. Those of labels that are given choose their form."""
+        symbols = bind_symbols({name: value.shape for name, value in self._inputs.items()}, given)
+        shapes, forms = {name: given[name] for name in self._inputs}, list(current)
+        for index, objective in enumerate(self.objectives):
+            if name := self.names.get(objective.name):
+                wanted = {
+                    form: tuple(dims.evaluate(size, symbols) for size in objective.label_type(form)[1])
+                    for form in objective.label_forms()
+                }
+                if name in given:
+                    forms[index] = _matching_form(objective, given[name], wanted)
+                shapes[name] = wanted[forms[index]]
+        return shapes, tuple(forms)
+
+    def tally(
+        self, feeds: Mapping[str, Array], outputs: Mapping[str, Array], forms: Sequence[LabelForm]
+    ) -> Tally:
+        """A batch's sums. The accuracy is that of the first loss that classifies."""
+        count = float(outputs[COUNT])
+        tally = Tally(float(outputs[LOSS]) * count, count)
+        for objective, form in zip(self.objectives, forms):
+            if objective.loss.kind in ("cross_entropy", "binary_cross_entropy"):
+                scores = outputs.get(SCORES + objective.name, outputs.get(PREDICTION + objective.name))
+                assert scores is not None
+                hits = _hits(objective, form, scores, feeds[self.names[objective.name]])
+                tally.correct, tally.judged = int(hits.sum()), hits.size
+                break
+        return tally
+
+
+def _as_numbers(given: Any, name: str) -> Array:
+    return as_array(given, np.dtype(np.float64), f"The labels of {name!r}")
+
+
+def _matching_form(
+    objective: Objective, shape: tuple[int, ...], wanted: Mapping[LabelForm, tuple[int, ...]]
+) -> LabelForm:
+    """Axes of size 1 may be added or left out, as in a column of class numbers."""
+
+    def squeezed(sizes: tuple[int, ...]) -> list[int]:
+        return [size for size in sizes if size != 1]
+
+    matches = [form for form in wanted if wanted[form] == shape] + [
+        form for form in wanted if squeezed(wanted[form]) == squeezed(shape)
+    ]
+    if not matches:
+        options = " or ".join(dict.fromkeys(str(list(each)) for each in wanted.values()))
+        raise InputError(
+            f"The labels of {objective.name!r} must have the shape {options}, but {list(shape)} was given."
+        )
+    return matches[0]
+
+
+def _hits(objective: Objective, form: LabelForm, scores: Array, labels: Array) -> Array:
+    if objective.loss.kind == "binary_cross_entropy":
+        return np.asarray((scores > 0) == (labels > 0.5))
+    classes = labels.argmax(form.axis) if form.is_soft else labels
+    return np.extract(classes != objective.loss.ignore_index, scores.argmax(form.axis) == classes)

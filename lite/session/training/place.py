@@ -1,0 +1,50 @@
+"""How far `fit` has come, which a checkpoint keeps."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from lite.train.checks import whole_number
+
+
+@dataclass
+class Tally:
+    """Sums over the batches of an epoch."""
+
+    loss: float = 0.0  # each batch's, times its count
+    count: float = 0.0
+    correct: float = 0.0
+    judged: float = 0.0
+
+    def add(self, other: "Tally") -> None:
+        for name, number in asdict(other).items():
+            setattr(self, name, getattr(self, name) + number)
+
+    def means(self, prefix: str = "") -> dict[str, float]:
+        means = {f"{prefix}loss": self.loss / self.count if self.count else 0.0}
+        return means | ({f"{prefix}accuracy": self.correct / self.judged} if self.judged else {})
+
+
+@dataclass
+class FitPlace:
+    epochs_ever: int = 0  # it keys the shuffle, so two calls of one epoch equal one call of two
+    # The rest is of a call that has not finished; `data` tells what that was given.
+    data: str = ""
+    batch: int = 0
+    tally: Tally = field(default_factory=Tally)
+    history: list[dict[str, float]] = field(default_factory=list)
+
+    def start(self, data: str) -> None:
+        self.data, self.batch, self.tally, self.history = data, 0, Tally(), []
+
+    def to_plain(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "FitPlace":
+        return FitPlace(
+            whole_number("epochs_ever", plain["epochs_ever"]),
+            str(plain["data"]),
+            whole_number("batch", plain["batch"]),
+            Tally(**{name: float(number) for name, number in plain["tally"].items()}),
+            [{name: float(number) for name, number in epoch.items()} for epoch in plain["history"]],
+        )

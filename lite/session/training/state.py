@@ -1,0 +1,199 @@
+"""The memory that training changes, and the optimizer's settings and counters."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InputError, unknown_name
+from lite.graph import Array, Value
+from lite.graph.program import NOWHERE, Place, Program, Step, aligned
+from lite.runtime import LoadedProgram, allocate
+from lite.session.engine import State
+from lite.session.resources import MemoryUsage, Resources
+from lite.train.checks import real_number, whole_number
+from lite.train.config import TrainConfig
+from lite.train.optimizers import SGD, Adam
+from lite.train.step import COUNT, LOSS, StepGraph
+from lite.train.update import CONTROL, NORM_PARTS, Block, Segment, moment_blocks, update_steps
+
+_STATISTICS = (Block.STATISTICS, Block.FRESH_STATISTICS, Block.GATHERED_STATISTICS)
+
+
+class _Layout:
+    """Where each of some tensors lies in a block of floats."""
+
+    def __init__(self, values: Sequence[Value]) -> None:
+        self.values = {value.name: value for value in values}
+        bounds = list(
+            itertools.accumulate((aligned(v.nbytes) // v.dtype.itemsize for v in values), initial=0)
+        )
+        self.spans = dict(zip(self.values, itertools.pairwise(bounds)))
+        self.size = bounds[-1]
+
+    def views(self, block: Array) -> dict[str, Array]:
+        return {
+            name: block[self.spans[name][0] :][: v.count].reshape(v.sizes) for name, v in self.values.items()
+        }
+
+
+class TrainingState:
+    def __init__(
+        self, step: StepGraph, config: TrainConfig, rate_factors: Mapping[str, float], resources: Resources
+    ) -> None:
+        """The weights and the statistics are zeros, for the caller to fill in."""
+        self.config = config
+        self._rate_factors = rate_factors
+        self._pool = resources.pool
+        self._parameters, self._statistics = _Layout(step.parameters), _Layout(step.statistics)
+        # The optimizer's settings as they are now. The groups' rates follow from the configured ones.
+        self.optimizer = dataclasses.replace(config.optimizer, groups={})
+        self.births = dict.fromkeys(self._parameters.values, 0)
+        self.batches_per_update = 1
+        self.norm_momenta = np.array(step.momenta, np.float32)
+
+        used = [Block.WEIGHTS, Block.FRESH, Block.GATHERED, *moment_blocks(config.optimizer)]
+        sizes = dict.fromkeys(used, self._parameters.size) | dict.fromkeys(_STATISTICS, self._statistics.size)
+        self._workspace = resources.new_workspace(len(Block))
+        resources.reserve(self._workspace, MemoryUsage(training=sum(sizes.values()) * 4))
+        # Blocks that a run never needs, as SGD without momentum never does its moments, are never touched.
+        self._blocks = [allocate(sizes.get(block, 0), dtype=np.float32) for block in Block]
+        self._blocks[Block.CONTROL] = allocate(CONTROL.itemsize)
+        self._blocks[Block.SQUARES] = allocate(NORM_PARTS, dtype=np.float64)
+        self.control = self._blocks[Block.CONTROL].view(CONTROL).reshape(())
+        for region, block in enumerate(self._blocks):
+            self._workspace.bind(region, block, writable=True)
+
+    def views(self, block: Block) -> dict[str, Array]:
+        """The tensors in a block, by the names of their weights."""
+        return (self._statistics if block in _STATISTICS else self._parameters).views(self._blocks[block])
+
+    def weights(self) -> dict[str, Array]:
+        return self.views(Block.WEIGHTS) | self.views(Block.STATISTICS)
+
+    def set_weights(self, arrays: Mapping[str, Array]) -> None:
+        for views in self.weights(), self.views(Block.GATHERED_STATISTICS):
+            for name in views.keys() & arrays.keys():
+                views[name][...] = arrays[name]
+
+    def for_engine(self) -> State:
+        """What a `StepGraph` reads and writes, in its order, and the steps that follow it."""
+        momenta = [self.norm_momenta[index : index + 1] for index in range(len(self.norm_momenta))]
+        inputs = [
+            self.control["random_counter"],
+            *self._listed(Block.WEIGHTS, Block.GATHERED_STATISTICS),
+            *momenta,
+        ]
+        return State(
+            inputs, self._listed(Block.FRESH, Block.FRESH_STATISTICS), self._blocks, self._steps_after_batch
+        )
+
+    def _listed(self, *blocks: Block) -> list[Array]:
+        return [view for block in blocks for view in self.views(block).values()]
+
+    def _steps_after_batch(self, first_region: int, outputs: Mapping[str, Place]) -> list[Step]:
+        return self._steps(
+            self.births, (Block.FRESH, Block.GATHERED), first_region, outputs[LOSS], outputs[COUNT]
+        )
+
+    def _steps(
+        self,
+        names: Collection[str],
+        gradients: Sequence[Block],
+        first_region: int = 0,
+        loss: Place = NOWHERE,
+        count: Place = NOWHERE,
+    ) -> list[Step]:
+        segments: list[Segment] = []
+        for name, (start, end) in self._parameters.spans.items():
+            if name in names:
+                segment = Segment(start, end, self._rate_factors.get(name, 1.0), self.births[name])
+                if segments and segments[-1][1:] == (start, *segment[2:]):
+                    segment = segment._replace(start=segments.pop().start)
+                segments.append(segment)
+        return update_steps(
+            self.optimizer, segments, self._statistics.size, gradients, first_region, loss, count
+        )
+
+    # Updates
+
+    @property
+    def updates(self) -> int:
+        return int(self.control["updates"])
+
+    @property
+    def has_gathered(self) -> bool:
+        return bool(self.control["gathered_batches"])
+
+    def rate(self) -> float:
+        return self.optimizer.lr * (self.config.schedule.factor(self.updates) if self.config.schedule else 1)
+
+    def arm(self, may_update: bool = True) -> None:
+        """Puts the settings where the next program reads them."""
+        control, optimizer = self.control, self.optimizer
+        if isinstance(optimizer, Adam):
+            (control["momentum"], control["second_momentum"]), control["epsilon"] = (
+                optimizer.betas,
+                optimizer.eps,
+            )
+        elif isinstance(optimizer, SGD):
+            control["momentum"], control["dampening"] = optimizer.momentum, optimizer.dampening
+        control["rate"], control["weight_decay"] = self.rate(), optimizer.weight_decay
+        control["clip_norm"] = self.config.clip_norm or 0
+        control["batches_per_update"] = self.batches_per_update if may_update else math.inf
+
+    def flush(self) -> None:
+        if self.has_gathered:
+            self._update(self.births, Block.GATHERED)
+
+    def apply(self, gradients: Mapping[str, Array]) -> None:
+        for name, view in self.views(Block.FRESH).items():
+            view[...] = gradients.get(name, 0)
+        self._update(gradients, Block.FRESH)
+
+    def _update(self, names: Collection[str], gradients: Block) -> None:
+        self.arm()
+        program = Program(self._steps(names, [gradients]), [block.nbytes for block in self._blocks])
+        LoadedProgram(program, self._pool).run(self._workspace)
+
+    def drop_gathered(self) -> None:
+        self.control["gathered_batches"] = self.control["gathered_count"] = 0
+        self._blocks[Block.GATHERED_STATISTICS][...] = self._blocks[Block.STATISTICS]
+
+    def gradients(self) -> dict[str, Array]:
+        return {
+            name: view.copy() if self.has_gathered else np.zeros_like(view)
+            for name, view in self.views(Block.GATHERED).items()
+        }
+
+    # Settings
+
+    def optimizer_params(self) -> dict[str, Any]:
+        names = ("betas", "eps") if isinstance(self.optimizer, Adam) else ("momentum", "dampening")
+        return {name: getattr(self.optimizer, name) for name in ("lr", *names, "weight_decay")} | {
+            "step": self.updates
+        }
+
+    def set_optimizer_params(self, params: Any) -> None:
+        known = self.optimizer_params()
+        if not isinstance(params, Mapping):
+            raise InputError(f"Give a dict with some of {list(known)}.")
+        for name in params:
+            if name not in known:
+                raise unknown_name("optimizer parameter", name, known)
+        settings = dict(params)
+        updates = whole_number("step", settings.pop("step", self.updates))
+        self.optimizer = dataclasses.replace(self.optimizer, **settings)
+        self.control["updates"] = updates
+
+    def set_virtual_batch(self, multiplier: int, lr: float | None, momentum: float | None) -> None:
+        multiplier = max(whole_number("multiplier", multiplier, least=-(1 << 63)), 1)
+        if momentum is not None and real_number("momentum", momentum) > 1:
+            raise InputError(f"BatchNorm's `momentum` must be at most 1, not {momentum}.")
+        self.set_optimizer_params({} if lr is None else {"lr": lr})
+        self.batches_per_update = multiplier
+        if momentum is not None:
+            self.norm_momenta[...] = momentum

@@ -1,0 +1,81 @@
+"""Replacing and resizing a model's weights."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InputError, ModelError, unknown_name
+from lite.graph import Array, Graph, Role, Value
+from lite.graph.builder import rebuild
+from lite.runtime import allocate
+from lite.session.context import is_whole
+from lite.session.feeds import as_array
+
+
+def named_weights(graph: Graph) -> dict[str, Value]:
+    return {weight.name: weight for weight in graph.weights() if weight.name}
+
+
+def checked_arrays(
+    given: Any, known: Mapping[str, Value], kind: str, may_reshape: bool = False
+) -> dict[str, Array]:
+    """Copies of the given arrays, in the types of the `known` values of those names."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"Give a dict of arrays by {kind} name, not {type(given).__name__}.")
+    arrays = {}
+    for name, value in given.items():
+        if name not in known:
+            raise unknown_name(kind, name, known)
+        what, old = f"{kind.capitalize()} {name!r}", known[name]
+        with np.errstate(over="ignore"):
+            array = arrays[name] = np.array(as_array(value, old.dtype, what), old.dtype, order="C")
+        if array.shape != old.shape and not (may_reshape and array.size):
+            raise InputError(f"{what} has the shape {list(old.shape)}, but {list(array.shape)} was given.")
+        # A constant, such as a mask, may well be infinite.
+        if old.role is not Role.CONSTANT and not np.isfinite(array).all():
+            raise InputError(f"{what} holds NaN or infinity. Nothing was changed.")
+    return arrays
+
+
+def replace_weights(graph: Graph, arrays: Mapping[str, Array]) -> Graph:
+    weights = named_weights(graph)
+    replacements = {
+        weights[name]: Value.weight(x, weights[name].role or Role.CONSTANT, name)
+        for name, x in arrays.items()
+    }
+    try:
+        return rebuild(graph, replacements)
+    except ModelError as error:
+        raise InputError(
+            f"{error} Change all the weights of a layer, and of those after it, in one call."
+        ) from None
+
+
+def resized_arrays(graph: Graph, shapes: Any, seed: int) -> dict[str, Array]:
+    """The weights at their new shapes: old values where they overlap, and a new layer's elsewhere."""
+    from lite.train.initialization import initial_values
+
+    weights = named_weights(graph)
+    if not isinstance(shapes, Mapping):
+        raise InputError("`resize_weights` takes a dict of shapes by weight name.")
+    for name, shape in shapes.items():
+        if name not in weights:
+            raise unknown_name("weight", name, weights)
+        if (
+            not isinstance(shape, Sequence)
+            or len(shape) != weights[name].rank
+            or not all(is_whole(n, 1) for n in shape)
+        ):
+            raise InputError(
+                f"Weight {name!r} is {list(weights[name].shape)}, and needs as many sizes, not {shape!r}."
+            )
+
+    arrays = {name: allocate(*map(int, shape), dtype=weights[name].dtype) for name, shape in shapes.items()}
+    resized = replace_weights(graph, arrays)
+    for name, weight in named_weights(resized).items():
+        if name in arrays and (old := weights[name].data) is not None:
+            arrays[name][...] = initial_values(resized, weight, old, seed)
+            overlap = tuple(slice(min(sizes)) for sizes in zip(old.shape, weight.sizes))
+            arrays[name][overlap] = old[overlap]
+    return arrays

@@ -1,0 +1,55 @@
+"""Reverse-mode differentiation. The rules are the ops' own `gradient` methods."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from lite.errors import UnsupportedError
+from lite.graph import OPS, Builder, Node, Value
+
+
+def dependants(nodes: Iterable[Node], sources: Iterable[Value]) -> set[Value]:
+    """`sources`, and the real-valued tensors that depend on them."""
+    found = set(sources)
+    for node in nodes:
+        if not found.isdisjoint(node.inputs):
+            found.update(output for output in node.outputs if output.dtype.kind == "f")
+    return found
+
+
+def add_gradients(b: Builder, loss: Value, wanted: Sequence[Value]) -> dict[Value, Value]:
+    """Adds to `b`, which holds the nodes that make the scalar `loss`, its gradient by each wanted value.
+
+    Only paths from those to the loss are visited. A value that the loss does not depend on is left out.
+    """
+    forward = list(b.nodes)
+    active = dependants(forward, wanted)
+    gradients = {loss: Value.weight(np.ones((), loss.dtype))} if loss in active else {}
+    problems = []
+    for node in reversed(forward):
+        if node.output not in gradients:
+            continue
+        b.sources = node.sources
+        grad = gradients.pop(node.output)
+        try:
+            results = OPS[node.op].gradient(b, grad, node.output, *node.inputs, **node.attrs)
+        except NotImplementedError:
+            problems.append((node.name, f"a gradient through {node.op}"))
+            results = node.inputs  # stand-ins, so that the walk finds the other such ops too
+        for value, result in zip(node.inputs, results):
+            if value in active and result is not None:
+                result = _unbroadcast(b, result, value)
+                gradients[value] = b.op("add", gradients[value], result) if value in gradients else result
+    if problems:
+        raise UnsupportedError.listing(problems, mend="Train only the layers after these, with `trainable`.")
+    return {value: gradients[value] for value in wanted if value in gradients}
+
+
+def _unbroadcast(b: Builder, grad: Value, value: Value) -> Value:
+    """Sums `grad` over the axes that `value` was repeated along."""
+    if extra := grad.rank - value.rank:
+        grad = b.op("reduce_sum", grad, axes=tuple(range(extra)), keep_dims=False)
+    if axes := tuple(axis for axis, size in enumerate(value.shape) if size == 1 != grad.shape[axis]):
+        grad = b.op("reduce_sum", grad, axes=axes)
+    # A free dimension that is not provably the gradient's may turn out to be 1.
+    return grad if grad.shape == value.shape else b.op("sum_to", grad, b.shape_of(value))

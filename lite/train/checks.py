@@ -1,0 +1,30 @@
+"""Checks on settings."""
+
+import math
+import numbers
+from typing import Any
+
+from lite.errors import InputError
+
+
+def real_number(name: str, value: Any, least: float = 0, below: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) < below:
+        bounds = f"at least {least}" + (f" and below {below}" if below < math.inf else "")
+        raise InputError(f"`{name}` must be a finite number, {bounds}, not {value!r}.")
+    return float(value)
+
+
+def whole_number(name: str, value: Any, least: int = 0) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not least <= int(value) < 1 << 63
+    ):
+        raise InputError(f"`{name}` must be a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
+def settle(settings: object, **values: object) -> None:
+    """Stores checked values in a frozen dataclass."""
+    for name, value in values.items():
+        object.__setattr__(settings, name, value)

@@ -1,0 +1,121 @@
+"""What to train, and how."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from lite.errors import InputError, unknown_name
+from lite.train.checks import real_number, settle, whole_number
+from lite.train.optimizers import SGD, Adam, AdamW, Optimizer
+from lite.train.schedules import CosineSchedule, Schedule, StepSchedule, WarmUp, check_schedule
+
+LOSS_KINDS = ("cross_entropy", "binary_cross_entropy", "mse", "l1", "model")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss with its options. Its kind alone, as a str, stands for one with the defaults.
+
+    kind: "model" is for an output that is a loss already, and takes no labels.
+    weight: its factor in the sum of several.
+    axis: cross-entropy's classes. By default they are where the labels' shape says.
+    """
+
+    kind: str
+    weight: float = 1.0
+    label_smoothing: float = 0.0
+    ignore_index: int = -100
+    axis: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in LOSS_KINDS:
+            raise unknown_name("loss", self.kind, LOSS_KINDS)
+        settle(
+            self,
+            weight=real_number("weight", self.weight),
+            label_smoothing=real_number("label_smoothing", self.label_smoothing, below=1),
+            ignore_index=whole_number("ignore_index", self.ignore_index, -(1 << 63)),
+            axis=None if self.axis is None else whole_number("axis", self.axis, -8),
+        )
+        if self.kind != "cross_entropy" and (
+            self.label_smoothing or self.ignore_index != -100 or self.axis is not None
+        ):
+            raise InputError("`label_smoothing`, `ignore_index` and `axis` are for cross_entropy alone.")
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """
+    loss: a `Loss` or its kind; or with several outputs, a dict of them by output name.
+    trainable: globs over the names of weights or of the nodes that read them. None trains every parameter.
+    output: the tensor that the loss reads, if it is not the model's only output.
+    batch_norm: "train" makes the norms that a gradient reaches use and track the batches' statistics.
+    clip_norm: the most that the norm of all gradients together may be, at an update.
+    seed: for dropout, shuffling and new weights.
+    """
+
+    loss: str | Loss | Mapping[str, str | Loss] = "cross_entropy"
+    optimizer: Optimizer = field(default_factory=SGD)
+    trainable: Sequence[str] | None = None
+    output: str | None = field(default=None, kw_only=True)
+    batch_norm: str = field(default="frozen", kw_only=True)
+    clip_norm: float | None = field(default=None, kw_only=True)
+    schedule: Schedule | None = field(default=None, kw_only=True)
+    seed: int = field(default=0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.loss, Mapping):
+            if not self.loss or self.output is not None:
+                raise InputError("A dict of losses must name at least one output, and goes without `output`.")
+            settle(self, loss=dict(self.loss))
+        self.losses()
+        if type(self.optimizer) not in (SGD, Adam, AdamW):
+            raise InputError(
+                f"`optimizer` must be a lite.SGD, lite.Adam or lite.AdamW, not {self.optimizer!r}."
+            )
+        if self.trainable is not None:
+            given: Any = [self.trainable] if isinstance(self.trainable, str) else self.trainable
+            globs = tuple(given) if isinstance(given, Iterable) else ()
+            if not globs or not all(isinstance(glob, str) for glob in globs):
+                raise InputError(
+                    f"`trainable` must be None or a list of globs, such as ['fc.*'], not {given!r}."
+                )
+            settle(self, trainable=globs)
+        if self.output is not None and not isinstance(self.output, str):
+            raise InputError(f"`output` must be the name of a tensor, not {self.output!r}.")
+        if self.batch_norm not in ("frozen", "train"):
+            raise InputError(f"`batch_norm` must be 'frozen' or 'train', not {self.batch_norm!r}.")
+        if self.clip_norm is not None:
+            settle(self, clip_norm=real_number("clip_norm", self.clip_norm, least=1e-30))
+        check_schedule("schedule", self.schedule)
+        settle(self, seed=whole_number("seed", self.seed))
+
+    def losses(self) -> dict[str | None, Loss]:
+        """By the tensor that each reads; None is the model's only output."""
+        named = self.loss.items() if isinstance(self.loss, Mapping) else [(self.output, self.loss)]
+        return {name: loss if isinstance(loss, Loss) else Loss(loss) for name, loss in named}
+
+
+# Checkpoints hold these names.
+_CLASSES: dict[str, Any] = {
+    each.__name__: each
+    for each in (TrainConfig, Loss, SGD, Adam, AdamW, StepSchedule, CosineSchedule, WarmUp)
+}
+
+
+def to_plain(setting: Any) -> Any:
+    """A setting as JSON can hold it."""
+    if is_dataclass(setting):
+        arguments = {each.name: to_plain(getattr(setting, each.name)) for each in fields(setting)}
+        return {"class": type(setting).__name__, "arguments": arguments}
+    if isinstance(setting, Mapping):
+        return {"items": [[name, to_plain(value)] for name, value in setting.items()]}
+    return setting
+
+
+def from_plain(plain: Any) -> Any:
+    if not isinstance(plain, dict):
+        return plain
+    if "items" in plain:
+        return {name: from_plain(value) for name, value in plain["items"]}
+    return _CLASSES[plain["class"]](**{name: from_plain(value) for name, value in plain["arguments"].items()})

@@ -1,0 +1,81 @@
+"""Rewrites a model's forward pass for training."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from lite.graph import Graph, Node, Rewriter, Role, Rules, Value
+from lite.train.autodiff import dependants
+
+
+class TrainingForward:
+    """`graph` has dropout at work, and each batch norm training or folded into the convolution before it.
+
+    What changes from step to step comes in through inputs that are not yet among the graph's: `counter`,
+    `momenta`, and the keys of `statistics`.
+    """
+
+    def __init__(
+        self, graph: Graph, trainable: Collection[Value], reached: Collection[str], train_norms: bool
+    ) -> None:
+        """`reached` names the outputs that the loss reads. It takes over the nodes of `graph`."""
+        self.counter = Value(np.dtype(np.int64), ())
+        self.momenta: dict[Value, float] = {}
+        # For each running statistic's input, what it is after the step.
+        self.statistics: dict[Value, Value] = {}
+        self._inputs: dict[Value, Value] = {}
+        self._streams = 0
+        self._trainable = trainable
+        self._train_norms = train_norms
+        on_path = Graph([], graph.nodes, {name: graph.outputs[name] for name in reached}).pruned().nodes
+        active = dependants(on_path, trainable)
+        self._reached = {node for node in on_path if node.output in active}
+
+        rules = Rules()
+        rules.on("dropout")(self._dropout)
+        rules.on("batch_norm")(self._batch_norm)
+        self.graph = rules.apply(graph)
+
+    def _dropout(self, r: Rewriter, node: Node) -> Value:
+        if not node.attrs["ratio"] or node.output.dtype != np.float32:
+            return node.inputs[0]
+        self._streams += 1
+        return r.op("drop", node.inputs[0], self.counter, ratio=node.attrs["ratio"], stream=self._streams)
+
+    def _batch_norm(self, r: Rewriter, node: Node) -> Value | None:
+        if node not in self._reached:
+            return None
+        running = node.inputs[3:]
+        if not self._train_norms or any(value.role is not Role.STATISTIC for value in running):
+            return self._fold(r, node)
+        for value in running:
+            if value not in self._inputs:
+                self._inputs[value] = Value(value.dtype, value.shape, value.name)
+        inputs = [self._inputs[value] for value in running]
+        momentum = Value(node.output.dtype, ())
+        self.momenta[momentum] = node.attrs["momentum"]
+        # A norm that the model uses twice updates its statistics twice.
+        operands = [*node.inputs[:3], *(self.statistics.get(value, value) for value in inputs), momentum]
+        y, _, *updated = r.node(
+            "batch_norm_train", operands, {name: node.attrs[name] for name in ("axis", "epsilon")}
+        )
+        self.statistics.update(zip(inputs, updated))
+        return y
+
+    def _fold(self, r: Rewriter, node: Node) -> Value | None:
+        """Scales the weights and not the activations, so that the gradients of the norm's scale and bias
+        come from the convolution's, and its output before the norm need not be kept."""
+        y, scale, bias, mean, variance = node.inputs
+        conv = r.sole_producer(y, "conv")
+        if not conv or node.attrs["axis"] % y.rank != 1:
+            return None
+        x, weight, conv_bias = conv.inputs
+        if (
+            weight.is_fixed and scale in self._trainable
+        ):  # it would take the whole gradient of a frozen weight
+            return None
+        r.absorb(conv)
+        factor = r.op("div", scale, r.op("sqrt", r.op("add", variance, node.attrs["epsilon"])))
+        centre = r.op("sub", mean, conv_bias) if conv_bias else mean
+        scaled = r.op("mul", weight, r.op("unsqueeze", factor, axes=tuple(range(1, weight.rank))))
+        return r.redo(conv, x, scaled, r.op("sub", bias, r.op("mul", centre, factor)))

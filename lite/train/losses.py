@@ -1,0 +1,130 @@
+"""Adds losses to a graph. Each is a mean: over the elements, or over the labels that count."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lite.errors import InputError, UnsupportedError
+from lite.graph import OPS, Builder, Node, Shape, Value, dims
+from lite.ops.reduction import size_over
+from lite.train.config import Loss
+
+# The nearest that a probability may come to 0 or 1 before its logarithm is taken.
+_LEAST_PROBABILITY = 1e-7
+
+
+class LabelForm(NamedTuple):
+    """How cross-entropy's labels come: as a class along `axis`, or if soft as a probability for each."""
+
+    axis: int
+    is_soft: bool = False
+
+
+class Objective:
+    """A loss on one tensor of the model."""
+
+    def __init__(self, name: str, loss: Loss, tensor: Value) -> None:
+        self.name = name
+        self.loss = loss
+        self.tensor = tensor
+        if tensor.dtype != np.float32:
+            raise InputError(
+                f"The loss reads {name!r}, which is {tensor.dtype}. Name a float32 tensor in `output`."
+            )
+        if loss.kind != "model" and not dims.are_determined(tensor.shape):
+            raise UnsupportedError(
+                f"The shape of {name!r}, and so of its labels, does not follow from the inputs'."
+            )
+        if loss.kind == "cross_entropy" and not -tensor.rank <= (loss.axis or 0) < tensor.rank:
+            raise InputError(f"The classes' axis is out of range for {name!r}, which is {tensor}.")
+
+    def label_forms(self) -> list[LabelForm]:
+        """Those that labels may come in, the likeliest first. Other losses than cross-entropy have one."""
+        rank = self.tensor.rank
+        if self.loss.kind != "cross_entropy":
+            return [LabelForm(-1, is_soft=True)]
+        last = self.tensor.made_by("softmax", "log_softmax")
+        if self.loss.axis is not None:
+            axes = [self.loss.axis]
+        elif last:
+            axes = [last.attrs["axis"]]
+        else:  # a sequence has its classes last, and an image second
+            axes = [-1] if rank <= 2 else [-1, 1] if rank == 3 else [1, -1]
+        return [LabelForm(axis % rank) for axis in axes] + [LabelForm(axes[0] % rank, is_soft=True)]
+
+    def label_type(self, form: LabelForm) -> tuple["np.dtype[np.generic]", Shape]:
+        shape = self.tensor.shape
+        if form.is_soft:
+            return np.dtype(np.float32), shape
+        return np.dtype(np.int64), shape[: form.axis] + shape[form.axis + 1 :]
+
+
+class LossTerm(NamedTuple):
+    loss: Value
+    counted: Value  # what it is a mean over
+    scores: Value  # what it compared with the labels: logits, where the model ends in probabilities
+
+
+def add_loss(b: Builder, loss: Loss, tensor: Value, labels: Value, form: LabelForm) -> LossTerm:
+    if loss.kind == "cross_entropy":
+        logits = _before(b, tensor, "softmax", "log_softmax") or tensor
+        return _cross_entropy(b, loss, logits, labels, form)
+    scores = errors = tensor
+    if loss.kind == "binary_cross_entropy":
+        scores = _binary_logits(b, tensor)
+        # log(1 + e^x) - x t, in a form that cannot overflow.
+        tail = b.op("log", b.op("add", b.op("exp", b.op("neg", b.op("abs", scores))), 1))
+        errors = b.op("add", b.op("sub", b.op("maximum", scores, 0), b.op("mul", scores, labels)), tail)
+    elif loss.kind != "model":
+        difference = b.op("sub", tensor, labels)
+        errors = b.op("mul", difference, difference) if loss.kind == "mse" else b.op("abs", difference)
+    count = size_over(b, errors, range(errors.rank))
+    return LossTerm(_mean(b, errors, count), count, scores)
+
+
+def _total(b: Builder, x: Value) -> Value:
+    return b.op("reduce_sum", x, axes=tuple(range(x.rank)), keep_dims=False)
+
+
+def _mean(b: Builder, x: Value, count: Value) -> Value:
+    return b.op("div", _total(b, x), b.op("maximum", count, 1))
+
+
+def _before(b: Builder, tensor: Value, *ops: str) -> Value | None:
+    """What `tensor` would be without the one of `ops` that ends the model, if one does."""
+    after: list[Node] = []
+    while (node := tensor.producer) and (OPS[node.op].is_view or node.op == "transpose"):
+        after.append(node)
+        tensor = node.inputs[0]
+    if not node or node.op not in ops:
+        return None
+    tensor = node.inputs[0]
+    for node in reversed(after):
+        tensor = b.op(node.op, tensor, *node.inputs[1:], **node.attrs)
+    return tensor
+
+
+def _binary_logits(b: Builder, tensor: Value) -> Value:
+    if _before(b, tensor, "softmax"):
+        p = b.op("clip", tensor, low=_LEAST_PROBABILITY, high=1 - _LEAST_PROBABILITY)
+        return b.op("log", b.op("div", p, b.op("sub", 1, p)))
+    return _before(b, tensor, "sigmoid") or tensor
+
+
+def _cross_entropy(b: Builder, loss: Loss, logits: Value, labels: Value, form: LabelForm) -> LossTerm:
+    others: Sequence[int] = [axis for axis in range(logits.rank) if axis != form.axis]
+    if form.is_soft:
+        if smoothing := loss.label_smoothing:
+            uniform = b.op("div", smoothing, size_over(b, logits, [form.axis]))
+            labels = b.op("add", b.op("mul", labels, 1 - smoothing), uniform)
+        losses = b.op("neg", b.op("mul", labels, b.op("log_softmax", logits, axis=form.axis)))
+        count = size_over(b, logits, others)
+    else:
+        rows = b.op("transpose", logits, perm=(*others, form.axis))
+        losses = b.op(
+            "cross_entropy", rows, labels, smoothing=loss.label_smoothing, ignored=loss.ignore_index
+        )
+        is_ignored = b.op("cast", b.op("equal", labels, loss.ignore_index), to="float32")
+        count = _total(b, b.op("sub", 1, is_ignored))
+    return LossTerm(_mean(b, losses, count), count, logits)

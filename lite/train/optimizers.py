@@ -1,0 +1,76 @@
+"""Optimizers' settings, with PyTorch's arguments. Their arithmetic is in kernels/train/optimize.c."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from lite.errors import InputError
+from lite.train.checks import real_number, settle
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """`groups` gives other rates to the weights that globs match; the first that matches counts. They keep
+    their ratio to `lr` when that changes."""
+
+    lr: float = 1e-3
+    groups: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    maximize: bool = field(default=False, kw_only=True)
+
+    if TYPE_CHECKING:  # each optimizer has it, at PyTorch's place among its arguments
+
+        @property
+        def weight_decay(self) -> float: ...
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.groups, Mapping) or not all(isinstance(glob, str) for glob in self.groups):
+            raise InputError("`groups` must be a dict of rates by glob, such as {'fc.*': 0.1}.")
+        groups = {glob: real_number(f"groups[{glob!r}]", rate) for glob, rate in self.groups.items()}
+        settle(self, lr=real_number("lr", self.lr), groups=groups, maximize=bool(self.maximize))
+        if groups and not self.lr:
+            raise InputError("With `groups`, `lr` must be above 0. To freeze weights, use `trainable`.")
+
+
+@dataclass(frozen=True)
+class SGD(Optimizer):
+    momentum: float = 0.0
+    dampening: float = 0.0
+    weight_decay: float = 0.0
+    nesterov: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        numbers = {
+            name: real_number(name, getattr(self, name)) for name in ("momentum", "dampening", "weight_decay")
+        }
+        settle(self, **numbers, nesterov=bool(self.nesterov))
+        if self.nesterov and (self.dampening or not self.momentum):
+            raise InputError("`nesterov` needs a momentum, and no dampening.")
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    weight_decay: float = 0.0
+    amsgrad: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        betas: Any = self.betas
+        if not hasattr(betas, "__len__") or len(betas) != 2:
+            raise InputError(f"`betas` must be two numbers, not {betas!r}.")
+        numbers = {name: real_number(name, getattr(self, name)) for name in ("eps", "weight_decay")}
+        settle(
+            self,
+            **numbers,
+            betas=tuple(real_number("betas", beta, below=1) for beta in betas),
+            amsgrad=bool(self.amsgrad),
+        )
+
+
+@dataclass(frozen=True)
+class AdamW(Adam):
+    """Adam whose decay shrinks the weights directly, and does not go through the moments."""
+
+    weight_decay: float = 0.01

@@ -1,0 +1,130 @@
+"""The graphs that training runs: one step's, and one that only measures the loss."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lite.errors import InputError
+from lite.graph import ABSENT, Builder, Graph, Value
+from lite.graph.builder import rebuild
+from lite.graph.naming import find_tensors
+from lite.ops.reduction import size_over
+from lite.simplify import simplify
+from lite.train.autodiff import add_gradients
+from lite.train.config import TrainConfig
+from lite.train.forward import TrainingForward
+from lite.train.losses import LabelForm, Objective, add_loss
+from lite.train.selection import Parameters
+
+# The outputs' names. The model's own have a prefix too, so that none can clash.
+LOSS, COUNT, PREDICTION, SCORES, GRADIENT, STATISTIC = (
+    "loss",
+    "count",
+    "output:",
+    "scores:",
+    "gradient:",
+    "statistic:",
+)
+
+
+def find_objectives(graph: Graph, config: TrainConfig) -> list[Objective]:
+    objectives = []
+    for name, loss in config.losses().items():
+        if name is None and len(graph.outputs) > 1:
+            raise InputError(
+                f"The model has the outputs {list(graph.outputs)}. Say which the loss reads with `output`, "
+                "or give a dict of losses."
+            )
+        name = next(iter(graph.outputs)) if name is None else name
+        (tensor,) = find_tensors(graph, [name]).values()
+        objectives.append(Objective(name, loss, tensor))
+    return objectives
+
+
+def label_names(graph: Graph, objectives: Sequence[Objective]) -> dict[str, str]:
+    """The name of the input for each objective that takes labels."""
+    names = {
+        each.name: "labels" if len(objectives) == 1 else f"{each.name}_labels"
+        for each in objectives
+        if each.loss.kind != "model"
+    }
+    for objective in names:
+        while any(value.name == names[objective] for value in graph.inputs):
+            names[objective] += "_"
+    return names
+
+
+class StepGraph(NamedTuple):
+    """After the model's inputs and the labels, `graph` takes the counter and the three lists here.
+
+    Its last outputs are the parameters' gradients and the new statistics.
+    """
+
+    graph: Graph
+    parameters: list[Value]
+    statistics: list[Value]
+    momenta: list[float]
+
+
+def step_graph(
+    model: Graph, config: TrainConfig, forms: Sequence[LabelForm], optimize: bool = True
+) -> StepGraph:
+    objectives = find_objectives(model, config)
+    # To the compiler, a weight that trains is an input: nothing is folded into it or prepared from it.
+    inputs = {w: Value(w.dtype, w.shape, w.name) for w in Parameters(model).matching(config.trainable)}
+    graph = rebuild(_with_named_outputs(model, objectives), inputs)
+    reached = [SCORES + objective.name for objective in objectives]
+    forward = TrainingForward(
+        simplify(graph) if optimize else graph, set(inputs.values()), reached, config.batch_norm == "train"
+    )
+
+    b, graph = _with_losses(forward.graph, objectives, forms)
+    gradients = add_gradients(b, graph.outputs[LOSS], list(inputs.values()))
+    if not gradients:
+        raise InputError("The loss depends on no trainable weight. Check `trainable` and `output`.")
+    graph.inputs += [forward.counter, *gradients, *forward.statistics, *forward.momenta]
+    graph.outputs |= {GRADIENT + value.name: gradient for value, gradient in gradients.items()}
+    graph.outputs |= {STATISTIC + value.name: updated for value, updated in forward.statistics.items()}
+    # A weight that only other outputs need stays as it is.
+    unused = {value: weight for weight, value in inputs.items() if value not in gradients}
+    graph = rebuild(graph.pruned(), unused) if unused else graph.pruned()
+    return StepGraph(graph, list(gradients), list(forward.statistics), list(forward.momenta.values()))
+
+
+def evaluation_graph(model: Graph, config: TrainConfig, forms: Sequence[LabelForm]) -> Graph:
+    """The model as it runs for inference, with the loss."""
+    objectives = find_objectives(model, config)
+    graph = _with_named_outputs(model, objectives)
+    graph.outputs = {name: value for name, value in graph.outputs.items() if name.startswith(SCORES)}
+    return _with_losses(graph, objectives, forms)[1].pruned()
+
+
+def _with_named_outputs(model: Graph, objectives: Sequence[Objective]) -> Graph:
+    outputs = {PREDICTION + name: value for name, value in model.outputs.items()}
+    return Graph(
+        model.inputs, model.nodes, outputs | {SCORES + each.name: each.tensor for each in objectives}
+    )
+
+
+def _with_losses(
+    graph: Graph, objectives: Sequence[Objective], forms: Sequence[LabelForm]
+) -> tuple[Builder, Graph]:
+    """The graph shares its nodes with the builder, and so gets those that are added later."""
+    b = Builder()
+    b.nodes, b.sources = list(graph.nodes), ("loss",)
+    inputs, outputs = list(graph.inputs), dict(graph.outputs)
+    names = label_names(graph, objectives)
+    for objective, form in zip(objectives, forms):
+        labels = ABSENT
+        if objective.name in names:
+            labels = Value(*objective.label_type(form), names[objective.name])
+            inputs.append(labels)
+        term = add_loss(b, objective.loss, outputs.pop(SCORES + objective.name), labels, form)
+        if term.scores is not outputs.get(PREDICTION + objective.name):
+            outputs[SCORES + objective.name] = term.scores
+        weighted = b.op("mul", term.loss, objective.loss.weight)
+        outputs[LOSS] = b.op("add", outputs[LOSS], weighted) if LOSS in outputs else weighted
+        # Batches weigh as the first loss counts them. One that the model computes counts its samples.
+        if not labels and graph.inputs and graph.inputs[0].rank:
+            outputs.setdefault(COUNT, size_over(b, b.op("cast", graph.inputs[0], to="float32"), [0]))
+        outputs.setdefault(COUNT, term.counted)
+    return b, Graph(inputs, b.nodes, outputs)
