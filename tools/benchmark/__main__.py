@@ -4,21 +4,19 @@ import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from tools import benchmark, zoo
 from tools.benchmark import machine, measure
-from tools.benchmark.cases import Case, inference_cases
+from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
-from tools.benchmark.runtimes import RUNTIMES
+from tools.benchmark.runtimes import RUNTIMES, Runtime
 from tools.benchmark.tables import LEGEND, Table, markdown
+from tools.benchmark.training import RATES, training_cases
 
-MEASUREMENTS: dict[str, Callable[[list[Case], argparse.Namespace], list[Table]]] = {
-    "latency": lambda cases, options: measure.latency(cases, options.rounds),
-    "startup": lambda cases, options: measure.startup(cases, options.starts),
-}
+TABLES = ("latency", "startup", "training")
 
 
 def count(text: str) -> int:
@@ -29,31 +27,46 @@ def count(text: str) -> int:
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=benchmark.__doc__)
-    for flag, names in ("--models", zoo.NAMES), ("--runtimes", RUNTIMES), ("--tables", MEASUREMENTS):
+    for flag, names in ("--models", zoo.NAMES), ("--runtimes", RUNTIMES), ("--tables", TABLES):
         summary = f"any of {', '.join(names)} (default: all)"
         parser.add_argument(flag, nargs="+", choices=names, default=list(names), metavar="NAME", help=summary)
-    parser.add_argument("--threads", nargs="+", type=count, default=[1, 2], metavar="N", help="default: 1 2")
-    parser.add_argument("--rounds", type=count, default=12, metavar="N", help="latency rounds (default: 12)")
-    parser.add_argument("--starts", type=count, default=3, metavar="N", help="cold starts (default: 3)")
+    parser.add_argument("--threads", nargs="+", type=count, metavar="N", help="default: 1 2; for training, 2")
+    parser.add_argument("--rounds", type=count, default=12, metavar="N", help="timing rounds (default: 12)")
+    parser.add_argument("--starts", type=count, default=3, metavar="N", help="fresh processes (default: 3)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample to this file")
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if set(options.tables) == {"training"} and not RATES.keys() & options.models:
+        parser.error(f"the training tables are for {', '.join(RATES)}; name one in --models")
+    return options
+
+
+def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path) -> Iterator[Table]:
+    if {"latency", "startup"} & set(options.tables):
+        threads = options.threads or [1, 2]
+        cases = [
+            case for model in options.models for case in inference_cases(model, threads, runtimes, folder)
+        ]
+        if "latency" in options.tables:
+            yield from measure.latency(cases, options.rounds)
+        if "startup" in options.tables:
+            yield from measure.startup(cases, options.starts)
+    if "training" in options.tables:
+        threads = options.threads or [2]
+        if cases := [case for model in options.models for case in training_cases(model, threads, folder)]:
+            yield from measure.training(cases, options.rounds, options.starts)
 
 
 def main(arguments: list[str] | None = None) -> None:
     options = parse(arguments)
     runtimes = [runtime for name, runtime in RUNTIMES.items() if name in options.runtimes]
-    setup = machine.describe(runtimes)
+    setup = machine.describe(runtimes, with_pytorch="training" in options.tables)
     print(*(f"- {key}: {value}" for key, value in setup.items()), "", LEGEND, sep="\n", flush=True)
 
     tables = []
     with tempfile.TemporaryDirectory() as folder:
-        cases: list[Case] = []
-        for model in options.models:
-            cases += inference_cases(model, options.threads, runtimes, Path(folder))
-        for name in options.tables:
-            for table in MEASUREMENTS[name](cases, options):
-                print(f"\n{markdown(table)}", flush=True)
-                tables.append(asdict(table))
+        for table in measured(options, runtimes, Path(folder)):
+            print(f"\n{markdown(table)}", flush=True)
+            tables.append(asdict(table))
     if options.json:
         options.json.write_text(json.dumps({"setup": setup, "tables": tables}) + "\n")
 

@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from tools.benchmark.runtimes import Runtime
 
 
-def describe(runtimes: Sequence[Runtime]) -> dict[str, str]:
+def describe(runtimes: Sequence[Runtime], with_pytorch: bool) -> dict[str, str]:
     return {
         "CPU": f"{_cpu_name()}, {len(os.sched_getaffinity(0))} cores available",
         "Python": f"{platform.python_version()}, numpy {np.__version__}",
         **{runtime.title: runtime.version() for runtime in runtimes},
+        **({"PyTorch": metadata.version("torch")} if with_pytorch else {}),
     }
 
 

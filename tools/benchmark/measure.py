@@ -5,9 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from tools.benchmark.cases import Case
+from tools.benchmark.process import Worker
 from tools.benchmark.tables import Row, Table
+from tools.benchmark.worker import peak_rss
 
 TURN_SECONDS = 0.12
+TRAINING_TURN_SECONDS = 0.7
 
 
 def latency(cases: Sequence[Case], rounds: int) -> list[Table]:
@@ -15,7 +18,7 @@ def latency(cases: Sequence[Case], rounds: int) -> list[Table]:
     for case in _with_progress("latency", cases):
         row = _add_row(table, case)
         with ExitStack() as stack:
-            workers = {runtime: stack.enter_context(closing(case.start(runtime))) for runtime in case.jobs}
+            workers = _start_all(case, stack)
             for runtime in turns(list(case.jobs), rounds):
                 row.samples[runtime] += workers[runtime].sample(TURN_SECONDS)
     return [table]
@@ -40,11 +43,41 @@ def startup(cases: Sequence[Case], starts: int) -> list[Table]:
     return [times, memory]
 
 
+def training(cases: Sequence[Case], rounds: int, starts: int) -> list[Table]:
+    """The rounds are shared among fresh processes, since PyTorch's speed differs from one to the next."""
+    rounds_a_start = -(-rounds // starts)
+    times = Table(
+        "Training step",
+        "Forward, loss, backward and plain SGD on every parameter at batch 8, over "
+        f"{rounds_a_start} interleaved rounds in each of {starts} fresh processes. Images are 224x224, with "
+        "cross-entropy, and channels-last in PyTorch; MiniLM has 64 tokens, no dropout, and MSE on its "
+        'hidden states. "Heap kept" sets `MALLOC_TRIM_THRESHOLD_` and `MALLOC_MMAP_THRESHOLD_` to 2 GiB.',
+        "seconds",
+    )
+    memory = Table(
+        "Peak memory in training", "The same processes' peak RSS at their end, imports included.", "bytes"
+    )
+    for case in _with_progress("training", cases):
+        time_row, memory_row = _add_row(times, case), _add_row(memory, case)
+        for _ in range(starts):
+            with ExitStack() as stack:
+                workers = _start_all(case, stack)
+                for runtime in turns(list(case.jobs), rounds_a_start):
+                    time_row.samples[runtime] += workers[runtime].sample(TRAINING_TURN_SECONDS)
+                for runtime, worker in workers.items():
+                    memory_row.samples[runtime].append(peak_rss(worker.pid))
+    return [times, memory]
+
+
 def turns(runtimes: list[str], rounds: int) -> Iterator[str]:
     """Every runtime once a round, with a different one going first each time."""
     for number in range(rounds):
         first = number % len(runtimes)
         yield from runtimes[first:] + runtimes[:first]
+
+
+def _start_all(case: Case, stack: ExitStack) -> dict[str, Worker]:
+    return {runtime: stack.enter_context(closing(case.start(runtime))) for runtime in case.jobs}
 
 
 def _add_row(table: Table, case: Case) -> Row:

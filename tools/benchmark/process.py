@@ -6,9 +6,9 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ class Job:
 
     name: str
     load: Callable[[], Call]
+    environment: Mapping[str, str] = field(default_factory=dict)
 
 
 class Worker:
@@ -39,7 +40,7 @@ class Worker:
 
     outputs: list[NDArray[Any]]
     seconds_to_first_result: float
-    peak_rss: int
+    peak_rss: int  # at the first result
 
     def __init__(self, job: Job) -> None:
         self._name = job.name
@@ -51,7 +52,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=_REPOSITORY,
-            env=environment,
+            env={**environment, **job.environment},
         )
         try:
             self.outputs, finished, self.peak_rss = self._turn(job.load)

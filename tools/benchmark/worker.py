@@ -35,9 +35,9 @@ def sample(call: Callable[[], object], seconds: float) -> list[float]:
             return samples[1:] or samples
 
 
-def peak_rss() -> int:
+def peak_rss(pid: int | str = "self") -> int:
     """In bytes. getrusage won't do: its figure survives exec, and so can be the parent's."""
-    with open("/proc/self/status", "rb") as status:
+    with open(f"/proc/{pid}/status", "rb") as status:
         return next(int(line.split()[1]) * 1024 for line in status if line.startswith(b"VmHWM:"))
 
 

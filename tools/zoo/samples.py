@@ -15,6 +15,8 @@ Feeds = dict[str, NDArray[Any]]
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
+PHOTOS = ("astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "rocket")
+
 
 def photo(name: str = "chelsea") -> Path:
     """A JPEG of one of the photographs bundled with scikit-image. The default shows a tabby cat."""
@@ -52,9 +54,9 @@ def noise(*shape: int) -> NDArray[np.float32]:
     return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
 
 
-def tokens(length: int) -> Feeds:
-    """One unpadded sentence of seeded random words from BERT's uncased vocabulary."""
+def tokens(length: int, batch: int = 1) -> Feeds:
+    """Unpadded sentences of seeded random words from BERT's uncased vocabulary."""
     first_word, vocabulary, cls, sep = 1996, 30522, 101, 102
-    ids = np.random.default_rng(0).integers(first_word, vocabulary, (1, length), dtype=np.int64)
-    ids[0, 0], ids[0, -1] = cls, sep
+    ids = np.random.default_rng(0).integers(first_word, vocabulary, (batch, length), dtype=np.int64)
+    ids[:, 0], ids[:, -1] = cls, sep
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}

@@ -40,8 +40,6 @@ _V3_SMALL_BLOCKS: list[tuple[int, int, int, int, Activation, int]] = [
     (576, 96, 5, 1, nn.Hardswish, 144),
 ]
 
-_FITTING_PHOTOS = ("astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "rocket")
-
 
 def _conv_norm(
     inputs: int, outputs: int, activation: Activation, kernel: int = 1, stride: int = 1, groups: int = 1
@@ -119,6 +117,6 @@ def _assemble(features: list[nn.Module], classifier: nn.Module) -> nn.Module:
             # Ones and zeros would hide folding mistakes, and the exporter merges equal weights.
             nn.init.uniform_(layer.weight, 0.5, 1.5)
             nn.init.normal_(layer.bias, 0.25, 0.25)
-    photos = torch.from_numpy(np.concatenate([samples.image(name) for name in _FITTING_PHOTOS]))
+    photos = torch.from_numpy(np.concatenate([samples.image(name) for name in samples.PHOTOS]))
     torch.optim.swa_utils.update_bn([photos], network)
     return network

@@ -1,0 +1,55 @@
+"""The rows of the training tables."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tools import zoo
+from tools.benchmark.cases import Case
+from tools.benchmark.process import Job, Worker
+from tools.benchmark.runtimes import LITE
+from tools.benchmark.trainers import Task, load_lite, load_pytorch
+from tools.zoo import samples
+
+BATCH = 8
+TOKENS = 64
+# Small enough to stay finite, and large enough that one update moves the loss by more than the check allows.
+RATES = {"mobilenet_v2": 1e-5, "resnet18": 1e-4, "minilm": 1e-2}
+
+# By default glibc gives PyTorch's large blocks back to the kernel, and every step faults them in again.
+KEEP_HEAP = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(2**31 - 1))
+
+
+def training_cases(model: str, thread_counts: Sequence[int], folder: Path) -> Iterator[Case]:
+    """Cases checked against PyTorch's losses; none for a model that is not in `RATES`."""
+    if model not in RATES:
+        return
+    file = str(LITE.convert(zoo.path(model), folder))
+    for title, task in _tasks(model).items():
+        for threads in thread_counts:
+            where = f"on {title}, threads={threads}"
+            pytorch = partial(load_pytorch, task, threads)
+            jobs = {
+                LITE.title: Job(f"{LITE.title} {where}", partial(load_lite, file, task, threads)),
+                "PyTorch": Job(f"PyTorch {where}", pytorch),
+                "PyTorch, heap kept": Job(f"PyTorch, heap kept, {where}", pytorch, KEEP_HEAP),
+            }
+            with closing(Worker(jobs["PyTorch"])) as reference:
+                expected = reference.outputs
+            yield Case(title, threads, jobs, expected)
+
+
+def _tasks(model: str) -> dict[str, Task]:
+    if model == "minilm":
+        targets = samples.noise(BATCH, TOKENS, 384)
+        return {model: Task(model, samples.tokens(TOKENS, BATCH), targets, "mse", RATES[model])}
+    feeds = {"input": np.concatenate([samples.image(name) for name in samples.PHOTOS[:BATCH]])}
+    labels = np.random.default_rng(0).integers(1000, size=BATCH)
+    task = Task(model, feeds, labels, "cross_entropy", RATES[model])
+    return {
+        f"{model}, BatchNorm frozen": task,
+        f"{model}, BatchNorm training": task._replace(batch_norm="train"),
+    }
