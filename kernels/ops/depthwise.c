@@ -83,11 +83,23 @@ INLINE void convolve_vector(int taps, int stride, bool edge, const span *s, int6
     }
 }
 
+/* One vector's share of the next span's output, and of the input that the span below will be first to see. */
+INLINE void prefetch_ahead(int stride, const span *s, int64_t channel) {
+    if (LANES == 1 || !stride) return;
+    prefetch_floats(s->out, SPAN * (s->channels + channel), SPAN * LANES);
+    UNROLLED_FOR (int y = 0; y < stride; y++) {
+        int64_t start = (s->rows + y) * s->row_stride + s->origin * s->channels;
+        prefetch_floats(s->in, start + SPAN * stride * channel, SPAN * stride * LANES);
+    }
+}
+
 INLINE void convolve_span(int taps, int stride, bool edge, const span *given) {
     span s = *given; /* a local, which stores to the output cannot alias */
     int64_t channel = 0;
-    for (; channel + LANES <= s.channels; channel += LANES)
+    for (; channel + LANES <= s.channels; channel += LANES) {
+        prefetch_ahead(stride, &s, channel);
         convolve_vector(taps, stride, edge, &s, channel, LANES);
+    }
     if (channel < s.channels) convolve_vector(0, 0, true, &s, channel, s.channels - channel);
 }
 

@@ -10,6 +10,8 @@ enum {
 };
 /* Unrolled further, gcc spills sums and the AVX2 loop loses a fifth of its speed. */
 enum { DEPTH_UNROLL = 2 };
+/* So much of each of the next strip's rows is prefetched; from there the hardware has found the stream. */
+enum { ROW_HEAD = 128 };
 enum { MAX_TILE_ROWS = 32 * GEMM_ROWS };
 
 /* A strip of rows against one depth block. */
@@ -19,7 +21,7 @@ typedef struct {
     const float *packed;
     int64_t panel_stride;
     uintptr_t prefetch; /* for the first panel; only an address, since it may lie past the buffer */
-    uintptr_t prefetch_step;
+    uintptr_t prefetch_step, prefetch_panel_stride;
     const float *bias, *initial;
     float *out;
     int64_t out_stride;
@@ -63,9 +65,13 @@ INLINE void multiply_registers(int rows, int vectors, const strip *s, int64_t co
         }
     }
 
-    int64_t panel_stride = s->panel_stride, panel_offset = (int64_t)((uint64_t)column / PANEL) * panel_stride;
-    const float *packed = s->packed + panel_offset + (uint64_t)column % PANEL;
-    uintptr_t prefetch = s->prefetch + (uintptr_t)panel_offset * sizeof(float);
+    /* The next strip's. */
+    UNROLLED_FOR (int r = 0; r < rows; r++)
+        prefetch_floats(s->out, (rows + r) * s->out_stride + column, vectors * LANES);
+
+    int64_t panel_stride = s->panel_stride, panel = (int64_t)((uint64_t)column / PANEL);
+    const float *packed = s->packed + panel * panel_stride + (uint64_t)column % PANEL;
+    uintptr_t prefetch = s->prefetch + (uintptr_t)panel * s->prefetch_panel_stride;
     for (int64_t run = 0; run < s->runs; run++) {
         const float *left[GEMM_ROWS];
         UNROLLED_FOR (int r = 0; r < rows; r++) left[r] = s->pointers[run * s->pointer_stride + r];
@@ -73,7 +79,7 @@ INLINE void multiply_registers(int rows, int vectors, const strip *s, int64_t co
         for (; k + DEPTH_UNROLL <= end;
              k += DEPTH_UNROLL, packed += DEPTH_UNROLL * PANEL, prefetch += s->prefetch_step) {
             UNROLLED_FOR (int p = 0; p * PANEL < vectors * LANES; p++) {
-                __builtin_prefetch((void *)(prefetch + (uintptr_t)(p * panel_stride) * sizeof(float)), 0, 2);
+                __builtin_prefetch((void *)(prefetch + (uintptr_t)p * s->prefetch_panel_stride), 0, 2);
             }
             UNROLLED_FOR (int u = 0; u < DEPTH_UNROLL; u++)
                 multiply_add(rows, vectors, sums, left, k + u, packed + u * PANEL, panel_stride);
@@ -131,6 +137,26 @@ static void (*const strip_functions[])(const strip *, int64_t) = {
 _Static_assert(GEMM_ROWS < sizeof strip_functions / sizeof *strip_functions,
                "a strip function for each height");
 
+/* Shares out what to prefetch among the panels, and a panel's share among the strips. `done` is the depth
+ * before this block. */
+static void aim_prefetch(strip *s, const gemm_tile *tile, int64_t strips, int64_t done, int64_t block) {
+    int64_t depth = tile->runs * tile->run_length, panels = divide_up(tile->columns, PANEL);
+    int64_t share = block * PANEL, panel_stride = depth * PANEL, start = done * PANEL;
+    if (tile->upcoming) {
+        share = panel_stride = divide_up(tile->upcoming_floats, panels);
+        start = 0;
+    } else if (done + block < depth) {
+        start += share;
+    } else if (tile->prefetch) {
+        start = panels * panel_stride;
+    }
+    s->prefetch =
+        (uintptr_t)(tile->upcoming ? tile->upcoming : tile->packed) + (uintptr_t)start * sizeof(float);
+    s->prefetch_panel_stride = (uintptr_t)panel_stride * sizeof(float);
+    s->prefetch_step = (uintptr_t)min_i64(
+        CACHE_LINE, divide_up(share * DEPTH_UNROLL * (int64_t)sizeof(float), strips * block));
+}
+
 /* Multiplies all rows by `runs` whole runs from `run` on, or by a part of one. */
 static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t runs, int64_t start,
                                  int64_t length) {
@@ -152,11 +178,7 @@ static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t run
         .high = activation_high(&tile->activation),
     };
     int64_t strips = divide_up(tile->rows, GEMM_ROWS);
-    int64_t next = !last            ? (done + block) * PANEL
-                   : tile->prefetch ? round_up(tile->columns, PANEL) * depth
-                                    : done * PANEL;
-    s.prefetch = (uintptr_t)tile->packed + (uintptr_t)next * sizeof(float);
-    s.prefetch_step = (uintptr_t)min_i64(CACHE_LINE, divide_up(DEPTH_UNROLL * PANEL * sizeof(float), strips));
+    aim_prefetch(&s, tile, strips, done, block);
 
     /* Strips of even height: a last strip of one row would take nearly as long as a full one. */
     int64_t height = tile->rows / strips, taller = tile->rows % strips;
@@ -164,6 +186,9 @@ static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t run
         int64_t rows = height + (index < taller);
         s.out = tile->out + row * tile->out_stride;
         s.initial = first ? optional_at(tile->initial, row * tile->out_stride) : s.out;
+        for (int64_t r = rows; r < min_i64(2 * rows, tile->rows - row); r++) {
+            prefetch_floats(s.pointers[r], start, min_i64(length, ROW_HEAD));
+        }
         strip_functions[rows](&s, tile->columns);
         for (int64_t r = 0; r < rows && last && needs_own_pass(&tile->activation); r++) {
             lite_activate(&tile->activation, s.out + r * s.out_stride, s.out + r * s.out_stride,

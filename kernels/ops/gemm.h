@@ -15,6 +15,10 @@ typedef struct {
     int64_t columns;
     bool prefetch; /* whether the panels after these are likely to be wanted next */
 
+    /* Or else other memory that is, for the product to fetch while it works. */
+    const float *upcoming;
+    int64_t upcoming_floats;
+
     const float *bias;    /* [columns], or NULL */
     const float *initial; /* laid out as `out`, which it may be; or NULL */
     float *out;

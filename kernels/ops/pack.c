@@ -24,6 +24,9 @@ void lite_copy_matrix(strided_matrix from, int64_t rows, int64_t columns, float 
         for (int64_t column = 0; column < columns; column += LANES) {
             for (int64_t row = 0; row < rows; row += LANES) {
                 int64_t r = min_i64(row, rows - LANES), c = min_i64(column, columns - LANES);
+                for (int64_t i = 0; i < LANES && row % PANEL == 0; i++) {
+                    prefetch_floats(from.data, r + (c + 2 * LANES + i) * from.column_stride, 1);
+                }
                 copy_transposed_square(from.data + r + c * from.column_stride, from.column_stride,
                                        to + r * to_stride + c, to_stride);
             }

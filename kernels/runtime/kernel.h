@@ -20,6 +20,14 @@ INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 INLINE int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
+/* Asks for `count` floats from `offset` on, which may lie past the buffer. Hardware prefetchers follow one
+ * stream through a page, and lose track of kernels that work on several rows of it at once. */
+INLINE void prefetch_floats(const float *data, int64_t offset, int64_t count) {
+    uintptr_t start = (uintptr_t)data + (uintptr_t)offset * sizeof(float);
+    for (uintptr_t at = 0; at < (uintptr_t)count * sizeof(float); at += CACHE_LINE)
+        __builtin_prefetch((void *)(start + at));
+}
+
 /* ---- At load ---- */
 
 typedef struct {

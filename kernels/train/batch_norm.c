@@ -39,7 +39,7 @@ INLINE vf unclipped(vf gradient, vf x, const float *statistics, int64_t channels
  * the mean, which is near enough to keep the variance from cancelling. */
 
 enum { SUMS = STATISTICS + 1 };
-enum { ROWS_AT_ONCE = 4 };
+enum { ROWS_AT_ONCE = 4, PREFETCH_DISTANCE = 512 };
 
 typedef struct {
     batch_params params;
@@ -63,6 +63,11 @@ INLINE void add_rows(bool backward, int rows, const batch_params *p, const kerne
         vf centre = vf_load_upto(centres + i, n), plain = vf_zero(), weighted = vf_zero();
         UNROLLED_FOR (int r = 0; r < rows; r++) {
             int64_t at = (row + r) * channels + i;
+            if (r * LANES % (CACHE_LINE / sizeof(float)) == 0) {
+                int64_t ahead = (row + rows) * channels + i * rows + r * LANES + PREFETCH_DISTANCE;
+                prefetch_floats(in, ahead, 1);
+                if (backward) prefetch_floats(gradient, ahead, 1);
+            }
             vf x = vf_load_upto(in + at, n), centred = vf_sub(x, centre);
             vf term = backward ? unclipped(vf_load_upto(gradient + at, n), x, statistics + i, channels, n,
                                            low, high)

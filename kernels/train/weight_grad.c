@@ -17,7 +17,7 @@ enum {
     TILE_ROWS = 32 * GEMM_ROWS,
     BLOCK_COLUMNS = 8 * PANEL
 };
-enum { TILES_PER_THREAD = 4 };
+enum { TILES_PER_THREAD = 4, PIXELS_AHEAD = 8 };
 
 typedef struct {
     struct {
@@ -26,6 +26,7 @@ typedef struct {
     } params;
     gemm_tiling tiling;
     int64_t pixels;
+    bool is_pointwise;
 } weight_grad_step;
 
 typedef struct {
@@ -33,6 +34,10 @@ typedef struct {
     float transposed[TILE_ROWS * COPY_STRIDE];
     const float *pointers[TILE_ROWS];
 } weight_grad_scratch;
+
+static bool is_identity(const window_axis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->in == axis->out;
+}
 
 static void plan_weight_grad(void *self, planner *plan) {
     weight_grad_step *step = self;
@@ -55,6 +60,7 @@ static void plan_weight_grad(void *self, planner *plan) {
     t.column_tiles = divide_up(columns, t.tile_columns);
     step->tiling = t;
     step->pixels = counts.out_pixels;
+    step->is_pointwise = is_identity(&step->params.window.y) && is_identity(&step->params.window.x);
     plan->tiles = products * t.row_tiles * t.column_tiles;
     plan->scratch_bytes = sizeof(weight_grad_scratch);
 }
@@ -107,6 +113,41 @@ static void pack_windows(const weight_grad_step *step, const float *in, int64_t 
     }
 }
 
+/* The same where each pixel sees just itself. */
+static void pack_pixels(const float *in, int64_t channels, int64_t count, int64_t columns, float *panels) {
+    int64_t whole = columns - columns % PANEL;
+    for (int64_t k = 0; k < count; k++) {
+        for (int64_t column = 0; column < whole; column += PANEL) {
+            prefetch_floats(in, (k + PIXELS_AHEAD) * channels + column, 1);
+            UNROLLED_FOR (int i = 0; i < PANEL; i += LANES) {
+                vf_store(panels + column * count + k * PANEL + i, vf_load(in + k * channels + column + i));
+            }
+        }
+    }
+    if (whole < columns)
+        lite_pack_panel((strided_matrix){in + whole, channels, 1}, count, columns - whole,
+                        panels + whole * count);
+}
+
+typedef struct {
+    const float *data;
+    int64_t floats;
+} stretch;
+
+/* The larger operand of `count` pixels from `first` on, if the tile takes it whole. Layers with few weights
+ * and many pixels are bound by memory, unless that comes in while the block before is multiplied. */
+static stretch next_block(const weight_grad_step *step, const kernel_call *call, gemm_place at, int64_t first,
+                          int64_t count) {
+    int64_t outputs = step->params.outputs, depth = step->params.depth;
+    if (step->params.groups == 1 && step->is_pointwise && depth > outputs && at.columns == depth) {
+        return (stretch){(float *)call->operands[IN] + first * depth, count * depth};
+    }
+    if (step->params.groups == 1 && at.rows == outputs) {
+        return (stretch){(float *)call->operands[GRADIENT] + first * outputs, count * outputs};
+    }
+    return (stretch){NULL, 0};
+}
+
 static void run_weight_grad(const void *self, const kernel_call *call, int64_t tile) {
     const weight_grad_step *step = self;
     weight_grad_scratch *scratch = call->scratch;
@@ -121,12 +162,22 @@ static void run_weight_grad(const void *self, const kernel_call *call, int64_t t
     int64_t block = divide_up(pixels.end - pixels.first, divide_up(pixels.end - pixels.first, PIXEL_BLOCK));
     for (int64_t first = pixels.first; first < pixels.end; first += block) {
         int64_t count = min_i64(block, pixels.end - first);
+        stretch next =
+            next_block(step, call, at, first + count, min_i64(block, step->pixels - first - count));
         strided_matrix transposed = {gradient + first * groups * outputs, 1, groups * outputs};
         lite_copy_matrix(transposed, at.rows, count, scratch->transposed, COPY_STRIDE);
         for (int64_t column = at.column; column < at.column + at.columns; column += BLOCK_COLUMNS) {
             int64_t columns = min_i64(BLOCK_COLUMNS, at.column + at.columns - column);
-            pack_windows(step, in, first, count, column, column + columns, scratch->panels);
+            if (step->is_pointwise) {
+                int64_t channels = groups * step->params.depth;
+                pack_pixels(in + first * channels + column, channels, count, columns, scratch->panels);
+            } else {
+                pack_windows(step, in, first, count, column, column + columns, scratch->panels);
+            }
+            int64_t fetched = next.floats * (column - at.column) / at.columns;
             lite_gemm(&(gemm_tile){
+                .upcoming = optional_at(next.data, fetched),
+                .upcoming_floats = next.floats * columns / at.columns,
                 .pointers = scratch->pointers,
                 .rows = at.rows,
                 .runs = 1,
