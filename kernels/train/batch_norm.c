@@ -35,8 +35,7 @@ INLINE vf unclipped(vf gradient, vf x, const float *statistics, int64_t channels
 
 /* batch_sums(in, gradient?, statistics?) -> sums[parts][SUM_COUNT][channels]
  *
- * The term is the gradient. Without one it is the centred input itself, with the first row standing in for
- * the mean, which is near enough to keep the variance from cancelling. */
+ * The term is the gradient. Without one it is the input itself, less its rough mean. */
 
 enum { SUMS = STATISTICS + 1 };
 enum { ROWS_AT_ONCE = 4, PREFETCH_DISTANCE = 512 };
@@ -50,6 +49,7 @@ static void plan_batch_sums(void *self, planner *plan) {
     plan_batch(plan, p);
     plan->tiles = plan_parts(plan, p->parts, p->rows);
     lite_writes(plan, SUMS, PRODUCT(plan, p->parts, SUM_COUNT, p->channels), sizeof(float));
+    plan->scratch_bytes = PRODUCT(plan, p->channels, sizeof(float));
 }
 
 INLINE void add_rows(bool backward, int rows, const batch_params *p, const kernel_call *call, int64_t row,
@@ -57,7 +57,7 @@ INLINE void add_rows(bool backward, int rows, const batch_params *p, const kerne
     int64_t channels = p->channels;
     const float *in = call->operands[IN], *gradient = call->operands[GRADIENT],
                 *statistics = call->operands[STATISTICS];
-    const float *centres = backward ? statistics + MEAN * channels : in;
+    const float *centres = backward ? statistics + MEAN * channels : call->scratch;
     vf low = vf_splat(activation_low(&p->clip)), high = vf_splat(activation_high(&p->clip));
     FOR_EACH_VECTOR(i, n, channels, {
         vf centre = vf_load_upto(centres + i, n), plain = vf_zero(), weighted = vf_zero();
@@ -84,6 +84,9 @@ INLINE void add_rows(bool backward, int rows, const batch_params *p, const kerne
 INLINE void add_part(bool backward, const batch_params *p, const kernel_call *call, int64_t part) {
     float *sums = (float *)call->operands[SUMS] + part * SUM_COUNT * p->channels;
     memset(sums, 0, (size_t)(SUM_COUNT * p->channels) * sizeof(float));
+    for (int64_t c = 0; c < p->channels && !backward; c++) {
+        ((float *)call->scratch)[c] = rough_mean(call->operands[IN], p->rows, p->channels, c);
+    }
     part_range rows = part_of(p->rows, p->parts, part);
     int64_t row = rows.first;
     for (; row + ROWS_AT_ONCE <= rows.end; row += ROWS_AT_ONCE)

@@ -41,7 +41,8 @@ typedef struct {
 static void plan_batch_statistics(void *self, planner *plan) {
     const finish_params *p = &((batch_statistics_step *)self)->params;
     plan_finish(plan, p);
-    for (int operand = IN; operand <= OLD_VARIANCE; operand++)
+    lite_reads(plan, IN, PRODUCT(plan, p->rows, p->channels), sizeof(float));
+    for (int operand = GAMMA; operand <= OLD_VARIANCE; operand++)
         lite_reads(plan, operand, p->channels, sizeof(float));
     lite_reads(plan, MOMENTUM, 1, sizeof(float));
     lite_writes(plan, STATISTICS, PRODUCT(plan, STATISTIC_COUNT, p->channels), sizeof(float));
@@ -53,13 +54,14 @@ static void run_batch_statistics(const void *self, const kernel_call *call, int6
     (void)tile;
     const finish_params *p = &((const batch_statistics_step *)self)->params;
     const double *totals = add_parts(p, call);
-    const float *first_row = call->operands[IN], *gamma = call->operands[GAMMA], *beta = call->operands[BETA];
+    const float *in = call->operands[IN], *gamma = call->operands[GAMMA], *beta = call->operands[BETA];
     const float *old_mean = call->operands[OLD_MEAN], *old_variance = call->operands[OLD_VARIANCE];
     float *statistics = call->operands[STATISTICS], *new_mean = call->operands[NEW_MEAN],
           *new_variance = call->operands[NEW_VARIANCE];
     double rows = (double)p->rows, momentum = *(float *)call->operands[MOMENTUM];
     for (int64_t c = 0, channels = p->channels; c < channels; c++) {
-        double offset = totals[PLAIN_SUM * channels + c] / rows, mean = first_row[c] + offset;
+        double offset = totals[PLAIN_SUM * channels + c] / rows;
+        double mean = rough_mean(in, p->rows, channels, c) + offset;
         double variance = totals[WEIGHTED_SUM * channels + c] / rows - offset * offset;
         if (variance < 0) variance = 0;
         double inverse_deviation = 1 / sqrt(variance + p->epsilon), scale = gamma[c] * inverse_deviation;

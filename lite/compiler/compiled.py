@@ -1,7 +1,7 @@
 """A graph after all the work that does not depend on its input shapes."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lite.compiler import fuse, layout, legalize
@@ -101,10 +101,17 @@ def bound_input(value: Value, symbols: Mapping[str, int]) -> Value:
     return Value(value.dtype, tuple(dims.evaluate(size, symbols) for size in value.shape))
 
 
+class _KeepingTransposes(Rewriter):
+    """Cancelling one of the model's own transposes would hide that node from callbacks."""
+
+    def transpose(self, value: Value, perm: Sequence[int]) -> Value:
+        return self.op("transpose", value, perm=perm)
+
+
 def _legalize_apart(graph: Graph) -> tuple[Graph, list[Node]]:
     """Legalizes the graph, and also gives its old nodes with their inputs and outputs in the new one."""
     graph = graph.pruned()
-    rewriter = Rewriter(legalize.rules, graph)
+    rewriter = _KeepingTransposes(legalize.rules, graph)
     legal = rewriter.run()
     for node in graph.nodes:
         for index, old in enumerate(node.outputs):

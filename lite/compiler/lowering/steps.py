@@ -92,13 +92,13 @@ def refuse_unsupported(nodes: Sequence[Node], evaluated: Collection[Node]) -> No
         (node.name, problem)
         for node in nodes
         if node not in evaluated and not OPS[node.op].is_view
-        for problem in _problems(node)
+        for problem in missing_kernels(node)
     ]
     if problems:
         raise UnsupportedError.listing(problems)
 
 
-def _problems(node: Node) -> Iterator[str]:
+def missing_kernels(node: Node) -> Iterator[str]:
     dtypes = _DTYPES.get(node.op, (FLOAT32,))
     for dtype in {node.inputs[0].dtype, node.output.dtype}:
         if dtype not in dtypes:

@@ -102,6 +102,9 @@ def _weight_grad(steps: Steps, node: Node) -> None:
 @lowers("depthwise_weight_grad")
 def _depthwise_weight_grad(steps: Steps, node: Node) -> None:
     (grad, x), y = node.inputs, node.output
+    if not grad.count:
+        fill(steps, y, 0)
+        return
     axes = image_axes(x, node.attrs)
     parts = min(_MOST_PARTS, x.sizes[0] * axes[0].out)
     params = *window_parameters(x.sizes[0], axes), x.sizes[-1], parts
