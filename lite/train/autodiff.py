@@ -30,7 +30,7 @@ def add_gradients(b: Builder, loss: Value, wanted: Sequence[Value]) -> dict[Valu
         if node.output not in gradients:
             continue
         b.sources = node.sources
-        grad = gradients.pop(node.output)
+        grad = gradients[node.output]
         try:
             results = OPS[node.op].gradient(b, grad, node.output, *node.inputs, **node.attrs)
         except NotImplementedError:

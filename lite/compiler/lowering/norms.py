@@ -1,6 +1,7 @@
 """Layer norm and batch norm, forward and backward."""
 
 from lite.compiler.lowering.elementwise import combine
+from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.rows import add_parts, as_matrix, part_count
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.graph import ABSENT, Node
@@ -20,7 +21,10 @@ def _layer_norm(steps: Steps, node: Node) -> None:
 @lowers("layer_norm_grad", in_place=(0,))
 def _layer_norm_grad(steps: Steps, node: Node) -> None:
     by_x, *by_weights = node.outputs
-    require(by_x.count, "the input is empty")
+    if not by_x.count:
+        for total in by_weights:
+            fill(steps, total, 0)
+        return
     rows, columns = as_matrix(by_x, node.attrs["axis"])
     parts = part_count(rows, columns)
     sums = [steps.temporary(parts, columns) for _ in by_weights]
