@@ -14,7 +14,11 @@ rules = Rules()
 
 def _perm_of(value: Value) -> tuple[int, ...] | None:
     node = value.made_by("transpose")
-    return node.attrs["perm"] if node and not value.is_fixed else None
+    # A weight's gradient must end in the weight's layout, so moving its transpose could only add others.
+    if not node or value.is_fixed or node.inputs[0].made_by("weight_grad"):
+        return None
+    perm: tuple[int, ...] = node.attrs["perm"]
+    return perm
 
 
 def _untransposed(r: Rewriter, value: Value, perm: tuple[int, ...]) -> Value:
