@@ -119,6 +119,47 @@ def depthwise_convolutions():
     yield op("conv", x(1, 17, 9, 9), w(17, 1, 3, 3), groups=17)
 
 
+def transposed(image, outputs, kernel, groups=1, size=(), **window):
+    weight = small(image[1], outputs // groups, *kernel)
+    sizes = [list(size)] if size else []
+    return op("conv_transpose", x(*image), weight, w(outputs), *sizes, groups=groups, **window)
+
+
+def transposed_convolutions():
+    windows = [
+        *WINDOWS,
+        ((2, 2), {"strides": (2, 2)}),
+        ((4, 4), {"strides": (2, 2), "pads": (1, 1, 1, 1)}),
+        ((3, 3), {"strides": (2, 3), "pads": (1, 1, 1, 1), "output_padding": (1, 2)}),
+        ((4, 4), {"padding": "same_upper", "dilations": (1, 3)}),
+        # Strides and dilations with common factors, where some outputs get the bias alone.
+        ((3, 3), {"strides": (2, 4), "dilations": (2, 6), "pads": (1, 2, 0, 3)}),
+        ((3, 5), {"strides": (3, 2), "dilations": (2, 3), "pads": (2, 5, 1, 0)}),
+        # Pads beyond the kernel's reach crop the output.
+        ((2, 2), {"pads": (2, 0, 1, 3)}),
+        ((3, 3), {"strides": (2, 2), "pads": (4, 5, 3, 0)}),
+    ]
+    for (kernel, window), (channels, outputs, groups) in product(windows, [(5, 19, 1), (19, 19, 19)]):
+        yield transposed((2, channels, 5, 6), outputs, kernel, groups, **window)
+    for (channels, outputs, groups), stride in product(
+        [(6, 10, 2), (66, 34, 2), (5, 15, 5), (8, 4, 4)], (1, 2)
+    ):
+        yield transposed((2, channels, 4, 3), outputs, (3, 3), groups, strides=(stride, stride))
+    for groups in (1, 4):
+        halving = {"groups": groups, "strides": (2, 2)}
+        yield from (transposed((1, 4, 3, 4), 4, (3, 3), size=size, **halving) for size in [(7, 9), (8, 10)])
+        yield transposed((1, 4, 3, 4), 4, (3, 3), size=(5, 8), padding="same_lower", **halving)
+        yield transposed((1, 4, 1, 1), 4, (3, 3), pads=(1, 1, 1, 1), **halving)
+        yield transposed((2, 4, 21), 4, (5,), groups, strides=(3,), pads=(2, 1), output_padding=(1,))
+        yield transposed((2, 4, 21), 4, (3,), groups, dilations=(2,))
+        yield op("conv_transpose", x(2, 4, 3, 5), w(4, 4 // groups, 1, 1), **halving)
+    yield transposed((2, 40, 13, 15), 70, (3, 3), strides=(2, 2))
+    yield transposed((2, 40, 13, 15), 40, (3, 3), 40, strides=(2, 2))
+    for stride in (1, 2):
+        layer = transposed((1, 5, 4, 4), 7, (3, 3), strides=(stride, stride))
+        yield layer.then("batch_norm", *statistics(7)).then("relu")
+
+
 def epilogues():
     pads = {"pads": (1, 1, 1, 1)}
     # The first two take several depth blocks: an epilogue must start the first or end the last.
@@ -263,6 +304,26 @@ def norms():
     yield from (op("batch_norm", x(3, 5, 19), *statistics(n), axis=axis) for axis, n in [(1, 5), (-1, 19)])
 
 
+def training_norm(*shape, axis=1):
+    return op("batch_norm_train", x(*shape), *statistics(shape[axis]), 0.1, axis=axis, epsilon=1e-3)
+
+
+def training_layers():
+    """Their own test files look closer at each."""
+    yield from (training_norm(*shape) for shape in [(5, 1), (7, 8), (3, 17, 5), (2, 35, 3, 5), (1, 16, 2, 2)])
+    yield training_norm(3, 5, 19, axis=-1)
+    for shape in [(9, 21), (3, 37, 29, 31)]:  # in one part and in three
+        norm = training_norm(*shape)
+        yield from (norm.then(name, **attrs) for name, attrs in ACTIVATIONS[:3])
+        yield norm.then("relu").then("clip", low=0.25, high=1.0)
+    for shape, smoothing in product([(1,), (3, 7), (2, 3, 16), (5, 17), (67, 1001)], (0.0, 0.2)):
+        labels = x(*shape[:-1], dtype="int64", span=(-1, shape[-1] - 1))
+        yield op("cross_entropy", x(*shape), labels, smoothing=smoothing, ignored=-1)
+    yield op("cross_entropy", x(9, 3, span=(-200, 200)), x(9, dtype="int64", span=(0, 2)), ignored=1)
+    for count in (1, 7, 16, 17, 20011):
+        yield op("drop", x(count), x(dtype="int64"), ratio=0.3, stream=count)
+
+
 def empties():
     yield op("relu", x(0, 3))
     yield op("add", x(2, 0), x(2, 1))
@@ -286,6 +347,7 @@ ROUNDED = [
     matmuls,
     convolutions,
     depthwise_convolutions,
+    transposed_convolutions,
     epilogues,
     pools,
     unaries,
@@ -293,6 +355,7 @@ ROUNDED = [
     reductions,
     softmaxes,
     norms,
+    training_layers,
 ]
 EXACT = [casts, selections, copies, empties]
 

@@ -7,10 +7,9 @@ import mmap
 import numpy as np
 
 from lite.runtime import Workspace
+from tests.support.running import POISON
 
 CAPACITY = 1 << 24
-# Every byte of it makes floats NaN, so that reading what was never written shows in the results.
-POISON = 0xFF
 
 _PROT_NONE = 0
 

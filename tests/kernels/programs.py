@@ -2,20 +2,11 @@
 
 import re
 
-import numpy as np
-
-from lite.compiler import CompiledGraph
 from lite.errors import ResourceError
 from lite.graph.program import NOWHERE, Program
 from lite.runtime import LoadedProgram, Workspace, allocate
 
 _AMPLE = 1 << 40
-
-
-def steps_of(model):
-    """All the steps of a model with fixed shapes, from packing on."""
-    compiled = CompiledGraph(model.graph)
-    return compiled.prepare.steps + compiled.specialize({}).program.steps
 
 
 def isolate(step, pool):
@@ -34,7 +25,3 @@ def isolate(step, pool):
             sizes[region] = size
             workspace.bind(region, allocate(size), writable=True)
     return Program(steps, sizes)
-
-
-def as_bytes(array):
-    return np.frombuffer(array.tobytes(), np.uint8).copy()

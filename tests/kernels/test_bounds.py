@@ -7,14 +7,14 @@ import sys
 import numpy as np
 import pytest
 
-from lite import cpu_info
-from lite.compiler import CompiledGraph
-from lite.graph.program import FIRST_TENSOR_REGION, LITERALS
-from lite.runtime import LoadedProgram, Pool
+from lite.runtime import LoadedProgram
+from tests.kernels.backward_cases import BACKWARD_CASES
 from tests.kernels.cases import CASES
 from tests.kernels.child import ROOT, call_in_child
-from tests.kernels.fences import POISON, fenced_workspace
-from tests.kernels.programs import as_bytes, isolate
+from tests.kernels.fences import fenced_workspace
+from tests.kernels.programs import isolate
+from tests.kernels.updates import OPTIMIZERS, Update
+from tests.kernels.workloads import backward, forward
 
 
 def run_step_between_fences(step, regions, pool):
@@ -30,35 +30,52 @@ def run_step_between_fences(step, regions, pool):
             home[:] = new
 
 
-def run_between_fences(model, feeds, pool):
-    compiled = CompiledGraph(model.graph)
-    main = compiled.specialize({}).program
-    sizes = map(max, compiled.prepare.region_sizes, main.region_sizes)
-    regions = [np.full(size, POISON, np.uint8) for size in sizes]
-    output_region = FIRST_TENSOR_REGION + len(feeds)
-    regions[FIRST_TENSOR_REGION:output_region] = map(as_bytes, feeds.values())
-    regions[output_region + 1 :] = (as_bytes(weight.data) for weight in compiled.weights)
-    for program in (compiled.prepare, main):
-        regions[LITERALS] = np.frombuffer(program.literals, np.uint8)
-        for step in program.steps:
-            run_step_between_fences(step, regions, pool)
-    return regions[output_region]
+def run_between_fences(program, regions, pool):
+    for step in program.steps:
+        run_step_between_fences(step, regions, pool)
 
 
-def run_cases_between_fences(threads):
-    pool = Pool(threads, cpu_info().isa)
+def check_between_fences(compiled, threads):
+    """Other tests hold the plain run to the references."""
+    fenced = compiled.run(threads, run_between_fences)
+    for name, plain in compiled.run().items():
+        assert fenced[name].tobytes() == plain.tobytes(), name
+
+
+def run_forward(threads):
     for case in CASES:
         print(case)
-        model, feeds = case.build()
-        expected = case.expect(model, feeds)
-        found = run_between_fences(model, feeds, pool)
-        case.check(np.frombuffer(found, expected.dtype).reshape(expected.shape), expected)
+        check_between_fences(forward(case), threads)
+
+
+def run_backward(threads):
+    for case in BACKWARD_CASES:
+        print(case)
+        check_between_fences(backward(case), threads)
+
+
+def run_updates(threads):
+    for name, optimizer in OPTIMIZERS.items():
+        print(name)
+        for size in (1, 17, 50021):
+            plain, fenced = (Update(optimizer, size, batches_per_update=2) for _ in range(2))
+            for flush in (False, False, False, True):  # gathers, updates, gathers and flushes
+                plain.new_batch()
+                fenced.new_batch()
+                plain.run(flush=flush)
+                fenced.run(threads, flush, run_between_fences)
+                assert fenced.state() == plain.state()
 
 
 # One thread's scratch ends at the fence; three cut the work into more tiles.
 @pytest.mark.parametrize("threads", [1, pytest.param(3, marks=pytest.mark.slow)])
-def test_no_kernel_strays(isa, threads):
-    assert call_in_child(run_cases_between_fences, threads) == [case.name for case in CASES]
+@pytest.mark.parametrize(
+    ("run", "items"),
+    [(run_forward, CASES), (run_backward, BACKWARD_CASES), (run_updates, OPTIMIZERS)],
+    ids=["forward", "backward", "updates"],
+)
+def test_no_kernel_strays(run, items, isa, threads):
+    assert call_in_child(run, threads) == list(map(str, items))
 
 
 @pytest.mark.parametrize(("at_end", "offset"), [(True, 5), (False, -1)])

@@ -7,14 +7,14 @@ import numpy as np
 
 from lite import InputError, ModelError, UnsupportedError, cpu_info
 from lite.errors import BY_CODE
-from lite.graph.program import Kernel
+from lite.graph.program import NOWHERE, Kernel
 from lite.runtime import Pool
 from lite.runtime.native import ffi, lib
 from lite.runtime.program import encode
-from tests.kernels.cases import CASES
 from tests.kernels.child import call_in_child
 from tests.kernels.fences import CAPACITY, fenced_workspace
-from tests.kernels.programs import isolate, steps_of
+from tests.kernels.programs import isolate
+from tests.kernels.workloads import all_steps
 
 MUTANTS_PER_KERNEL = 2000
 LARGEST_OPERAND = 1 << 14
@@ -28,11 +28,12 @@ THREAD_COUNTS = (1, 2, 3)
 
 def small_steps(pool):
     programs = defaultdict(list)
-    for case in CASES:
-        for step in steps_of(case.build()[0]):
-            alone = isolate(step, pool)
-            if max(alone.region_sizes) <= LARGEST_OPERAND:
-                programs[step.kernel].append(alone)
+    for step in {
+        (s.kernel, s.params, *(at == NOWHERE for at in s.operands)): s for s in all_steps()
+    }.values():
+        alone = isolate(step, pool)
+        if max(alone.region_sizes) <= LARGEST_OPERAND:
+            programs[step.kernel].append(alone)
     return programs
 
 

@@ -36,7 +36,8 @@ def test_kernels_and_verifier_have_no_undefined_behaviour(tmp_path):
     if not (Path(runtime).is_absolute() and can_run_with(flags, tmp_path)):
         pytest.skip("AddressSanitizer does not work here")
     build_copy(tmp_path, flags)
-    tests = [f"tests/kernels/test_{name}.py" for name in ("cases", "unary", "verifier", "mutations")]
+    names = "cases", "gradients", "training_layers", "update", "unary", "verifier", "mutations"
+    tests = [f"tests/kernels/test_{name}.py" for name in names]
     # Python itself frees little at exit, which would drown any leak of ours.
     environment = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
     assert " passed" in run_tests(tmp_path, *tests, "tests/runtime/test_program.py", **environment)

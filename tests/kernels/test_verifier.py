@@ -5,16 +5,16 @@ from array import array
 import numpy as np
 import pytest
 
-from lite import InputError, ModelError, UnsupportedError
+from lite import InputError, ModelError, ResourceError, UnsupportedError
 from lite.errors import BY_CODE
-from lite.graph.program import NOWHERE, Kernel, Program, Step
+from lite.graph.program import NOWHERE, Kernel, Program, Step, real
 from lite.runtime import LoadedProgram, Pool, Workspace, allocate
 from lite.runtime.cpu import ISAS, cpu_info
 from lite.runtime.native import ffi, lib
 
 HUGE = 1 << 62
-REGION_SIZE = 4096
-NEGATE = 14
+REGIONS, REGION_SIZE = 12, 4096
+CLIP, NEGATE = 1, 14
 
 # Sizes, then strides; and in, out, taps, stride, dilation, pad.
 NEST = {"rank": 1, "size": 4, "stride0": 1, "stride1": 1, "stride2": 1}
@@ -23,6 +23,9 @@ WINDOW = {"batch": 1, **{f"{axis}_{name}": n for axis in "yx" for name, n in AXI
 MATRICES = {"rows": 2, "depth": 3, "columns": 4}
 STRIDES = {"left_row": 3, "left_depth": 1, "right_depth": 4, "right_column": 1, "out_row": 4}
 PACKING = {"groups": 1, "group": 0, "columns": 4, "column": 1, "taps": 1, "tap": 0, "depth": 3, "row": 4}
+PACKING |= {"tap_rows": 1, "tap_row": 0, "reversed": 0}
+ROWS = {"rows": 2, "columns": 4}
+PARTS = {**ROWS, "parts": 2}
 
 # For each kernel, its operand count and parameters that pass.
 VALID = {
@@ -33,9 +36,9 @@ VALID = {
     Kernel.BINARY_ANY: (3, {"function": 0, "type": 6, **NEST}),
     Kernel.BINARY: (3, {"function": 0, **NEST}),
     Kernel.UNARY: (2, {"count": 4, "activation": NEGATE}),
-    Kernel.REDUCE: (2, {"function": 0, "outer": 2, "size": 3, "inner": 4}),
-    Kernel.SOFTMAX: (2, {"rows": 2, "columns": 4}),
-    Kernel.LAYER_NORM: (4, {"rows": 2, "columns": 4}),
+    Kernel.REDUCE: (2, {"function": 0, "outer": 2, "size": 3, "inner": 4, "parts": 1}),
+    Kernel.SOFTMAX: (2, ROWS),
+    Kernel.LAYER_NORM: (4, ROWS),
     Kernel.FOLD_NORM: (7, {"channels": 4}),
     Kernel.PACK: (3, PACKING),
     Kernel.LINEAR: (5, {**MATRICES, "activation": 0}),
@@ -43,6 +46,25 @@ VALID = {
     Kernel.CONV: (5, {**WINDOW, "groups": 1, "depth": 2, "columns": 3, "activation": 0}),
     Kernel.DEPTHWISE: (4, {**WINDOW, "channels": 2, "activation": 0}),
     Kernel.POOL: (2, {**WINDOW, "channels": 2, "function": 0, "pad_bottom": 1}),
+    Kernel.CHANNEL_AFFINE: (4, {**ROWS, "activation": 0}),
+    Kernel.DEPTHWISE_TRANSPOSED: (4, {**WINDOW, "channels": 2}),
+    Kernel.UNARY_GRAD: (3, {"count": 4, "activation": CLIP}),
+    Kernel.DROPOUT: (3, {"count": 4, "stream": 1, "ratio": real(0.5)}),
+    Kernel.SOFTMAX_GRAD: (3, ROWS),
+    Kernel.CROSS_ENTROPY: (4, ROWS),
+    Kernel.LAYER_NORM_GRAD: (6, PARTS),
+    Kernel.BATCH_SUMS: (4, {**PARTS, "activation": CLIP}),
+    Kernel.BATCH_STATISTICS: (10, PARTS),
+    Kernel.BATCH_WEIGHT_GRAD: (4, PARTS),
+    Kernel.BATCH_NORM_GRAD: (6, {**PARTS, "activation": CLIP}),
+    Kernel.WEIGHT_GRAD: (3, {**WINDOW, "groups": 1, "depth": 2, "outputs": 3, "parts": 2}),
+    Kernel.DEPTHWISE_WEIGHT_GRAD: (3, {**WINDOW, "channels": 2, "parts": 2}),
+    Kernel.POOL_GRAD: (3, {**WINDOW, "channels": 2, "function": 0}),
+    Kernel.GATHER_GRAD: (3, {"outer": 1, "size": 4, "slice": 4, "count": 2, "index_size": 8}),
+    Kernel.GRADIENT_NORM: (5, {"size": 4, "parts": 2}),
+    Kernel.DECIDE: (7, {"parts": 2, "statistics": 4}),
+    Kernel.OPTIMIZE: (7, {"size": 4}),
+    Kernel.COMMIT_STATISTICS: (4, {"size": 4}),
 }
 
 
@@ -54,7 +76,7 @@ def step(kernel, operands=None, **changes):
 
 
 def load(*steps):
-    return LoadedProgram(Program(list(steps), [REGION_SIZE] * 8), Pool(1, cpu_info().isa))
+    return LoadedProgram(Program(list(steps), [REGION_SIZE] * REGIONS), Pool(1, cpu_info().isa))
 
 
 def load_words(words, isa=0, threads=1):
@@ -108,6 +130,23 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.DEPTHWISE, {"x_pad": -2 * HUGE}, "the padding is too large"),
         (Kernel.POOL, {"function": 3}, "the function is unknown"),
         (Kernel.POOL, {"pad_bottom": -1}, "the padding is out of range"),
+        (Kernel.REDUCE, {"parts": 4}, "the number of parts is out of range"),
+        (Kernel.PACK, {"tap_rows": 2, "tap_row": -1}, "a size or stride is out of range"),
+        (Kernel.CHANNEL_AFFINE, {"activation": 99}, "the activation is unknown"),
+        (Kernel.DEPTHWISE_TRANSPOSED, {"y_stride": 0}, "a size is not positive"),
+        (Kernel.UNARY_GRAD, {"activation": NEGATE}, "the function is unknown"),
+        (Kernel.DROPOUT, {"ratio": real(1)}, "the ratio is out of range"),
+        (Kernel.DROPOUT, {"ratio": real(np.nan)}, "the ratio is out of range"),
+        (Kernel.CROSS_ENTROPY, {"columns": 0}, "a size is not positive"),
+        (Kernel.LAYER_NORM_GRAD, {"parts": 3}, "the number of parts is out of range"),
+        (Kernel.BATCH_SUMS, {"activation": NEGATE}, "the activation is not a clip"),
+        (Kernel.BATCH_STATISTICS, {"parts": 0}, "the number of parts is out of range"),
+        (Kernel.WEIGHT_GRAD, {"parts": 17}, "the number of parts is out of range"),
+        (Kernel.DEPTHWISE_WEIGHT_GRAD, {"parts": 5}, "the number of parts is out of range"),
+        (Kernel.POOL_GRAD, {"function": 3}, "the function is unknown"),
+        (Kernel.GATHER_GRAD, {"index_size": 2}, "the index size is unknown"),
+        (Kernel.GRADIENT_NORM, {"parts": 5}, "the number of parts is out of range"),
+        (Kernel.OPTIMIZE, {"size": HUGE}, "a size is too large"),
     ],
     ids=lambda value: getattr(value, "name", str(value)),
 )
@@ -138,7 +177,7 @@ def test_zero_strides_cannot_make_a_small_step_endless(kernel, changes):
         ([(0, 0)], "an operand is missing"),
         ([NOWHERE, (1, 0)], "an operand is missing"),
         ([(0, 0), (1, 0), (2, 0)], "operand 2: it is not one that the kernel takes"),
-        ([(0, 0), (8, 0)], "operand 1: its region does not exist"),
+        ([(0, 0), (REGIONS, 0)], "operand 1: its region does not exist"),
         ([(-2, 0), (1, 0)], "operand 0: its region does not exist"),
         ([(0, -4), (1, 0)], "operand 0: its offset is out of range"),
         ([(0, 2 * HUGE - 4), (1, 0)], "operand 0: its offset is out of range"),
@@ -153,11 +192,21 @@ def test_bad_operands(operands, refusal):
 
 
 def test_an_operand_may_end_with_its_region():
-    memory, workspace = allocate(REGION_SIZE // 4, dtype=np.float32), Workspace(8)
+    memory, workspace = allocate(REGION_SIZE // 4, dtype=np.float32), Workspace(REGIONS)
     memory[:4] = 1, 2, 3, 4
     workspace.bind(0, memory, writable=True)
     load(step(Kernel.UNARY, [(0, 0), (0, REGION_SIZE - 16)])).run(workspace)
     assert memory[-4:].tolist() == [-1, -2, -3, -4]
+
+
+def test_scratch_must_be_there_whatever_size_it_claims():
+    program, workspace = load(step(Kernel.WEIGHT_GRAD)), Workspace(REGIONS)
+    for region in range(3):
+        workspace.bind(region, allocate(REGION_SIZE), writable=True)
+    workspace.handle.scratch_size = program.scratch_size
+    assert workspace.handle.scratch == ffi.NULL
+    with pytest.raises(ResourceError, match=f"Scratch needs {program.scratch_size} bytes"):
+        program.run(workspace)
 
 
 def test_the_error_names_the_node_of_the_bad_step():

@@ -4,6 +4,7 @@ import numpy as np
 
 import lite
 from lite.graph import OPS, Builder, Graph, Role, Value
+from tests.support.training_references import TRAINING_REFERENCES
 
 
 def parameter(array, name):
@@ -31,7 +32,10 @@ def evaluate(graph, feeds):
     arrays |= {weight: widen(weight.data) for weight in graph.weights()}
     with np.errstate(all="ignore"):
         for node in graph.nodes:
-            results = OPS[node.op].reference(*map(arrays.get, node.inputs), **node.attrs)
+            reference = TRAINING_REFERENCES.get(node.op, OPS[node.op].reference)
+            results = reference(*map(arrays.get, node.inputs), **node.attrs)
+            if node.op == "cast" and node.inputs[0].dtype.kind == node.output.dtype.kind == "f":
+                results = arrays[node.inputs[0]]  # rounding would spoil finite differences
             for value, result in zip(node.outputs, results if isinstance(results, list) else [results]):
                 arrays[value] = np.asarray(result, np.float64 if value.dtype.kind == "f" else value.dtype)
     return {name: arrays[value] for name, value in graph.outputs.items()}

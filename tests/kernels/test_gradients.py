@@ -1,0 +1,49 @@
+"""Every gradient rule, through the kernels, against finite differences."""
+
+import functools
+
+import pytest
+
+from lite.graph import OPS
+from lite.train.autodiff import dependants
+from tests.kernels.backward_cases import BACKWARD_CASES
+from tests.support.gradients import GradientCheck, with_parameters_fed
+
+WITHOUT_GRADIENT = {
+    "equal": "it gives booleans",
+    "less": "it gives booleans",
+    "less_equal": "it gives booleans",
+    "shape": "it reads no elements",
+    "range": "its inputs decide a shape, and so cannot train",
+}
+
+
+@functools.lru_cache(maxsize=1)
+def prepared(case):
+    gradients = GradientCheck(*case.build())
+    has_weights = any(operand.is_weight for operand in case.operands)
+    frozen = gradients.compile(frozen=True) if has_weights else None
+    return gradients, gradients.compile(), gradients.compile(optimize=False), frozen
+
+
+# A case's runs on each instruction set follow one another, and share its preparation.
+@pytest.mark.parametrize("case", BACKWARD_CASES, ids=str, scope="module")
+def test_matches_finite_differences_and_ignores_the_thread_count(case, isa):
+    gradients, optimized, unoptimized, frozen = prepared(case)
+    gradients.check(optimized.run_on_any_threads())
+    gradients.check(unoptimized.run_on_any_threads())
+    if frozen:
+        gradients.check(frozen.run(), frozen=True)
+
+
+def test_cases_have_distinct_names():
+    assert len({case.name for case in BACKWARD_CASES}) == len(BACKWARD_CASES)
+
+
+def test_every_op_has_a_checked_gradient_or_a_reason():
+    checked = set()
+    for case in BACKWARD_CASES:
+        graph, _ = with_parameters_fed(case.build()[0].graph)
+        active = dependants(graph.nodes, [value for value in graph.inputs if value.dtype.kind == "f"])
+        checked.update(node.op for node in graph.nodes if node.output in active)
+    assert {name for name, op in OPS.items() if not op.is_internal} - checked == WITHOUT_GRADIENT.keys()

@@ -1,0 +1,119 @@
+"""The kernels that end a training step, against the optimizers' formulas in float64."""
+
+import numpy as np
+import pytest
+
+from lite import SGD, AdamW, LiteError
+from lite.train.update import Block, Segment
+from tests.kernels.updates import OPTIMIZERS, Update
+
+# Around one vector, and enough for several tiles and several parts of the norm.
+SIZES = (1, 15, 16, 17, 50021)
+
+
+class Reference:
+    """As PyTorch documents its optimizers."""
+
+    def __init__(self, optimizer, weights, rate_factor=1.0):
+        self.optimizer, self.weights = optimizer, weights.astype(np.float64)
+        self.rate = optimizer.lr * rate_factor
+        self.age = self.first = self.second = self.largest = 0
+
+    def apply(self, gradient):
+        o = self.optimizer
+        self.age += 1
+        gradient = -gradient if o.maximize else gradient
+        if isinstance(o, AdamW):
+            self.weights *= 1 - self.rate * o.weight_decay
+        else:
+            gradient = gradient + o.weight_decay * self.weights
+        self.weights -= self.rate * (self._sgd if isinstance(o, SGD) else self._adam)(o, gradient)
+
+    def _sgd(self, o, gradient):
+        if not o.momentum:
+            return gradient
+        self.first = gradient if self.age == 1 else o.momentum * self.first + (1 - o.dampening) * gradient
+        return gradient + o.momentum * self.first if o.nesterov else self.first
+
+    def _adam(self, o, gradient):
+        beta1, beta2 = o.betas
+        self.first = beta1 * self.first + (1 - beta1) * gradient
+        self.second = beta2 * self.second + (1 - beta2) * gradient**2
+        self.largest = np.maximum(self.largest, self.second)
+        variance = (self.largest if o.amsgrad else self.second) / (1 - beta2**self.age)
+        return self.first / (1 - beta1**self.age) / (np.sqrt(variance) + o.eps)
+
+    def check(self, weights):
+        np.testing.assert_allclose(weights, self.weights, rtol=0, atol=3e-6)
+
+
+def start(name, size, **settings):
+    update = Update(OPTIMIZERS[name], size, **settings)
+    return update, Reference(OPTIMIZERS[name], update[Block.WEIGHTS])
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_matches_the_formulas_and_ignores_the_thread_count(name, size, isa):
+    states = []
+    for threads in (1, 2, 3):
+        update, reference = start(name, size, clip_norm=100)
+        for _ in range(5):
+            gradient = update.new_batch(count=3)
+            update.run(threads)
+            reference.apply(gradient * min(100 / np.linalg.norm(gradient), 1))
+        reference.check(update[Block.WEIGHTS])
+        states.append(update.state())
+    assert states[0] == states[1] == states[2]
+    assert (update.control["updates"], update.control["random_counter"]) == (5, 5)
+
+
+@pytest.mark.parametrize("flush", [False, True])
+@pytest.mark.parametrize("counts", [(2, 2, 2), (8, 1, 3), (0, 5, 2), (4, 0, 1), (3, 1, 0)], ids=str)
+def test_gathered_batches_weigh_by_their_counts_and_are_clipped_together(counts, flush, isa):
+    update, reference = start("momentum", 37, batches_per_update=np.inf if flush else 3, clip_norm=0.5)
+    for _ in range(2):
+        before, gradients = update.state(), []
+        for count in counts:
+            assert all(update.state()[block] == before[block] for block in (Block.WEIGHTS, Block.STATISTICS))
+            gradients.append(update.new_batch(count))
+            update.run()
+        if flush:
+            update.run(flush=True)
+        mean = np.average(gradients, axis=0, weights=counts)
+        reference.apply(mean * 0.5 / np.linalg.norm(mean))
+        reference.check(update[Block.WEIGHTS])
+        np.testing.assert_array_equal(update[Block.STATISTICS], update[Block.FRESH_STATISTICS])
+    counters = "updates", "random_counter", "gathered_batches", "gathered_count"
+    assert [update.control[name] for name in counters] == [2, 6, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["momentum", "adam"])
+def test_each_segment_has_its_own_rate_and_age(name, isa):
+    old, new = slice(0, 21), slice(21, 40)
+    update = Update(OPTIMIZERS[name], 40, [Segment(0, 21, 1.0, 0), Segment(21, 40, 0.25, 7)], updates=7)
+    veteran = Reference(OPTIMIZERS[name], update[Block.WEIGHTS][old])
+    veteran.age = 7
+    newborn = Reference(OPTIMIZERS[name], update[Block.WEIGHTS][new], rate_factor=0.25)
+    for _ in range(3):
+        gradient = update.new_batch()
+        update.run()
+        for reference, part in (veteran, old), (newborn, new):
+            reference.apply(gradient[part])
+            reference.check(update[Block.WEIGHTS][part])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("where", ["loss", "gradient", "statistic"])
+@pytest.mark.parametrize("batches_per_update", [1, 3])
+def test_a_number_that_is_not_finite_changes_nothing(batches_per_update, where, bad, isa):
+    update, _ = start("amsgrad", 50021, batches_per_update=batches_per_update)
+    update.new_batch()
+    update.run()
+    before = update.state()
+    update.new_batch(loss=bad if where == "loss" else 1)
+    if where != "loss":
+        update[Block.FRESH if where == "gradient" else Block.FRESH_STATISTICS][-1] = bad
+    with pytest.raises(LiteError, match=where):
+        update.run(threads=2)
+    assert update.state() == before
