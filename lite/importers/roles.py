@@ -1,6 +1,6 @@
 """Tells parameters from statistics and constants, for formats that do not."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from lite.graph import OPS, Graph, Role, Value
 from lite.graph.builder import rebuild
@@ -17,12 +17,12 @@ _STATISTICS = {"batch_norm": (3, 4)}
 _SETTINGS = {"pow": (1,), "pad": (2,), "range": (0, 1, 2), "maximum": (0, 1), "minimum": (0, 1)}
 
 
-def assign_roles(graph: Graph, declared: Collection[Value]) -> Graph:
+def assign_roles(graph: Graph, declared: Collection[Value], stated: Mapping[Value, Role]) -> Graph:
     """Gives the float weights of `graph`, which are all constants so far, their roles.
 
     `declared` are those that the source stores as weights, not as literals in the graph. Such a one is a
     parameter unless it is a scalar or used only as a setting. A literal is one only where a layer reads it.
-    Whatever a shape depends on stays a constant.
+    Where the source has `stated` a role, that holds. Whatever a shape depends on stays a constant.
     """
     shaping = _shaping_values(graph)
     roles: dict[Value, Role] = {}
@@ -36,6 +36,8 @@ def assign_roles(graph: Graph, declared: Collection[Value]) -> Graph:
                 value in declared and value.rank > 0 and index not in _SETTINGS.get(node.op, ())
             ):
                 roles.setdefault(value, Role.PARAMETER)
+
+    roles |= {v: role for v, role in stated.items() if v.dtype.kind == "f" and v not in shaping}
 
     replacements = {}
     for weight in graph.weights():

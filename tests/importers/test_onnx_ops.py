@@ -54,7 +54,34 @@ WINDOWS = [
     'strides=[2,2],auto_pad="VALID"',
 ]
 POOLS = [*WINDOWS, "strides=[3,4],ceil_mode=1", "strides=[2,2],pads=[1,1,1,1],ceil_mode=1"]
+TRANSPOSED = [
+    *WINDOWS,
+    "strides=[3,2],dilations=[2,2]",
+    "strides=[4,3],output_padding=[3,1],pads=[0,1,2,0]",
+    "pads=[3,2,3,1]",
+    'auto_pad="SAME_LOWER",dilations=[2,3]',
+    'auto_pad="SAME_UPPER",strides=[2,2],output_padding=[1,1]',
+    *(f'auto_pad="{rule}",strides=[4,5]' for rule in ("SAME_UPPER", "SAME_LOWER")),
+]
+OUTPUT_SHAPES = [
+    f'strides=[3,2],output_shape={shape},auto_pad="{rule}"'
+    for shape in ([12, 10], [11, 7], [9, 8], [13, 11], [14, 9])
+    for rule in ("NOTSET", "SAME_UPPER", "SAME_LOWER")
+]
 LAYERS = [
+    *(Net(f"y = ConvTranspose<{a}>(x, w, b)", x=IMAGE, w=noise(4, 5, 3, 2), b=noise(5)) for a in TRANSPOSED),
+    *(
+        Net(f"y = ConvTranspose<{a}>(x, w, b)", x=("N", 2, 4, 5), w=noise(2, 3, 3, 2), b=noise(3))
+        for a in [*OUTPUT_SHAPES, "strides=[3,2],output_shape=[13,11],output_padding=[1,1]"]
+    ),
+    *(
+        Net(f"y = ConvTranspose<group={groups},strides=[2,1]>(x, w)", x=IMAGE, w=noise(4, columns, 3, 3))
+        for groups, columns in [(2, 3), (4, 1), (4, 2)]
+    ),
+    *(
+        Net(f"y = ConvTranspose<strides=[2],{a}>(x, w, b)", x=("N", 3, "S"), w=(3, 4, 3), b=(4,))
+        for a in ["pads=[1,2],output_padding=[1]", "dilations=[3]", 'auto_pad="SAME_UPPER"']
+    ),
     *(Net(f"y = Conv<{a}>(x, w, b)", x=IMAGE, w=noise(5, 4, 3, 2), b=noise(5)) for a in WINDOWS),
     *(
         Net(f"y = Conv<group={groups}>(x, w)", x=IMAGE, w=noise(outputs, 4 // groups, 3, 3))

@@ -14,6 +14,9 @@ UNSUPPORTED = [
     (Net("y, y1 = MaxPool<kernel_shape=[2]>(x)", x=(1, 1, 4)), "optional outputs"),
     (Net("y = Conv(x, w)", x=(1, 1, 2, 2, 2), w=noise(1, 1, 1, 1, 1)), "more than two dimensions"),
     (Net("y = Conv(x, w)", x=(1, 1, 2), w=("N", 1, 1)), "free dimensions in its weight"),
+    (Net("y = ConvTranspose(x, w)", x=(1, 1, 2), w=(1, "N", 1)), "free dimensions in its weight"),
+    (Net("y = ConvTranspose<output_shape=[4]>(x, w)", x=(1, 1, "S"), w=noise(1, 1, 2)), "on free dimensions"),
+    (Net("y = ConvTranspose<output_padding=[1]>(x, w)", x=(1, 1, 2), w=noise(1, 1, 2)), "as its stride"),
     (Net("y = Reshape(x, s)", x=(6,), s=SHAPE), "depends on data"),
     (Net("s = Cast<to=7>(v); y = Reshape(x, s)", x=(6,), v=("N",)), "rank that depends on data"),
     (Net("y = Reshape(x, s)", x=(1,), s=[1] * 9), "more than 8 dimensions"),
@@ -61,6 +64,14 @@ def test_all_that_is_unsupported_is_listed_at_once():
         "  attribute odd of Abs: node 'Y'",
         "  Squeeze without axes, on a tensor with free dimensions: node 'Y1'",
     ]
+
+
+def test_missing_kernels_are_listed_with_the_rest():
+    """Neither a view nor shape arithmetic needs a kernel, whatever its type."""
+    text = "f = Flatten(h); y = Tanh(f); s = Shape(h); n = ReduceMax(s); y1 = Tile(f, n)"
+    with pytest.raises(lite.UnsupportedError) as caught:
+        lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.float16)))))
+    assert str(caught.value).splitlines()[1:-1] == ["  op Tile: node 'Y1'", "  tanh on float16: node 'Y'"]
 
 
 def test_a_sparse_initializer_is_unsupported():

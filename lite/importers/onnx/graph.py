@@ -8,10 +8,11 @@ from google.protobuf.message import DecodeError
 
 from lite.errors import InputError, ModelError, UnsupportedError
 from lite.format import Model
-from lite.graph import ABSENT, Builder, Dim, Graph, Shape, ShapeError, Size, Value
+from lite.graph import ABSENT, Builder, Dim, Graph, Role, Shape, ShapeError, Size, Value
 from lite.graph.inference import describe_failure
 from lite.graph.naming import resolve_outputs, without_unused_inputs, without_unused_nodes
 from lite.graph.op import require
+from lite.importers.kernels import kernel_problems
 from lite.importers.onnx.node import CONVERTERS, Source
 from lite.importers.onnx.tensors import Unsupported, check_rank, element_dtype, read_tensor
 from lite.importers.roles import assign_roles
@@ -20,6 +21,9 @@ _OLDEST_OPSET = 7
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 # Exporters give these names to dimensions that have nothing to do with each other.
 _ANONYMOUS = ("", "?", "None", "-1", "*")
+# Lite's exporter notes each initializer's role in its doc string. A literal is a constant that had no name.
+_LITERAL_NOTE = "lite:literal"
+_ROLE_NOTES = {f"lite:{role.name.lower()}": role for role in Role} | {_LITERAL_NOTE: Role.CONSTANT}
 
 
 def import_onnx(
@@ -88,6 +92,7 @@ class _Importer:
         self._builder = Builder()
         self._values: dict[str, Value] = {"": ABSENT}
         self._declared: set[Value] = set()
+        self._stated: dict[Value, Role] = {}
         self._problems: list[tuple[str, str]] = []
 
     def run(self, wanted: Sequence[str] | None) -> Graph:
@@ -116,13 +121,13 @@ class _Importer:
             if not problems:
                 self._convert(node)
         results = {name: self._value(name, name) for name in outputs}
-        if self._problems:
-            raise UnsupportedError.listing(self._problems)
         values = [self._values[name] for name in dict.fromkeys(given) if name in self._values]
+        if self._problems:
+            raise UnsupportedError.listing([*self._problems, *kernel_problems(values, self._builder.nodes)])
         graph = Graph(values, self._builder.nodes, {name: value for name, value in results.items() if value})
         if len(graph.outputs) < len(results):
             raise ModelError("An output of the model has no name. Export it again.")
-        graph = assign_roles(without_unused_nodes(graph), self._declared)
+        graph = assign_roles(without_unused_nodes(graph), self._declared, self._stated)
         return graph if wanted is None else without_unused_inputs(graph)
 
     def _add_input(self, info: onnx.ValueInfoProto) -> None:
@@ -151,13 +156,18 @@ class _Importer:
             self._problems.append((user, "a sparse initializer"))
         elif name not in self._values and name in self._initializers:
             try:
-                self._values[name] = Value.weight(
-                    read_tensor(self._initializers[name], self._path), name=name
-                )
-                self._declared.add(self._values[name])
+                self._values[name] = self._weight(name, self._initializers[name])
             except Unsupported as problem:
                 self._problems.append((user, str(problem)))
         return self._values.get(name)
+
+    def _weight(self, name: str, tensor: onnx.TensorProto) -> Value:
+        note = tensor.doc_string
+        weight = Value.weight(read_tensor(tensor, self._path), name="" if note == _LITERAL_NOTE else name)
+        self._declared.add(weight)
+        if note in _ROLE_NOTES:
+            self._stated[weight] = _ROLE_NOTES[note]
+        return weight
 
     def _convert(self, node: _Node) -> None:
         found = [self._value(name, node.name) for name in node.inputs]
@@ -186,9 +196,9 @@ class _Importer:
         return read_tensor(value, self._path) if isinstance(value, onnx.TensorProto) else value
 
     def _named(self, value: Value, name: str, inputs: list[Value]) -> Value:
-        if value in self._declared:
-            # Exporters store equal weights once and give them their other names through Identity. Each
-            # name is still a weight of its own, which must train apart from the others.
+        if value in self._declared and value not in self._stated:
+            # Other exporters store equal weights once and give them their other names through Identity.
+            # Each name is still a weight of its own, which must train apart from the others.
             assert value.data is not None
             value = Value.weight(value.data)
             self._declared.add(value)

@@ -18,7 +18,7 @@ _WINDOW = "kernel_shape strides dilations pads"
 
 
 def _window(n: Source) -> dict[str, Any]:
-    if n[0].rank > 4:  # the compiler would refuse it too, but only once all else was mended
+    if n[0].rank > 4:
         raise Unsupported(f"{n.op} over more than two dimensions")
     rule = n.attrs.get("auto_pad", "NOTSET")
     return {
