@@ -18,11 +18,13 @@ from lite.session import Context, LiteSession, MemoryUsage, NodeInfo, NodeProfil
 from lite.version import __version__
 
 if TYPE_CHECKING:
+    from lite.building import ModelBuilder
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
 
 # Imported on first use, so that a program that only runs a model starts sooner.
 _ON_DEMAND = {
+    "lite.building": ("ModelBuilder",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
 }
@@ -54,6 +56,7 @@ __all__ = [
     "Loss",
     "MemoryUsage",
     "Model",
+    "ModelBuilder",
     "ModelError",
     "NodeInfo",
     "NodeProfile",

@@ -11,7 +11,7 @@ LAYERS = [
     "cli",
     "__init__",
     "serving calibrate debug federated",
-    "session",
+    "session building",
     "importers exporters train quantization data",
     "simplify compiler",
     "runtime format",
