@@ -1,17 +1,22 @@
-"""Converts a model to a .lite file. The result is compiled first, and nothing is written if that fails."""
+"""Converts a model to .lite or ONNX. The result is compiled first, and nothing is written if that fails."""
 
 import argparse
 import os
 
 from lite.cli.options import add_input_shape, add_model, refuse_overwriting
 from lite.cli.text import note, size_text
-from lite.errors import InputError
 from lite.session import convert
+from lite.session.exporting import cut_model, write_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("-o", "--output", metavar="FILE", help="default: MODEL with the extension .lite")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="ONNX if it ends in .onnx; default: MODEL with the extension .lite",
+    )
     parser.add_argument(
         "--outputs", nargs="+", action="extend", metavar="NAME", help="cut at these tensors, or at NODE:INDEX"
     )
@@ -22,13 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     target = options.output or f"{os.path.splitext(options.model)[0]}.lite"
     refuse_overwriting(target, filter(None, (options.model, options.weights)))
-    if target.lower().endswith(".onnx"):
-        raise InputError(f"The result is a .lite file, not ONNX. Give it another name than {target!r}.")
     model = convert(
         options.model,
         weights=options.weights,
         outputs=options.outputs,
         input_shapes=dict(options.input_shape),
     )
-    model.save(target)
+    if target.lower().endswith(".onnx"):
+        write_model(cut_model(model, None), target)  # of a checkpoint, only the model
+    else:
+        model.save(target)  # under the very name given, which `write_model` would add to
     note(f"Wrote {target} ({size_text(os.path.getsize(target))})")

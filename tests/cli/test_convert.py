@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import lite
+from tests.support.nets import run_onnxruntime
 
 
 def test_the_result_lies_beside_the_source_and_runs(cli, classifier):
@@ -13,6 +14,25 @@ def test_the_result_lies_beside_the_source_and_runs(cli, classifier):
     assert "modèles/net.v2.lite" in cli("convert", "modèles/net.v2.onnx").err
     with lite.LiteSession(lite.Model.load("modèles/net.v2.lite")) as session:
         assert session.run(np.load("x.npy"))["scores"].tolist() == [[2, 6, 4]]
+
+
+@pytest.mark.parametrize("target", ["back.onnx", "BACK.ONNX"])
+def test_the_extension_asks_for_onnx(cli, classifier, target):
+    cli("convert", classifier)
+    assert f"Wrote {target}" in cli("convert", "classifier.lite", "-o", target).err
+    assert run_onnxruntime(target, {"x": np.load("x.npy")})["scores"].tolist() == [[2, 6, 4]]
+
+
+def test_a_checkpoint_gives_its_model_as_onnx(cli, classifier):
+    with lite.LiteSession(classifier, train=lite.TrainConfig()) as session:
+        session.export("checkpoint.lite", "train")
+    cli("convert", "checkpoint.lite", "-o", "net.onnx")
+    assert run_onnxruntime("net.onnx", {"x": np.load("x.npy")})["scores"].tolist() == [[2, 6, 4]]
+
+
+def test_any_other_name_is_a_lite_file_of_just_that_name(cli, classifier):
+    cli("convert", classifier, "-o", "net.bin")
+    assert lite.Model.load("net.bin").outputs[0].name == "scores"
 
 
 @pytest.mark.parametrize("outputs", [["h", "scores"], ["make_h:0", "--outputs", "scores"]])
@@ -40,7 +60,7 @@ def test_a_malformed_shape_shows_the_form(cli, classifier, text):
         (["--input-shape", "x=1,4"], "cannot take these input shapes"),
         (["--weights", "x.npy"], "two files"),
         (["-o", "absent/net.lite"], "absent/net.lite: No such file or directory"),
-        (["-o", "net.onnx"], "not ONNX"),
+        (["-o", "absent/net.onnx"], "absent/net.onnx: No such file or directory"),
     ],
 )
 def test_a_failure_writes_nothing(cli, classifier, arguments, message):

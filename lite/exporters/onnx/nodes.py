@@ -1,0 +1,150 @@
+"""The ONNX node for each core op, once `expansion` has left only the forms that have one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lite.exporters.onnx.weights import element_type
+from lite.graph import Array, Node, Value
+from lite.ops.window import window_axes
+
+BASE_OPSET = 18
+
+
+class Exported(NamedTuple):
+    op: str
+    inputs: Sequence[Value | Array]  # an array is a new constant
+    attrs: Mapping[str, Any] = MappingProxyType({})
+    opset: int = BASE_OPSET  # the first in which the node means what it should
+
+
+Export: TypeAlias = Callable[[Node], Exported]
+
+EXPORTERS: dict[str, Export] = {}
+
+
+def _exports(ops: str) -> Callable[[Export], Export]:
+    def register(export: Export) -> Export:
+        EXPORTERS.update(dict.fromkeys(ops.split(), export))
+        return export
+
+    return register
+
+
+_RENAMED = {
+    "maximum": "Max",
+    "minimum": "Min",
+    "less_equal": "LessOrEqual",
+    "layer_norm": "LayerNormalization",
+}
+LOGICAL = {"add": "Or", "maximum": "Or", "mul": "And", "minimum": "And"}
+
+
+def _onnx_op(node: Node) -> str:
+    if node.op in LOGICAL and node.output.dtype.kind == "b":
+        return LOGICAL[node.op]
+    return _RENAMED.get(node.op, node.op.title().replace("_", ""))
+
+
+def _ints(numbers: Sequence[int]) -> Array:
+    return np.array(numbers, np.int64)
+
+
+@_exports(
+    "relu leaky_relu hard_sigmoid hard_swish sigmoid tanh erf exp log sqrt neg abs sign floor ceil sin cos"
+)
+@_exports("add sub mul div maximum minimum pow equal less less_equal where")
+@_exports("identity flatten transpose expand shape range concat pad gather softmax log_softmax layer_norm")
+def _direct(node: Node) -> Exported:
+    return Exported(_onnx_op(node), node.inputs, node.attrs)
+
+
+@_exports("gelu gelu_tanh")
+def _gelu(node: Node) -> Exported:
+    return Exported("Gelu", node.inputs, {"approximate": "none" if node.op == "gelu" else "tanh"}, opset=20)
+
+
+@_exports("clip")
+def _clip(node: Node) -> Exported:
+    """An infinite bound is written too: one left out stands for the largest finite number."""
+    bounds = [np.array(node.attrs[bound]).astype(node.output.dtype) for bound in ("low", "high")]
+    return Exported("Clip", [*node.inputs, *bounds])
+
+
+@_exports("cast")
+def _cast(node: Node) -> Exported:
+    return Exported("Cast", node.inputs, {"to": element_type(node.output.dtype)})
+
+
+@_exports("dropout")
+def _dropout(node: Node) -> Exported:
+    return Exported("Dropout", [*node.inputs, np.array(node.attrs["ratio"], np.float32)])
+
+
+@_exports("reshape")
+def _reshape(node: Node) -> Exported:
+    return Exported("Reshape", node.inputs, {"allowzero": node.attrs["allow_zero"]})
+
+
+@_exports("squeeze unsqueeze")
+def _squeeze(node: Node) -> Exported:
+    return Exported(_onnx_op(node), [*node.inputs, _ints(node.attrs["axes"])])
+
+
+@_exports("slice")
+def _slice(node: Node) -> Exported:
+    return Exported("Slice", [*node.inputs, _ints(node.attrs["axes"]), _ints(node.attrs["steps"])])
+
+
+@_exports("reduce_sum reduce_mean reduce_max reduce_min")
+def _reduce(node: Node) -> Exported:
+    inputs = node.inputs[0], _ints(node.attrs["axes"])
+    return Exported(_onnx_op(node), inputs, {"keepdims": node.attrs["keep_dims"]})
+
+
+@_exports("matmul")
+def _matmul(node: Node) -> Exported:
+    flags = {"transA": node.attrs["transpose_a"], "transB": node.attrs["transpose_b"]}
+    if node.inputs[2] or any(flags.values()):
+        return Exported("Gemm", node.inputs, flags)
+    return Exported("MatMul", node.inputs)
+
+
+@_exports("batch_norm")
+def _batch_norm(node: Node) -> Exported:
+    """ONNX's momentum is the share that is kept."""
+    attrs = {"epsilon": node.attrs["epsilon"], "momentum": 1 - node.attrs["momentum"]}
+    return Exported("BatchNormalization", node.inputs, attrs)
+
+
+def _window(node: Node, kernel: Sequence[int]) -> dict[str, Any]:
+    rule = node.attrs["padding"]
+    padding = {"pads": node.attrs["pads"]} if rule == "explicit" else {"auto_pad": rule.upper()}
+    dilations = node.attrs["dilations"] if max(node.attrs["dilations"], default=1) > 1 else ()
+    return {"kernel_shape": kernel, "strides": node.attrs["strides"], "dilations": dilations, **padding}
+
+
+@_exports("conv conv_transpose")
+def _conv(node: Node) -> Exported:
+    attrs = {
+        **_window(node, node.inputs[1].sizes[2:]),
+        "group": node.attrs["groups"],
+        "output_padding": node.attrs.get("output_padding", ()),
+    }
+    return Exported(_onnx_op(node), node.inputs, attrs)
+
+
+@_exports("max_pool average_pool")
+def _pool(node: Node) -> Exported:
+    window = {key: value for key, value in node.attrs.items() if key != "count_padding"}
+    rounds_up = window["ceil_mode"] and window["padding"] == "explicit"
+    attrs, opset = {**_window(node, window["kernel"]), "ceil_mode": rounds_up}, BASE_OPSET
+    if node.op == "average_pool":
+        attrs["count_include_pad"] = node.attrs["count_padding"]
+        opset = 19 if attrs["dilations"] else opset
+    axes = window_axes(node.inputs[0].shape[2:], **window)
+    if rounds_up and any(a.after + a.stride > (a.taps - 1) * a.dilation + 1 for a in axes):
+        opset = 22  # earlier ones count a last window that starts after the input
+    return Exported(_onnx_op(node), node.inputs, attrs, opset)
