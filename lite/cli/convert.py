@@ -6,7 +6,6 @@ import os
 from lite.cli.options import add_input_shape, add_model, refuse_overwriting
 from lite.cli.text import note, size_text
 from lite.session import convert
-from lite.session.exporting import cut_model, write_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +33,9 @@ def run(options: argparse.Namespace) -> None:
         input_shapes=dict(options.input_shape),
     )
     if target.lower().endswith(".onnx"):
-        write_model(cut_model(model, None), target)  # of a checkpoint, only the model
+        from lite.exporters.onnx import export_onnx
+
+        export_onnx(model, target)  # of a checkpoint, only the model
     else:
-        model.save(target)  # under the very name given, which `write_model` would add to
+        model.save(target)
     note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
