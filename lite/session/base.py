@@ -16,7 +16,7 @@ from lite.session.resources import Resources
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from lite.session.training.trainer import Trainer
+    from lite.session.training.modes import Modes
     from lite.train import TrainConfig
 
 ModelSource: TypeAlias = "Model | PathLike | bytes"
@@ -34,7 +34,7 @@ class SessionBase:
         self.context = context or Context()
         self._train_config = train
         self._guard = Guard()
-        self._loaded: Inference | Trainer | None = None
+        self._loaded: Inference | Modes | None = None
         self._resources: Resources | None = Resources(self.context)
         if model is not None:
             try:
@@ -54,9 +54,9 @@ class SessionBase:
             if self._train_config is None and model.training is None:
                 self._loaded = Inference(model, resources, self.context.optimize)
             else:
-                from lite.session.training.trainer import open_trainer
+                from lite.session.training.modes import open_training
 
-                self._loaded = open_trainer(model, self._train_config, resources, self.context.optimize)
+                self._loaded = open_training(model, self._train_config, resources, self.context.optimize)
 
     def close(self) -> None:
         """Waits for a run in progress, then frees the threads and the memory."""
@@ -82,12 +82,12 @@ class SessionBase:
             raise StateError("The session is closed. Make a new one.")
         return self._resources
 
-    def _compiled(self) -> Inference | Trainer:
+    def _compiled(self) -> Inference | Modes:
         if self._loaded is None:
             self._open()
             raise StateError("The session has no model yet. Call `compile_graph` first.")
         return self._loaded
 
-    def _trainer(self) -> Trainer | None:
+    def _modes(self) -> Modes | None:
         loaded = self._compiled()
         return None if isinstance(loaded, Inference) else loaded

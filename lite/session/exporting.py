@@ -1,5 +1,6 @@
 """Writing a session's model."""
 
+import errno
 import os
 from collections.abc import Sequence
 
@@ -7,8 +8,6 @@ from lite.errors import InputError, UnsupportedError
 from lite.format import Model
 from lite.format.files import PathLike
 from lite.graph.naming import cut
-
-_EXTENSIONS = (".lite", ".onnx")
 
 
 def check_options(model_type: str, quantization: str) -> None:
@@ -20,28 +19,39 @@ def check_options(model_type: str, quantization: str) -> None:
         raise InputError(f"`quantization` must be 'default', 'none' or 'weight', not {quantization!r}.")
 
 
-def cut_model(model: Model, outputs: Sequence[str] | None) -> Model:
-    """Also leaves out any training record."""
-    return model.with_graph(
-        model.graph
-        if outputs is None
-        else cut(model.graph, [outputs] if isinstance(outputs, str) else outputs)
-    )
-
-
-def write_model(model: Model, path: PathLike) -> str:
-    """Writes the format that the extension names, adding .lite if it names none. Returns the path."""
+def full_path(path: PathLike, model_type: str) -> str:
+    """The path with .lite added if it names no format. It is checked now, before any long work."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"The path must be a str or a Path, not {type(path).__name__}.")
     path = os.fspath(path)
-    extension = os.path.splitext(path)[1].lower()
-    if extension != ".onnx":
-        path += ".lite" * (extension not in _EXTENSIONS)
-        model.save(path)
-    elif model.training is not None:
+    folder, name = os.path.split(path)
+    if not name:
+        raise InputError(f"The path {path!r} names no file. Add a name, such as 'tuned.lite'.")
+    if not os.path.isdir(folder or os.curdir):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
+    if _is_onnx(path) and model_type == "train":
         raise InputError("A checkpoint can only be a .lite file. Export ONNX with model_type='inference'.")
-    else:
+    return path if name.lower().endswith((".lite", ".onnx")) else f"{path}.lite"
+
+
+def cut_model(model: Model, outputs: Sequence[str] | None) -> Model:
+    """Also leaves out any training record."""
+    if outputs is None:
+        return model.with_graph(model.graph)
+    names = [outputs] if isinstance(outputs, str) else outputs
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"`outputs` must be a list of tensors' names, not {outputs!r}.")
+    return model.with_graph(cut(model.graph, names))
+
+
+def write_model(model: Model, path: str) -> None:
+    if _is_onnx(path):
         from lite.exporters.onnx import export_onnx
 
         export_onnx(model, path)
-    return path
+    else:
+        model.save(path)
+
+
+def _is_onnx(path: str) -> bool:
+    return path.lower().endswith(".onnx")

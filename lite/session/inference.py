@@ -30,7 +30,9 @@ class Inference:
     def _engine(self, optimize: bool) -> Engine:
         return Engine(CompiledGraph(self.model.graph, optimize), self._resources, self.model.release_pages)
 
-    def inference_runner(self) -> Runner:
+    def fed(self, inputs: Any) -> Runner:
+        """The runner that infers, with the caller's inputs copied in."""
+        self.runner.feed(inputs)
         return self.runner
 
     def input_infos(self) -> list[TensorInfo]:

@@ -14,6 +14,7 @@ from lite.session.base import SessionBase
 if TYPE_CHECKING:
     from lite.session.training.batches import Batches
     from lite.session.training.fit import FitEvent
+    from lite.session.training.modes import Modes
     from lite.session.training.trainer import Trainer
 
 
@@ -24,11 +25,16 @@ class Learning(SessionBase):
     @contextlib.contextmanager
     def _training(self) -> Iterator[Trainer]:
         with self._guard:
-            yield self._required_trainer()
+            yield self._required_modes().trainer
 
-    def _required_trainer(self) -> Trainer:
-        if trainer := self._trainer():
-            return trainer
+    @contextlib.contextmanager
+    def _in_modes(self) -> Iterator[Modes]:
+        with self._guard:
+            yield self._required_modes()
+
+    def _required_modes(self) -> Modes:
+        if modes := self._modes():
+            return modes
         raise StateError("The session does not train. Make it with `train=lite.TrainConfig(...)`.")
 
     # Weights
@@ -52,8 +58,8 @@ class Learning(SessionBase):
         from lite.session.weights import resized_arrays
 
         with self._guard:
-            loaded, trainer = self._compiled(), self._trainer()
-            seed = trainer.state.config.seed if trainer else 0
+            loaded, modes = self._compiled(), self._modes()
+            seed = modes.trainer.config.seed if modes else 0
             self._loaded = loaded.with_weights(resized_arrays(loaded.model.graph, shapes, seed))
 
     def export(
@@ -67,26 +73,28 @@ class Learning(SessionBase):
         from lite.session import exporting
 
         exporting.check_options(model_type, quantization)
+        path = exporting.full_path(path, model_type)
         with self._guard:
             model = exporting.cut_model(self._compiled().model, outputs)
             if model_type == "train":
-                model = self._required_trainer().as_checkpoint(model)
-            return exporting.write_model(model, path)
+                model = self._required_modes().trainer.as_checkpoint(model)
+            exporting.write_model(model, path)
+        return path
 
     # Modes
 
     def train(self) -> None:
-        with self._training() as trainer:
-            trainer.set_mode(True)
+        with self._in_modes() as modes:
+            modes.set_mode(True)
 
     def eval(self) -> None:
         with self._guard:
-            if trainer := self._trainer():
-                trainer.set_mode(False)
+            if modes := self._modes():
+                modes.set_mode(False)
 
     def is_train(self) -> bool:
         self._open()
-        return bool(self._loaded and (trainer := self._trainer()) and trainer.is_training)
+        return bool(self._loaded and (modes := self._modes()) and modes.is_training)
 
     def is_eval(self) -> bool:
         return not self.is_train()
@@ -95,15 +103,15 @@ class Learning(SessionBase):
 
     def train_step(self, inputs: Any, labels: Any = None) -> float:
         """Forward, backward and update, in one call of the kernels. Returns the loss."""
-        with self._training() as trainer:
-            if not trainer.is_training:
+        with self._in_modes() as modes:
+            if not modes.is_training:
                 raise StateError("The session is in eval mode. Call `train` first.")
-            return trainer.step(inputs, labels)
+            return modes.step(inputs, labels)
 
     def compute_gradients(self, inputs: Any, labels: Any = None) -> float:
         """As `train_step`, but it only adds to the gathered gradients."""
-        with self._training() as trainer:
-            return trainer.step(inputs, labels, may_update=False)
+        with self._in_modes() as modes:
+            return modes.step(inputs, labels, may_update=False)
 
     def get_predictions(self) -> dict[str, Array]:
         """The model's own outputs from the last step."""
@@ -122,7 +130,7 @@ class Learning(SessionBase):
 
     def flush_gradients(self) -> None:
         with self._training() as trainer:
-            trainer.flush_gradients()
+            trainer.state.flush()
 
     def zero_gradients(self) -> None:
         with self._training() as trainer:
@@ -149,8 +157,8 @@ class Learning(SessionBase):
     def get_learning_rate(self) -> float:
         """That of the next update, after the schedule; 0.0 if the session does not train."""
         self._open()
-        trainer = self._loaded and self._trainer()
-        return trainer.state.rate() if trainer else 0.0
+        modes = self._loaded and self._modes()
+        return modes.trainer.state.rate() if modes else 0.0
 
     def set_learning_rate(self, lr: float) -> None:
         """Sets the rate that the schedule scales."""
@@ -189,15 +197,24 @@ class Learning(SessionBase):
         callbacks: each gets a `FitEvent` after every batch and epoch, and stops the call by returning False.
         patience: ends it after this many epochs with no lower loss, on the validation data if any.
         restore_best: ends it with the weights of the epoch of the lowest such loss.
-        checkpoint: a path that is written after each epoch, and after every `checkpoint_every` batches.
+        checkpoint: a path that is written after each epoch, every `checkpoint_every` batches, and at a stop.
         """
+        from lite.session.exporting import full_path
         from lite.session.training.fit import Fit
 
-        batches = self._batches(data, labels, batch_size, shuffle)
-        held_out = None if validation is None else self._batches(validation, None, batch_size, False)
-        save = None if checkpoint is None else lambda: self.export(checkpoint, "train")
-        options = epochs, callbacks, patience, restore_best, save, checkpoint_every, progress
-        return Fit(self._training, batches, held_out, *options).run()
+        path = None if checkpoint is None else full_path(checkpoint, "train")
+        return Fit(
+            access=self._in_modes,
+            batches=self._batches(data, labels, batch_size, shuffle),
+            validation=None if validation is None else self._batches(validation, None, batch_size, False),
+            epochs=epochs,
+            callbacks=callbacks,
+            patience=patience,
+            restore_best=restore_best,
+            save_checkpoint=None if path is None else lambda: self.export(path, "train"),
+            checkpoint_every=checkpoint_every,
+            progress=progress,
+        ).run()
 
     def evaluate(self, data: Any, labels: Any = None, *, batch_size: int = 32) -> dict[str, float]:
         """The loss, and a classifier's accuracy, as the model runs for inference. Data are as for `fit`."""
@@ -205,7 +222,7 @@ class Learning(SessionBase):
 
         batches = self._batches(data, labels, batch_size, False)
         try:
-            return evaluate(self._training, batches).means()
+            return evaluate(self._in_modes, batches).means()
         finally:
             with self._training() as trainer:
                 trainer.end_evaluation()
@@ -214,5 +231,5 @@ class Learning(SessionBase):
         from lite.session.training.batches import Batches
         from lite.train.checks import whole_number
 
-        takes_labels = self._required_trainer().takes_labels
+        takes_labels = bool(self._required_modes().trainer.labels.names)
         return Batches(data, labels, takes_labels, whole_number("batch_size", batch_size, 1), shuffle)

@@ -34,7 +34,7 @@ def run_with_callbacks(
     engine: Engine, runner: Runner, before: Callback | None, after: Callback | None
 ) -> None:
     """Runs `engine`, which is the runner's model unoptimized, on the runner's tensors."""
-    shaped = engine.shaped(runner.shaped.symbols)
+    shaped = engine.shaped(runner.require_sizes().symbols)
     engine.reserve(shaped, owns_tensors=False)
     try:
         engine.bind(shaped, list(runner.inputs.values()), list(runner.outputs.values()))
@@ -104,7 +104,7 @@ def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
 
 def profile_steps(runner: Runner, runs: int) -> list[NodeProfile]:
     """The median time of each node, its steps being run one call at a time."""
-    loaded = runner.shaped.loaded
+    loaded = runner.require_sizes().loaded
     steps = loaded.program.steps
     times: list[list[float]] = [[] for _ in steps]
     for _ in range(runs):

@@ -16,18 +16,22 @@ def checked_shapes(given: Any, graph: Graph) -> Shapes:
     declared = _declared(graph)
     if not isinstance(given, Mapping):
         raise InputError("`resize` takes a dict of shapes by input name.")
-    for name, shape in given.items():
+    for name in given:
         if name not in declared:
             raise unknown_name("input", name, declared)
-        if (
-            not (isinstance(shape, Sequence) or getattr(shape, "ndim", None) == 1)
-            or len(shape) != len(declared[name])
-            or not all(is_whole(n, 0, 1 << 46) for n in shape)
-        ):
-            raise InputError(
-                f"Input {name!r} is {list(declared[name])}, and needs as many whole sizes, not {shape!r}."
-            )
-    return {name: tuple(map(int, shape)) for name, shape in given.items()}
+    return {name: checked_shape(name, shape, declared[name]) for name, shape in given.items()}
+
+
+def checked_shape(name: str, shape: Any, declared: Shape | None = None) -> tuple[int, ...]:
+    """With no `declared` shape, any rank will do."""
+    if (
+        not (isinstance(shape, Sequence) or getattr(shape, "ndim", None) == 1)
+        or (declared is not None and len(shape) != len(declared))
+        or not all(is_whole(n, 0, 1 << 46) for n in shape)
+    ):
+        need = "needs" if declared is None else f"is {list(declared)}, and needs as many"
+        raise InputError(f"Input {name!r} {need} whole sizes, not {shape!r}.")
+    return tuple(map(int, shape))
 
 
 def freed_for(graph: Graph, shapes: Shapes) -> Graph:

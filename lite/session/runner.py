@@ -17,7 +17,7 @@ class Runner:
         self.engine = engine
         self.types: dict[str, Value] = {value.name: value for value in engine.inputs}
         self.declared: dict[str, Shape] = {name: value.shape for name, value in self.types.items()}
-        # These are empty, and `_shaped` is None, until every free dimension has a size.
+        # These are empty, and `_shaped` is None, until the first `resize`.
         self.symbols: dict[str, int] = {}
         self.inputs: dict[str, Array] = {}
         self.outputs: dict[str, Array] = {}
@@ -26,7 +26,10 @@ class Runner:
         self._input_owners: set[int] = set()
 
     @property
-    def shaped(self) -> Shaped:
+    def is_sized(self) -> bool:
+        return self._shaped is not None
+
+    def require_sizes(self) -> Shaped:
         if self._shaped is None:
             free = {name: list(shape) for name, shape in self.declared.items()}
             raise StateError(f"The inputs have free dimensions: {free}. Call `resize` first.")
@@ -50,6 +53,12 @@ class Runner:
         self.engine.bind(shaped, list(inputs.values()), list(outputs.values()))
         self.symbols, self.inputs, self.outputs, self._shaped = symbols, inputs, outputs, shaped
         self._input_owners = {id(array.base) for array in inputs.values()}
+
+    def swap_inputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        """Gives up its inputs' memory for this, which the next `resize` or `feed` keeps where it fits."""
+        old, self.inputs = self.inputs, {name: arrays[name] for name in self.types if name in arrays}
+        self._input_owners, self._shaped = {id(array.base) for array in self.inputs.values()}, None
+        return old
 
     def feed(self, given: Any) -> None:
         """Copies the caller's inputs in, resizing if need be."""
@@ -89,7 +98,7 @@ class Runner:
         }
 
     def run(self) -> None:
-        (self._shaped or self.shaped).loaded.run(self.engine.workspace)
+        (self._shaped or self.require_sizes()).loaded.run(self.engine.workspace)
 
 
 def _reuse(array: Array | None, wanted: Value) -> Array:

@@ -1,9 +1,10 @@
 """`LiteSession`."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lite.errors import InputError, unknown_name
+from lite.errors import InputError, StateError, unknown_name
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.session.context import is_whole
@@ -27,8 +28,7 @@ class LiteSession(Learning):
     def run(self, inputs: Any) -> dict[str, Array]:
         """Takes arrays by input name, or just the array for one input. The caller owns the outputs."""
         with self._guard:
-            runner = (self._loaded or self._compiled()).inference_runner()
-            runner.feed(inputs)
+            runner = (self._loaded or self._compiled()).fed(inputs)
             runner.run()
             return {name: array.copy() for name, array in runner.outputs.items()}
 
@@ -58,9 +58,7 @@ class LiteSession(Learning):
         if not is_whole(runs, 1):
             raise InputError(f"`runs` must be at least 1, not {runs!r}.")
         with self._guard:
-            runner = self._compiled().inference_runner()
-            runner.feed(inputs)
-            return profile_steps(runner, runs)
+            return profile_steps(self._compiled().fed(inputs), runs)
 
     def memory_usage(self) -> MemoryUsage:
         self._compiled()
@@ -69,7 +67,7 @@ class LiteSession(Learning):
     @property
     def model(self) -> Model:
         """The model with its weights as they are now."""
-        if self._trainer() is None:
+        if self._modes() is None:
             return self._compiled().model
         with self._training() as trainer:
             return trainer.snapshot()
@@ -103,10 +101,17 @@ class LiteSession(Learning):
 
     def _tensor(self, side: int, info: TensorInfo) -> Tensor:
         def find_array() -> Array | None:
-            if not self._compiled().has_tensors():
-                with self._guard:
-                    self._compiled().tensors()
-            return self._compiled().tensors()[side].get(info.name)
+            # A callback, which cannot take the guard, always finds the tensors ready.
+            with contextlib.nullcontext() if self._compiled().has_tensors() else self._guard:
+                loaded = self._compiled()
+                array = loaded.tensors()[side].get(info.name)
+            if array is None:
+                infos = loaded.input_infos() if side == _INPUTS else loaded.output_infos()
+                if all(each.name != info.name for each in infos):
+                    raise StateError(
+                        f"Tensor {info.name!r} belongs to another mode or model. Get the tensors again."
+                    )
+            return array
 
         return Tensor(info, find_array)
 

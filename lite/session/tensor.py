@@ -22,7 +22,8 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
-        return self._info.dtype
+        array = self._find_array()
+        return self._info.dtype if array is None else array.dtype
 
     @property
     def shape(self) -> tuple[int | str, ...]:
@@ -42,7 +43,8 @@ class Tensor:
 
     @data.setter
     def data(self, given: Any) -> None:
-        array, target = as_array(given, self.dtype, f"Tensor {self.name!r}"), self.data
+        target = self.data
+        array = as_array(given, target.dtype, f"Tensor {self.name!r}")
         if array.shape != target.shape:
             raise InputError(
                 f"Tensor {self.name!r} has the shape {list(target.shape)}, but {list(array.shape)} was given."

@@ -38,6 +38,11 @@ class Objective:
             )
         if loss.kind == "cross_entropy" and not -tensor.rank <= (loss.axis or 0) < tensor.rank:
             raise InputError(f"The classes' axis is out of range for {name!r}, which is {tensor}.")
+        if loss.kind == "cross_entropy" and all(tensor.shape[form.axis] == 1 for form in self.label_forms()):
+            raise InputError(
+                f"{name!r} is {tensor}: with one class, cross_entropy is always 0. "
+                "Use binary_cross_entropy for a yes or no, or mse for a number."
+            )
 
     def label_forms(self) -> list[LabelForm]:
         """Those that labels may come in, the likeliest first. Other losses than cross-entropy have one."""
@@ -51,6 +56,7 @@ class Objective:
             axes = [last.attrs["axis"]]
         else:  # a sequence has its classes last, and an image second
             axes = [-1] if rank <= 2 else [-1, 1] if rank == 3 else [1, -1]
+            axes = [axis for axis in axes if self.tensor.shape[axis] != 1] or axes
         return [LabelForm(axis % rank) for axis in axes] + [LabelForm(axes[0] % rank, is_soft=True)]
 
     def label_type(self, form: LabelForm) -> tuple["np.dtype[np.generic]", Shape]:
@@ -68,14 +74,16 @@ class LossTerm(NamedTuple):
 
 def add_loss(b: Builder, loss: Loss, tensor: Value, labels: Value, form: LabelForm) -> LossTerm:
     if loss.kind == "cross_entropy":
-        logits = _before(b, tensor, "softmax", "log_softmax") or tensor
+        logits = _before(b, tensor, "softmax", "log_softmax", "sigmoid") or tensor
         return _cross_entropy(b, loss, logits, labels, form)
     scores = errors = tensor
     if loss.kind == "binary_cross_entropy":
         scores = _binary_logits(b, tensor)
-        # log(1 + e^x) - x t, in a form that cannot overflow.
-        tail = b.op("log", b.op("add", b.op("exp", b.op("neg", b.op("abs", scores))), 1))
-        errors = b.op("add", b.op("sub", b.op("maximum", scores, 0), b.op("mul", scores, labels)), tail)
+        # log(1 + e^x) - x t, in a form that cannot overflow and whose kinks at 0 cancel in the gradient.
+        size = b.op("abs", scores)
+        tail = b.op("log", b.op("add", b.op("exp", b.op("neg", size)), 1))
+        linear = b.op("add", b.op("mul", size, 0.5), b.op("mul", scores, b.op("sub", 0.5, labels)))
+        errors = b.op("add", linear, tail)
     elif loss.kind != "model":
         difference = b.op("sub", tensor, labels)
         errors = b.op("mul", difference, difference) if loss.kind == "mse" else b.op("abs", difference)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lite.errors import InputError
 from lite.graph import OPS, Graph, Role, Value
+from lite.train.optimizers import Optimizer
 
 
 class Parameters:
@@ -42,3 +43,13 @@ class Parameters:
                 raise InputError(f"No parameter or layer matches {glob!r}. The nearest names are {nearest}.")
             chosen.update(found)
         return [weight for weight in self._names if weight in chosen]
+
+
+def rate_factors(graph: Graph, optimizer: Optimizer) -> dict[str, float]:
+    """For each weight in one of the optimizer's groups, its rate over the optimizer's own."""
+    parameters = Parameters(graph)
+    factors: dict[str, float] = {}
+    for glob, rate in optimizer.groups.items():
+        for weight in parameters.matching([glob]):
+            factors.setdefault(weight.name, rate / optimizer.lr)
+    return factors

@@ -16,14 +16,12 @@ from lite.train.losses import LabelForm, Objective, add_loss
 from lite.train.selection import Parameters
 
 # The outputs' names. The model's own have a prefix too, so that none can clash.
-LOSS, COUNT, PREDICTION, SCORES, GRADIENT, STATISTIC = (
-    "loss",
-    "count",
-    "output:",
-    "scores:",
-    "gradient:",
-    "statistic:",
-)
+LOSS = "loss"
+COUNT = "count"  # what the loss is a mean over
+PREDICTION = "output:"
+SCORES = "scores:"  # what a loss read, where that is not a prediction
+GRADIENT = "gradient:"
+STATISTIC = "statistic:"
 
 
 def find_objectives(graph: Graph, config: TrainConfig) -> list[Objective]:

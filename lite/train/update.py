@@ -68,7 +68,7 @@ def update_steps(
     segments: Sequence[Segment],
     statistics: int,
     gradients: Sequence[Block],
-    first_region: int = 0,
+    first_region: int,
     loss: Place = NOWHERE,
     count: Place = NOWHERE,
 ) -> list[Step]:

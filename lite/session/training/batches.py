@@ -1,6 +1,7 @@
 """The data that `fit` takes, as batches."""
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
@@ -13,6 +14,14 @@ Batch = tuple[Any, Any]
 
 def _is_array(data: Any) -> bool:
     return hasattr(data, "shape") or isinstance(data, Mapping)
+
+
+def _indexable(given: Any) -> Any:
+    """Anything with a shape stays as it is, so that a memory map is never read whole."""
+    try:
+        return given if hasattr(given, "shape") else np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"The data cannot be made an array: {error} Pad the samples to one shape.") from None
 
 
 def _each(function: Callable[[Any], Any], arrays: Any) -> Any:
@@ -39,10 +48,7 @@ class Batches:
         self._batch_size = batch_size
         self._samples: int | None = None
         if labels is not None or _is_array(data):
-            # Anything with a shape is indexed as it is, so that a memory map is never read whole.
-            data = [
-                _each(lambda x: x if hasattr(x, "shape") else np.asarray(x), side) for side in (data, labels)
-            ]
+            data = [_each(_indexable, side) for side in (data, labels)]
             self._samples = _sample_count(data)
             self.count: int | None = -(-self._samples // batch_size)
         elif callable(data) or isinstance(data, Iterable):
@@ -56,20 +62,24 @@ class Batches:
                 "Only arrays or a list of batches can be shuffled. Let the iterable shuffle itself."
             )
         self.is_repeatable = not isinstance(data, Iterator)
-        self.description = f"{self._samples} samples, {self.count} batches, shuffle {self._shuffle}"
+        self.description = f"{self.count} batches, shuffle {self._shuffle}"
+        if self._samples is not None:
+            self.description += f", {self._samples} samples by {batch_size}"
 
     def epoch(self, seed: Sequence[int] = (), skip: int = 0) -> Iterator[Batch]:
+        """The batches after the first `skip`. An iterator has no start to count from, and skips none."""
         if self._samples is not None:
             order = self._order(self._samples, seed)
             for first in range(skip * self._batch_size, self._samples, self._batch_size):
-                chosen = order[first : first + self._batch_size]
-                inputs, labels = (_each(lambda x, rows=chosen: x[rows], side) for side in self._data)  # type: ignore[misc]
-                yield inputs, labels
+                take = operator.itemgetter(order[first : first + self._batch_size])
+                yield _each(take, self._data[0]), _each(take, self._data[1])
             return
         batches = self._data() if callable(self._data) else self._data
+        if not isinstance(batches, Iterable):
+            raise InputError(f"The function must give an iterable of batches, not {type(batches).__name__}.")
         if self._shuffle:
             batches = (self._data[index] for index in self._order(len(self._data), seed))
-        yield from map(self._split, itertools.islice(batches, skip, None))
+        yield from map(self._split, itertools.islice(batches, skip if self.is_repeatable else 0, None))
 
     def _order(self, count: int, seed: Sequence[int]) -> Any:
         return np.random.default_rng(seed).permutation(count) if self._shuffle else np.arange(count)

@@ -1,8 +1,10 @@
 """A trainer's state as a training record, and back. docs/formats.md describes the record."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from lite.errors import InputError, ModelError
 from lite.format.layout import TrainingRecord
@@ -14,6 +16,7 @@ from lite.train.config import TrainConfig, from_plain, to_plain
 from lite.train.update import Block, moment_blocks
 
 _COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
+_BEST = "best/"
 _DAMAGE = (InputError, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
@@ -21,6 +24,7 @@ class Saved(NamedTuple):
     config: TrainConfig
     settings: dict[str, Any]
     record: TrainingRecord
+    reshaped: Collection[str] = ()  # the weights that it no longer fits, and that start afresh
 
 
 def _tensors(state: TrainingState) -> Iterator[tuple[str, str, Array]]:
@@ -43,6 +47,7 @@ def save(state: TrainingState, place: FitPlace) -> TrainingRecord:
         "fit": place.to_plain(),
     }
     tensors = {name: view for name, _, view in _tensors(state) if name.startswith("gathered") or view.any()}
+    tensors |= {_BEST + name: array for name, array in place.best.items()}
     return TrainingRecord(json.dumps(settings), tensors)
 
 
@@ -57,9 +62,8 @@ def parse(record: TrainingRecord) -> Saved:
     return Saved(config, settings, record)
 
 
-def restore(state: TrainingState, saved: Saved, reshaped: frozenset[str] = frozenset()) -> FitPlace:
-    """The `reshaped` weights start afresh."""
-    settings, tensors = saved.settings, saved.record.tensors
+def restore(state: TrainingState, saved: Saved) -> FitPlace:
+    settings, tensors, reshaped = saved.settings, saved.record.tensors, saved.reshaped
     try:
         state.set_optimizer_params(settings["optimizer"])
         for name in _COUNTERS:
@@ -71,15 +75,23 @@ def restore(state: TrainingState, saved: Saved, reshaped: frozenset[str] = froze
             )
         state.batches_per_update = whole_number("batches_per_update", settings["batches_per_update"], 1)
         if len(settings["norm_momenta"]) == len(state.norm_momenta):  # not so once norms are cut off
-            state.norm_momenta[...] = settings["norm_momenta"]
+            state.norm_momenta[...] = [real_number("momentum", each) for each in settings["norm_momenta"]]
         for name, weight, view in _tensors(state):
-            if name in tensors and weight not in reshaped:
-                if (tensors[name].shape, tensors[name].dtype) != (view.shape, view.dtype):
-                    raise ValueError(f"{name!r} does not fit its weight")
-                view[...] = tensors[name]
-        return FitPlace.from_plain(settings["fit"])
+            if weight not in reshaped and (name in tensors or name.startswith("gathered")):
+                view[...] = _fitting(name, tensors[name], view)
+        place = FitPlace.from_plain(settings["fit"])
+        for weight, view in state.weights().items():
+            if (name := _BEST + weight) in tensors:
+                place.best[weight] = _fitting(name, tensors[name], view)
+        return place
     except _DAMAGE as error:
         raise _damaged(error) from None
+
+
+def _fitting(name: str, stored: Array, weight: Array) -> Array:
+    if (stored.shape, stored.dtype) != (weight.shape, weight.dtype) or not np.isfinite(stored).all():
+        raise ValueError(f"{name!r} does not fit its weight, or is not finite")
+    return stored
 
 
 def _damaged(error: Exception) -> ModelError:

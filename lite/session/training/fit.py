@@ -1,21 +1,21 @@
 """The training loop."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lite.errors import InputError
-from lite.graph import Array
 from lite.session.observe import is_refusal
 from lite.session.training.batches import Batches
+from lite.session.training.modes import Modes
 from lite.session.training.place import FitPlace, Tally
 from lite.session.training.progress import ProgressBar
-from lite.session.training.trainer import Trainer
 from lite.train.checks import whole_number
 
 # The session is held only for a batch at a time, so that callbacks and other threads can use it between.
-Access = Callable[[], AbstractContextManager[Trainer]]
+Access = Callable[[], AbstractContextManager[Modes]]
 
 
 class FitEvent(NamedTuple):
@@ -30,8 +30,8 @@ class FitEvent(NamedTuple):
 def evaluate(access: Access, batches: Batches) -> Tally:
     tally = Tally()
     for inputs, labels in batches.epoch():
-        with access() as trainer:
-            tally.add(trainer.evaluate(inputs, labels))
+        with access() as modes:
+            tally.add(modes.trainer.evaluate(inputs, labels))
     if not tally.count:
         raise InputError("The data to evaluate hold no labelled sample.")
     return tally
@@ -66,22 +66,23 @@ class Fit:
                 "An iterator lasts for one epoch. Give a list, or a function that makes the iterator."
             )
         self._bar = ProgressBar(self.epochs, self.batches.count) if self.progress else None
-        self._best: dict[str, Array] | None = None
 
     def run(self) -> dict[str, list[float]]:
-        with self.access() as trainer:
-            place, seed, was_training = trainer.place, trainer.state.config.seed, trainer.is_training
+        with self.access() as modes:
+            place, seed, was_training = modes.trainer.place, modes.trainer.config.seed, modes.is_training
             if place.data != self.batches.description or len(place.history) >= self.epochs:
                 place.start(self.batches.description)
-            trainer.set_mode(True)
+            modes.set_mode(True)
         history = place.history
         try:
             while place.data and self._train_epoch(place, seed) and self._end_epoch(place):
                 pass
         finally:
-            with self.access() as trainer:
-                trainer.set_mode(was_training)
-                trainer.end_evaluation()
+            if self._bar:
+                self._bar.close()
+            with self.access() as modes:
+                modes.set_mode(was_training)
+                modes.trainer.end_evaluation()
         return {
             name: [epoch[name] for epoch in history if name in epoch]
             for name in (history[-1] if history else ())
@@ -90,15 +91,17 @@ class Fit:
     def _train_epoch(self, place: FitPlace, seed: int) -> bool:
         """Returns whether to go on, as do the next two."""
         for inputs, labels in self.batches.epoch((seed, place.epochs_ever), skip=place.batch):
-            with self.access() as trainer:
-                trainer.step(inputs, labels)
+            with self.access() as modes:
+                modes.step(inputs, labels)
                 place.batch += 1
-                place.tally.add(trainer.last_tally())
+                place.tally.add(modes.trainer.last_tally())
             if self.save_checkpoint and self.checkpoint_every and place.batch % self.checkpoint_every == 0:
                 self.save_checkpoint()
             if self._bar:
                 self._bar.batch(len(place.history), place.batch, place.tally.means())
             if not self._tell(FitEvent(len(place.history), place.batch, place.tally.means(), False)):
+                if self.save_checkpoint:
+                    self.save_checkpoint()
                 return False
         if not place.batch:
             raise InputError("The training data hold no batch.")
@@ -109,17 +112,16 @@ class Fit:
         if self.validation:
             metrics |= evaluate(self.access, self.validation).means("val_")
         event = FitEvent(len(place.history), place.batch, metrics, True)
-        with self.access() as trainer:
+        with self.access() as modes:
             place.history.append(metrics)
             place.batch, place.tally, place.epochs_ever = 0, Tally(), place.epochs_ever + 1
-            losses = [epoch.get("val_loss", epoch["loss"]) for epoch in place.history]
-            since_best = len(losses) - 1 - losses.index(min(losses))
+            since_best = _epochs_since_best(place.history)
             if self.restore_best and not since_best:
-                self._best = trainer.feature_maps()
-            if len(losses) >= self.epochs or (self.patience is not None and since_best >= self.patience):
+                place.best = modes.trainer.feature_maps()
+            if len(place.history) >= self.epochs or since_best >= (self.patience or math.inf):
+                if self.restore_best:
+                    modes.trainer.update_feature_maps(place.best)
                 place.start("")
-                if self._best is not None:
-                    trainer.update_feature_maps(self._best)
         if self._bar:
             self._bar.epoch(event.epoch, metrics)
         if self.save_checkpoint:
@@ -129,3 +131,9 @@ class Fit:
     def _tell(self, event: FitEvent) -> bool:
         answers = [callback(event) for callback in self.callbacks]
         return not any(map(is_refusal, answers))
+
+
+def _epochs_since_best(history: Sequence[Mapping[str, float]]) -> int:
+    losses = [epoch.get("val_loss", epoch["loss"]) for epoch in history]
+    losses = [math.inf if math.isnan(loss) else loss for loss in losses]
+    return len(losses) - 1 - losses.index(min(losses))

@@ -14,6 +14,7 @@ from lite.train.losses import LabelForm, Objective
 from lite.train.step import COUNT, LOSS, PREDICTION, SCORES, find_objectives, label_names
 
 Forms = tuple[LabelForm, ...]
+_CLASSIFYING = ("cross_entropy", "binary_cross_entropy")
 
 
 class Labels:
@@ -21,7 +22,12 @@ class Labels:
         self._inputs = {value.name: value for value in graph.inputs}
         self.objectives = find_objectives(graph, config)
         self.names = label_names(graph, self.objectives)  # of the inputs, by objective
-        self.usual_forms: Forms = tuple(objective.label_forms()[0] for objective in self.objectives)
+
+    def usable(self, forms: Forms) -> Forms:
+        """`forms` if they suit this model, or else the likeliest."""
+        options = [objective.label_forms() for objective in self.objectives]
+        suit = len(forms) == len(options) and all(form in each for form, each in zip(forms, options))
+        return forms if suit else tuple(each[0] for each in options)
 
     def feeds(self, inputs: Any, labels: Any, current: Forms) -> tuple[dict[str, Array], Forms]:
         """The inputs with the labels among them, and the forms that those came in."""
@@ -33,7 +39,7 @@ class Labels:
             raise InputError("The batch is empty.")
         if (labels is None) != (not self.names):
             raise InputError(
-                "The loss needs labels."
+                "The loss needs labels. Give them after the inputs."
                 if self.names
                 else "The model computes its own loss, and takes no labels."
             )
@@ -67,6 +73,17 @@ class Labels:
                 shapes[name] = wanted[forms[index]]
         return shapes, tuple(forms)
 
+    def check(self, feeds: Mapping[str, Array], forms: Forms) -> None:
+        """Probabilities only: the kernels check class numbers."""
+        for objective, form in zip(self.objectives, forms):
+            if objective.loss.kind in _CLASSIFYING and form.is_soft:
+                labels = feeds[self.names[objective.name]]
+                if (wrong := labels[~((labels >= 0) & (labels <= 1))]).size:
+                    raise InputError(
+                        f"The labels of {objective.name!r} are probabilities, and {wrong[0]} is out of "
+                        "range. Give values from 0 to 1."
+                    )
+
     def tally(
         self, feeds: Mapping[str, Array], outputs: Mapping[str, Array], forms: Sequence[LabelForm]
     ) -> Tally:
@@ -74,7 +91,7 @@ class Labels:
         count = float(outputs[COUNT])
         tally = Tally(float(outputs[LOSS]) * count, count)
         for objective, form in zip(self.objectives, forms):
-            if objective.loss.kind in ("cross_entropy", "binary_cross_entropy"):
+            if objective.loss.kind in _CLASSIFYING:
                 scores = outputs.get(SCORES + objective.name, outputs.get(PREDICTION + objective.name))
                 assert scores is not None
                 hits = _hits(objective, form, scores, feeds[self.names[objective.name]])

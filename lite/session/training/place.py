@@ -1,8 +1,9 @@
 """How far `fit` has come, which a checkpoint keeps."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from lite.graph import Array
 from lite.train.checks import whole_number
 
 
@@ -32,12 +33,16 @@ class FitPlace:
     batch: int = 0
     tally: Tally = field(default_factory=Tally)
     history: list[dict[str, float]] = field(default_factory=list)
+    best: dict[str, Array] = field(default_factory=dict)  # the best epoch's weights, if they are wanted
 
     def start(self, data: str) -> None:
-        self.data, self.batch, self.tally, self.history = data, 0, Tally(), []
+        self.data, self.batch, self.tally, self.history, self.best = data, 0, Tally(), [], {}
 
     def to_plain(self) -> dict[str, Any]:
-        return asdict(self)
+        """All but `best`."""
+        plain = asdict(replace(self, best={}))
+        del plain["best"]
+        return plain
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "FitPlace":
@@ -46,5 +51,10 @@ class FitPlace:
             str(plain["data"]),
             whole_number("batch", plain["batch"]),
             Tally(**{name: float(number) for name, number in plain["tally"].items()}),
-            [{name: float(number) for name, number in epoch.items()} for epoch in plain["history"]],
+            [_metrics(epoch) for epoch in plain["history"]],
         )
+
+
+def _metrics(plain: dict[str, Any]) -> dict[str, float]:
+    """Every epoch has a loss."""
+    return {name: float(plain[name]) for name in ("loss", *plain)}

@@ -16,6 +16,7 @@ class ProgressBar:
         self._batches = batches
         self._is_terminal = sys.stderr.isatty()
         self._started = self._drawn = time.monotonic()
+        self._is_line_open = False
 
     def batch(self, epoch: int, done: int, metrics: Mapping[str, float]) -> None:
         if not self._is_terminal or time.monotonic() - self._drawn < _SECONDS_BETWEEN_DRAWINGS:
@@ -32,8 +33,14 @@ class ProgressBar:
         self._write(epoch, f"{time.monotonic() - self._started:.1f} s", metrics, end="\n")
         self._started = time.monotonic()
 
+    def close(self) -> None:
+        """Ends the line of an epoch that was cut short."""
+        if self._is_line_open:
+            print(file=sys.stderr)
+
     def _write(self, epoch: int, middle: str, metrics: Mapping[str, float], end: str) -> None:
         figures = "  ".join(f"{name} {number:.4f}" for name, number in metrics.items())
+        self._is_line_open = not end
         clear = "\r\x1b[K" if self._is_terminal else ""
         print(
             f"{clear}epoch {epoch + 1}/{self._epochs}  {middle}  {figures}",

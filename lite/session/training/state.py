@@ -10,7 +10,7 @@ import numpy as np
 
 from lite.errors import InputError, unknown_name
 from lite.graph import Array, Value
-from lite.graph.program import NOWHERE, Place, Program, Step, aligned
+from lite.graph.program import FIRST_TENSOR_REGION, NOWHERE, Place, Program, Step, aligned
 from lite.runtime import LoadedProgram, allocate
 from lite.session.engine import State
 from lite.session.resources import MemoryUsage, Resources
@@ -21,6 +21,8 @@ from lite.train.step import COUNT, LOSS, StepGraph
 from lite.train.update import CONTROL, NORM_PARTS, Block, Segment, moment_blocks, update_steps
 
 _STATISTICS = (Block.STATISTICS, Block.FRESH_STATISTICS, Block.GATHERED_STATISTICS)
+# Sets the random counters of different seeds far apart, so that no run repeats another's dropout masks.
+_SEED_STRIDE = 0x9E3779B97F4A7C15
 
 
 class _Layout:
@@ -57,14 +59,17 @@ class TrainingState:
 
         used = [Block.WEIGHTS, Block.FRESH, Block.GATHERED, *moment_blocks(config.optimizer)]
         sizes = dict.fromkeys(used, self._parameters.size) | dict.fromkeys(_STATISTICS, self._statistics.size)
-        self._workspace = resources.new_workspace(len(Block))
+        # For updates without a batch. The first regions of every workspace are the session's own.
+        self._workspace = resources.new_workspace(FIRST_TENSOR_REGION + len(Block))
         resources.reserve(self._workspace, MemoryUsage(training=sum(sizes.values()) * 4))
         # Blocks that a run never needs, as SGD without momentum never does its moments, are never touched.
         self._blocks = [allocate(sizes.get(block, 0), dtype=np.float32) for block in Block]
         self._blocks[Block.CONTROL] = allocate(CONTROL.itemsize)
         self._blocks[Block.SQUARES] = allocate(NORM_PARTS, dtype=np.float64)
         self.control = self._blocks[Block.CONTROL].view(CONTROL).reshape(())
-        for region, block in enumerate(self._blocks):
+        self.control["random_counter"] = config.seed * _SEED_STRIDE % (1 << 62)
+        self._edits = 0
+        for region, block in enumerate(self._blocks, FIRST_TENSOR_REGION):
             self._workspace.bind(region, block, writable=True)
 
     def views(self, block: Block) -> dict[str, Array]:
@@ -74,7 +79,14 @@ class TrainingState:
     def weights(self) -> dict[str, Array]:
         return self.views(Block.WEIGHTS) | self.views(Block.STATISTICS)
 
+    @property
+    def version(self) -> tuple[int, int]:
+        """It differs after any change of the weights."""
+        return self.updates, self._edits
+
     def set_weights(self, arrays: Mapping[str, Array]) -> None:
+        """Passes over the names that are not among `weights`."""
+        self._edits += 1
         for views in self.weights(), self.views(Block.GATHERED_STATISTICS):
             for name in views.keys() & arrays.keys():
                 views[name][...] = arrays[name]
@@ -87,6 +99,8 @@ class TrainingState:
             *self._listed(Block.WEIGHTS, Block.GATHERED_STATISTICS),
             *momenta,
         ]
+        for view in inputs:  # callbacks see these
+            view.flags.writeable = False
         return State(
             inputs, self._listed(Block.FRESH, Block.FRESH_STATISTICS), self._blocks, self._steps_after_batch
         )
@@ -103,7 +117,7 @@ class TrainingState:
         self,
         names: Collection[str],
         gradients: Sequence[Block],
-        first_region: int = 0,
+        first_region: int,
         loss: Place = NOWHERE,
         count: Place = NOWHERE,
     ) -> list[Step]:
@@ -156,7 +170,8 @@ class TrainingState:
 
     def _update(self, names: Collection[str], gradients: Block) -> None:
         self.arm()
-        program = Program(self._steps(names, [gradients]), [block.nbytes for block in self._blocks])
+        sizes = [0] * FIRST_TENSOR_REGION + [block.nbytes for block in self._blocks]
+        program = Program(self._steps(names, [gradients], FIRST_TENSOR_REGION), sizes)
         LoadedProgram(program, self._pool).run(self._workspace)
 
     def drop_gathered(self) -> None:
@@ -187,6 +202,7 @@ class TrainingState:
         settings = dict(params)
         updates = whole_number("step", settings.pop("step", self.updates))
         self.optimizer = dataclasses.replace(self.optimizer, **settings)
+        self._edits += updates != self.updates
         self.control["updates"] = updates
 
     def set_virtual_batch(self, multiplier: int, lr: float | None, momentum: float | None) -> None:

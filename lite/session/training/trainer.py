@@ -1,18 +1,18 @@
-"""A model that trains: its step, and its inference on the weights as they are."""
+"""A model that trains: its step, its evaluation and its weights."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import weakref
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from lite.compiler import CompiledGraph
 from lite.errors import InputError, StateError
-from lite.format import Model, TensorInfo
-from lite.graph import Array
-from lite.session import resizing
+from lite.format import Model
+from lite.graph import Array, Graph
 from lite.session.engine import Engine
-from lite.session.inference import Inference
 from lite.session.observe import Callback, run_with_callbacks
+from lite.session.resizing import Shapes
 from lite.session.resources import Resources
 from lite.session.runner import Runner
 from lite.session.training import checkpoint
@@ -20,30 +20,13 @@ from lite.session.training.labels import Forms, Labels
 from lite.session.training.place import FitPlace, Tally
 from lite.session.training.state import TrainingState
 from lite.session.weights import checked_arrays, named_weights, replace_weights
-from lite.simplify.input_shapes import with_free_batch
 from lite.train.config import TrainConfig
-from lite.train.selection import Parameters
+from lite.train.selection import rate_factors
 from lite.train.step import LOSS, PREDICTION, StepGraph, evaluation_graph, step_graph
 
 
-def open_trainer(model: Model, config: TrainConfig | None, resources: Resources, optimize: bool) -> Trainer:
-    """Starts afresh with a configuration, and without one resumes the checkpoint that `model` is."""
-    saved = None
-    if config is None and model.training is not None:
-        saved = checkpoint.parse(model.training)
-        config = saved.config
-    if not isinstance(config, TrainConfig):
-        raise InputError(f"`train` must be a lite.TrainConfig, not {type(config).__name__}.")
-    trainer = Trainer(model.with_graph(with_free_batch(model.graph)), config, resources, optimize, saved)
-    trainer.handed_shapes = resizing.static_shapes(model.graph)
-    return trainer
-
-
 class Trainer:
-    """It stands in a session where an `Inference` would, and has that one's methods.
-
-    Where the model itself must change, a new one takes this one's place.
-    """
+    """Where the model itself must change, a new one takes this one's place."""
 
     def __init__(
         self,
@@ -52,188 +35,114 @@ class Trainer:
         resources: Resources,
         optimize: bool,
         saved: checkpoint.Saved | None = None,
-        reshaped: frozenset[str] = frozenset(),
+        forms: Forms = (),
     ) -> None:
-        self.is_training = False
-        self._resources = resources
-        self._optimize = optimize
-        self._labels = Labels(model.graph, config)
-        self._forms = self._labels.usual_forms
+        self.config, self.resources, self.optimize = config, resources, optimize
+        self.labels = Labels(model.graph, config)
+        self._forms = self.labels.usable(forms)
         step = step_graph(model.graph, config, self._forms, optimize)
-        self.state = TrainingState(step, config, _rate_factors(model, config), resources)
+        self.state = TrainingState(step, config, rate_factors(model.graph, config.optimizer), resources)
         sources = model.weights
         for name, view in self.state.weights().items():
             view[...] = sources[name]
             model.release_pages()
         self.state.drop_gathered()
-        self.place = checkpoint.restore(self.state, saved, reshaped) if saved else FitPlace()
+        self.place = checkpoint.restore(self.state, saved) if saved else FitPlace()
         # Unlike any other model, this one changes: the weights that train are views of the state.
         self.model = model.with_graph(replace_weights(model.graph, self.state.weights()))
-        self._graph = self.model.graph
-        self._runner = Runner(self._engine(step, optimize))
+        self.runner = Runner(self._engine(step, optimize))
         self._unfused: Engine | None = None
-        self._has_predictions = False
-        # These pack their weights, so each is made only when needed, and packs again when it is stale.
-        self._inference: Inference | None = None
+        self._predictions: Mapping[str, Array] | None = None
         self._evaluation: tuple[Forms, Runner] | None = None
-        self._stale: set[Engine] = set()
-        # What the tensors of the current mode have yet to take over from the other, or from the model.
-        self.handed_shapes: resizing.Shapes | None = None
-        self._handed_arrays: Mapping[str, Array] = {}
+        self._packed_versions: weakref.WeakKeyDictionary[Engine, object] = weakref.WeakKeyDictionary()
 
     def _engine(self, step: StepGraph, optimize: bool) -> Engine:
         compiled = CompiledGraph(step.graph, optimize)
-        return Engine(compiled, self._resources, self.model.release_pages, self.state.for_engine())
-
-    def _use_forms(self, forms: Forms) -> None:
-        if forms != self._forms:
-            step = step_graph(self._graph, self.state.config, forms, self._optimize)
-            self._runner, self._forms, self._unfused = Runner(self._engine(step, self._optimize)), forms, None
-
-    def _fresh(self, runner: Runner) -> Runner:
-        if runner.engine in self._stale:
-            runner.engine.prepare()
-            self._stale.remove(runner.engine)
-        return runner
-
-    def weights_changed(self) -> None:
-        runners = [self._inference and self._inference.runner, self._evaluation and self._evaluation[1]]
-        self._stale = {runner.engine for runner in runners if runner}
+        return Engine(compiled, self.resources, self.model.release_pages, self.state.for_engine())
 
     # Steps
 
-    def step(self, inputs: Any, labels: Any, may_update: bool = True) -> float:
-        feeds, forms = self._labels.feeds(inputs, labels, self._forms)
-        self._has_predictions = False
-        self._use_forms(forms)
-        self._runner.feed(feeds)
-        if self.is_training:
-            self.handed_shapes = None
-        return self._run_step(may_update)
+    def feed(self, inputs: Any, labels: Any) -> None:
+        feeds, forms = self.labels.feeds(inputs, labels, self._forms)
+        runner = self._runner_for(forms)
+        runner.feed(feeds)
+        self._use(runner, forms)
 
-    def _run_step(
-        self, may_update: bool, before: Callback | None = None, after: Callback | None = None
-    ) -> float:
+    def resize(self, shapes: Shapes) -> None:
+        """Takes the shapes of all the model's inputs, and of any labels."""
+        shapes, forms = self.labels.shapes(shapes, self._forms)
+        runner = self._runner_for(forms)
+        runner.resize(shapes)
+        self._use(runner, forms)
+
+    def _runner_for(self, forms: Forms) -> Runner:
+        if forms == self._forms:
+            return self.runner
+        step = step_graph(self.model.graph, self.config, forms, self.optimize)
+        runner = Runner(self._engine(step, self.optimize))
+        runner.swap_inputs(self.runner.inputs)
+        return runner
+
+    def _use(self, runner: Runner, forms: Forms) -> None:
+        if runner is not self.runner:
+            self.runner, self._forms, self._unfused = runner, forms, None
+
+    def step(self, may_update: bool, before: Callback | None = None, after: Callback | None = None) -> float:
+        """Runs on what the runner's inputs hold, and returns the loss."""
+        self.runner.require_sizes()
+        self.labels.check(self.runner.inputs, self._forms)
         self.state.arm(may_update)
-        self._has_predictions = False
-        self.weights_changed()
+        self._predictions = None
         if before is None and after is None:
-            self._runner.run()
+            self.runner.run()
         else:
             if self._unfused is None:
-                self._unfused = self._engine(
-                    step_graph(self._graph, self.state.config, self._forms, False), False
-                )
-            run_with_callbacks(self._unfused, self._runner, before, after)
-        self._has_predictions = True
-        return float(self._runner.outputs[LOSS])
+                step = step_graph(self.model.graph, self.config, self._forms, optimize=False)
+                self._unfused = self._engine(step, optimize=False)
+            run_with_callbacks(self._unfused, self.runner, before, after)
+        outputs = self.runner.outputs
+        self._predictions = {name: outputs[PREDICTION + name] for name in self.model.graph.outputs}
+        return float(outputs[LOSS])
 
     def last_tally(self) -> Tally:
-        return self._labels.tally(self._runner.inputs, self._runner.outputs, self._forms)
+        return self.labels.tally(self.runner.inputs, self.runner.outputs, self._forms)
 
     def predictions(self) -> dict[str, Array]:
-        if not self._has_predictions:
+        if self._predictions is None:
             raise StateError("There are no predictions until a training step has run to its end.")
-        return {name: self._runner.outputs[PREDICTION + name].copy() for name in self._graph.outputs}
+        return {name: array.copy() for name, array in self._predictions.items()}
+
+    def apply_gradients(self, given: Any) -> None:
+        gradients = self._checked(given, self.state.births, "gradient")
+        if not gradients:
+            raise InputError("No gradient was given. Give those of `get_gradients`, or some of them.")
+        self.state.apply(gradients)
+
+    # Evaluation
+
+    def repack(self, engine: Engine) -> None:
+        """Brings an engine of `model` up to date with the weights. The first call must follow its making."""
+        version = self.state.version
+        if self._packed_versions.setdefault(engine, version) != version:
+            engine.prepare()
+            self._packed_versions[engine] = version
 
     def evaluate(self, inputs: Any, labels: Any) -> Tally:
-        feeds, forms = self._labels.feeds(inputs, labels, self._forms)
+        feeds, forms = self.labels.feeds(inputs, labels, self._forms)
+        self.labels.check(feeds, forms)
         if self._evaluation is None or self._evaluation[0] != forms:
-            compiled = CompiledGraph(evaluation_graph(self._graph, self.state.config, forms), self._optimize)
-            self._evaluation = forms, Runner(Engine(compiled, self._resources, self.model.release_pages))
-        runner = self._fresh(self._evaluation[1])
+            self.end_evaluation()
+            compiled = CompiledGraph(evaluation_graph(self.model.graph, self.config, forms), self.optimize)
+            self._evaluation = forms, Runner(Engine(compiled, self.resources, self.model.release_pages))
+        _, runner = self._evaluation
+        self.repack(runner.engine)
         runner.feed(feeds)
         runner.run()
-        return self._labels.tally(runner.inputs, runner.outputs, forms)
+        return self.labels.tally(runner.inputs, runner.outputs, forms)
 
     def end_evaluation(self) -> None:
         """Frees the weights that `evaluate` packed."""
-        self._stale -= {self._evaluation[1].engine} if self._evaluation else set()
         self._evaluation = None
-
-    @property
-    def takes_labels(self) -> bool:
-        return bool(self._labels.names)
-
-    # Modes and tensors
-
-    def set_mode(self, is_training: bool) -> None:
-        """The input tensors are the same in both modes."""
-        runner = self._runner if self.is_training else self._inference and self._inference.runner
-        if is_training != self.is_training and self.handed_shapes is None and runner and runner.inputs:
-            self._handed_arrays = {value.name: runner.inputs[value.name] for value in self._graph.inputs}
-            self.handed_shapes = {name: array.shape for name, array in self._handed_arrays.items()}
-        self.is_training = is_training
-
-    def _evaluating(self) -> Inference:
-        if self._inference is None:
-            self._inference = Inference(self.model, self._resources, self._optimize)
-        return self._inference
-
-    def inference_runner(self) -> Runner:
-        if not self.is_training:
-            self.handed_shapes = None
-        return self._fresh(self._evaluating().runner)
-
-    def _current(self) -> Runner:
-        if self.handed_shapes is not None:
-            self._resize(self.handed_shapes)
-        return self._runner if self.is_training else self._evaluating().runner
-
-    def _resize(self, shapes: resizing.Shapes) -> None:
-        if self.is_training:
-            shapes, forms = self._labels.shapes(shapes, self._forms)
-            self._use_forms(forms)
-            self._has_predictions = False
-        runner = self._runner if self.is_training else self._evaluating().runner
-        runner.resize({name: shapes[name] for name in runner.types}, self._handed_arrays)
-        self.handed_shapes, self._handed_arrays = None, {}
-
-    def input_infos(self) -> list[TensorInfo]:
-        values = self._runner.engine.inputs if self.is_training else self._graph.inputs
-        return [TensorInfo.of(value.name, value) for value in values]
-
-    def output_infos(self) -> list[TensorInfo]:
-        shows_loss = self.is_training and LOSS not in self._graph.outputs
-        return (
-            self.model.outputs
-            + [TensorInfo.of(LOSS, self._runner.engine.compiled.outputs[LOSS])] * shows_loss
-        )
-
-    def has_tensors(self) -> bool:
-        return self.handed_shapes is None and (self.is_training or self._inference is not None)
-
-    def tensors(self) -> tuple[Mapping[str, Array], Mapping[str, Array]]:
-        runner = self._current()
-        if not self.is_training:
-            return runner.inputs, runner.outputs
-        own = {
-            name.removeprefix(PREDICTION): x
-            for name, x in runner.outputs.items()
-            if name.startswith(PREDICTION)
-        }
-        return runner.inputs, {**runner.outputs, **own}
-
-    def run_graph(self, before: Callback | None, after: Callback | None) -> None:
-        self._current()
-        if self.is_training:
-            self._run_step(True, before, after)
-        else:
-            self._fresh(self._evaluating().runner)
-            self._evaluating().run_graph(before, after)
-
-    def resized(self, given: Any) -> Trainer:
-        """The labels' shapes follow from the inputs'. Giving one chooses between classes and soft labels."""
-        label_shapes = {}
-        if isinstance(given, Mapping) and self.is_training:
-            label_shapes = {name: tuple(given[name]) for name in self._labels.names.values() if name in given}
-            given = {name: shape for name, shape in given.items() if name not in label_shapes}
-        shapes = resizing.checked_shapes(given, self._graph)
-        graph = resizing.freed_for(self._graph, shapes)
-        symbols = self._current().symbols
-        resized = self if graph is self._graph else self._for(self.model.with_graph(graph))
-        resized._resize(resizing.completed(graph, shapes, symbols) | label_shapes)
-        return resized
 
     # Weights
 
@@ -241,59 +150,40 @@ class Trainer:
         return {name: view.copy() for name, view in self.state.weights().items()}
 
     def update_feature_maps(self, given: Any) -> None:
-        weights = named_weights(self._graph)
-        self.with_weights(
-            checked_arrays(given, {name: weights[name] for name in self.state.weights()}, "feature map")
-        )
+        self.state.set_weights(self._checked(given, self.state.weights(), "feature map"))
 
-    def apply_gradients(self, given: Any) -> None:
-        weights = named_weights(self._graph)
-        gradients = checked_arrays(given, {name: weights[name] for name in self.state.births}, "gradient")
-        if not gradients:
-            raise InputError("No gradient was given.")
-        self.weights_changed()
-        self.state.apply(gradients)
-
-    def flush_gradients(self) -> None:
-        self.weights_changed()
-        self.state.flush()
+    def _checked(self, given: Any, names: Iterable[str], kind: str) -> dict[str, Array]:
+        weights = named_weights(self.model.graph)
+        return checked_arrays(given, {name: weights[name] for name in names}, kind)
 
     def with_weights(self, arrays: Mapping[str, Array]) -> Trainer:
-        own, old = self.state.weights(), named_weights(self._graph)
-        reshaped = frozenset(name for name, array in arrays.items() if array.shape != old[name].shape)
-        if reshaped or not arrays.keys() <= own.keys():
-            return self._for(self.model.with_graph(replace_weights(self._graph, arrays)), reshaped)
-        self.weights_changed()
-        self.state.set_weights(arrays)
-        return self
+        """This one, unless a weight changes its shape or is frozen, and so packed."""
+        old = named_weights(self.model.graph)
+        reshaped = {name for name, array in arrays.items() if array.shape != old[name].shape}
+        trainer = self
+        if reshaped or not arrays.keys() <= self.state.weights().keys():
+            trainer = self.with_graph(replace_weights(self.model.graph, arrays), reshaped)
+        trainer.state.set_weights(arrays)
+        return trainer
 
-    def _for(self, model: Model, reshaped: frozenset[str] = frozenset()) -> Trainer:
-        saved = checkpoint.parse(checkpoint.save(self.state, self.place))
-        trainer = Trainer(model, self.state.config, self._resources, self._optimize, saved, reshaped)
-        was_training = self.is_training
-        self.set_mode(not was_training)  # which hands the tensors over
-        self.is_training = trainer.is_training = was_training
-        trainer.handed_shapes, trainer._handed_arrays, trainer.place = (
-            self.handed_shapes,
-            self._handed_arrays,
-            self.place,
-        )
+    def with_graph(self, graph: Graph, reshaped: Collection[str] = ()) -> Trainer:
+        """A new one that goes on from here. The optimizer starts afresh for the `reshaped` weights."""
+        saved = checkpoint.parse(checkpoint.save(self.state, FitPlace()))._replace(reshaped=reshaped)
+        model = self.model.with_graph(graph)
+        trainer = Trainer(model, self.config, self.resources, self.optimize, saved, self._forms)
+        # A `fit` whose callback brought this about still holds the place.
+        trainer.place, trainer._predictions = self.place, self._predictions
+        if reshaped:
+            trainer.place.best = {}
         return trainer
 
     def snapshot(self) -> Model:
         """The model as it is now, which later steps do not change."""
-        return self.model.with_graph(replace_weights(self._graph, self.feature_maps()))
+        return self.model.with_graph(replace_weights(self.model.graph, self.feature_maps()))
 
     def as_checkpoint(self, model: Model) -> Model:
         """`model`, which is this one's or a part of it, with the training state."""
-        if model.graph is not self._graph:
-            step_graph(model.graph, self.state.config, self._forms)  # raises if it could not be resumed
+        if model.graph is not self.model.graph:  # these raise if the part could not be resumed
+            step_graph(model.graph, self.config, Labels(model.graph, self.config).usable(self._forms))
+            rate_factors(model.graph, self.config.optimizer)
         return model.with_graph(model.graph, checkpoint.save(self.state, self.place))
-
-
-def _rate_factors(model: Model, config: TrainConfig) -> dict[str, float]:
-    parameters = Parameters(model.graph)
-    factors: dict[str, float] = {}
-    for glob, rate in reversed(list(config.optimizer.groups.items())):
-        factors |= {weight.name: rate / config.optimizer.lr for weight in parameters.matching([glob])}
-    return factors
