@@ -52,8 +52,14 @@ CASES = {
         "matmul softmax matmul",
     ),
     # Near misses
-    "norm after activation": (image(f"c = {CONV}; r = Relu(c); out = {norm('r')}"), "conv fold_norm binary"),
-    "norm after residual": (image(f"c = {CONV}; a = Add(c, x); out = {norm('a')}"), "conv fold_norm binary"),
+    "norm after activation": (
+        image(f"c = {CONV}; r = Relu(c); out = {norm('r')}"),
+        "conv fold_norm channel_affine",
+    ),
+    "norm after residual": (
+        image(f"c = {CONV}; a = Add(c, x); out = {norm('a')}"),
+        "conv fold_norm channel_affine",
+    ),
     "scale after residual": (image(f"c = {CONV}; a = Add(c, x); out = Mul(a, channels)"), "conv binary"),
     "residual after activation": (image(f"c = {CONV}; r = Relu(c); out = Add(r, x)"), "conv binary"),
     "two activations": (image(f"c = {CONV}; r = Tanh(c); out = Relu(r)"), "conv unary"),
