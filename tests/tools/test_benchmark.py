@@ -32,6 +32,11 @@ def test_a_worker_that_dies_is_reported() -> None:
         Worker(Job("doomed", partial(sys.exit, 3)))
 
 
+def test_a_job_can_set_variables() -> None:
+    with closing(Worker(Job("tuned", CONSTANT.load, {"TUNING": "on"}))) as worker:
+        assert b"TUNING=on" in Path(f"/proc/{worker.pid}/environ").read_bytes().split(b"\0")
+
+
 def test_wrong_outputs_are_never_timed() -> None:
     with pytest.raises(BenchmarkError, match="constant: output 0 is off"):
         Case("model", 1, {"runtime": CONSTANT}, [2 * ONES]).start("runtime")
@@ -74,3 +79,21 @@ def test_the_command_fills_every_table(runtimes: str, tmp_path: Path) -> None:
     for table in tables:
         (row,) = table["rows"]
         assert len(row["samples"]) == 2 and all(row["samples"].values())
+
+
+def test_training_needs_a_model_that_it_has_a_task_for(capsys: pytest.CaptureFixture[str]) -> None:
+    with pytest.raises(SystemExit):
+        main(["--tables", "training", "--models", "mlp"])
+    assert "resnet18" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_command_fills_the_training_tables(tmp_path: Path) -> None:
+    report = tmp_path / "report.json"
+    options = "--tables training --models minilm --rounds 1 --starts 1"
+    main([*options.split(), "--json", str(report)])
+    tables = json.loads(report.read_text())["tables"]
+    assert [table["title"] for table in tables] == ["Training step", "Peak memory in training"]
+    for table in tables:
+        (row,) = table["rows"]
+        assert row["threads"] == 2 and len(row["samples"]) == 3 and all(row["samples"].values())

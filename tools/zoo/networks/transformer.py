@@ -22,8 +22,8 @@ def _pretrained(architecture: str, repo: str, **options: Any) -> nn.Module:
     import transformers  # takes seconds, and the other networks do without it
 
     # Each load would list the heads that it leaves out.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     # Eager attention traces to plain MatMul and Softmax, as in most published files.
     network: nn.Module = getattr(transformers, architecture).from_pretrained(
         repo, attn_implementation="eager", **options
