@@ -16,6 +16,7 @@ COMMANDS = {
     "convert": "convert a model to a .lite file",
     "info": "describe a model",
     "run": "run a model on arrays or images",
+    "train": "fine-tune a model on arrays or images",
     "bench": "measure a model's latency and memory",
 }
 
@@ -53,7 +54,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
     """Parses in two stages, so that only one command is imported, and its options may stand anywhere."""
     chooser = argparse.ArgumentParser(
         prog="lite",
-        description="Run neural networks on this device's CPU.",
+        description="Run and fine-tune neural networks on this device's CPU.",
         epilog="`lite COMMAND --help` lists a command's options.",
     )
     chooser.add_argument("--version", action="version", version=f"lite {__version__}")

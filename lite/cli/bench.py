@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> None:
 def _feeds(session: LiteSession, options: argparse.Namespace) -> dict[str, Array]:
     """An array for every input, with the session resized to them."""
     inputs = with_shapes(session.model.inputs, dict(options.input_shape))
-    given = {name: feed.array for name, feed in read_feeds(options, inputs).items()}
+    given = {name: feed.array for name, feed in read_feeds(options, inputs, session.model.metadata).items()}
     inputs = with_shapes(inputs, {name: array.shape for name, array in given.items()})
     if sizes := usual_sizes(inputs):
         chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())

@@ -2,13 +2,14 @@
 
 import argparse
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from lite.cli.options import numbers
 from lite.cli.text import note, type_text
 from lite.data.arrays import holds_arrays, read_arrays
 from lite.data.images import ImageFormat
+from lite.data.metadata import normalisation
 from lite.errors import InputError, unknown_name
 from lite.format import TensorInfo
 from lite.graph import Array
@@ -28,14 +29,22 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="a .npy, .npz or image file, or NAME=FILE; files with no name go to the inputs in order",
     )
+    add_normalisation(parser)
+
+
+def add_normalisation(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "images", "A value is (pixel / 255 - mean) / std. With neither option, RGB gets ImageNet's numbers."
+        "images",
+        "A value is (pixel / 255 - mean) / std. With neither option, the numbers are those that the model "
+        "was fine-tuned with, or else ImageNet's for RGB.",
     )
     group.add_argument("--mean", type=numbers, metavar="M[,M,M]", help="one number, or one a channel")
     group.add_argument("--std", type=numbers, metavar="S[,S,S]", help="one number, or one a channel")
 
 
-def read_feeds(options: argparse.Namespace, inputs: Sequence[TensorInfo]) -> dict[str, Feed]:
+def read_feeds(
+    options: argparse.Namespace, inputs: Sequence[TensorInfo], metadata: Mapping[str, str]
+) -> dict[str, Feed]:
     """What the files hold, by input name. Some inputs may be left without."""
     infos = {info.name: info for info in inputs}
     sources = [source for argument in options.inputs for source in _sources(*_split(argument, infos), infos)]
@@ -46,7 +55,9 @@ def read_feeds(options: argparse.Namespace, inputs: Sequence[TensorInfo]) -> dic
             raise InputError(f"No input is left for {path!r}: the model has only {list(infos)}.")
         if name in feeds:
             raise InputError(f"Input {name!r} is given twice, by {feeds[name].path!r} and by {path!r}.")
-        feeds[name] = _image(path, infos[name], options) if array is None else Feed(array, path, False)
+        feeds[name] = (
+            _image(path, infos[name], options, metadata) if array is None else Feed(array, path, False)
+        )
         _check_shape(feeds[name], infos[name])
     if (options.mean or options.std) and not any(feed.is_image for feed in feeds.values()):
         raise InputError("--mean and --std are for images, and no input is one.")
@@ -83,9 +94,9 @@ def _sources(name: str | None, path: str, names: Collection[str]) -> list[_Sourc
     return [_Source(name, path, array) for array in arrays.values()]
 
 
-def _image(path: str, info: TensorInfo, options: argparse.Namespace) -> Feed:
+def _image(path: str, info: TensorInfo, options: argparse.Namespace, metadata: Mapping[str, str]) -> Feed:
     try:
-        image_format = ImageFormat.of(info, options.mean, options.std)
+        image_format = ImageFormat.of(info, *normalisation(metadata, options.mean, options.std))
     except InputError as error:
         raise InputError(
             f"{path!r} is not a .npy or .npz file, so it was taken for an image. {error}"

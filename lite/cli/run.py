@@ -10,6 +10,7 @@ from lite.cli.shapes import with_shapes
 from lite.cli.text import note, say, type_text
 from lite.data.arrays import write_npy, write_npz
 from lite.data.labels import read_labels
+from lite.data.metadata import class_names
 from lite.errors import InputError
 from lite.graph import Array
 from lite.session import LiteSession
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="K",
         help="print the K best classes (default: 5, with an image or --labels)",
     )
-    parser.add_argument("--labels", metavar="FILE", help="class names, one a line")
+    parser.add_argument("--labels", metavar="FILE", help="class names, one a line (default: the model's own)")
     add_input_shape(parser, "resize an input, as in input=1,3,320,320")
     add_context(parser)
 
@@ -36,8 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     labels = read_labels(options.labels) if options.labels else []
     with LiteSession(options.model, context(options)) as session:
-        feeds = read_feeds(options, with_shapes(session.model.inputs, dict(options.input_shape)))
-        if missing := [f"{i.name!r} ({type_text(i)})" for i in session.model.inputs if i.name not in feeds]:
+        model = session.model
+        feeds = read_feeds(options, with_shapes(model.inputs, dict(options.input_shape)), model.metadata)
+        if missing := [f"{i.name!r} ({type_text(i)})" for i in model.inputs if i.name not in feeds]:
             raise InputError(f"No file was given for {', '.join(missing)}. Add each as NAME=FILE.")
         if options.output:
             sources = (options.model, options.labels, *(feed.path for feed in feeds.values()))
@@ -46,12 +48,15 @@ def run(options: argparse.Namespace) -> None:
         outputs = session.run({name: feed.array for name, feed in feeds.items()})
 
     ranked = _outputs_to_rank(outputs, options, labels, any(feed.is_image for feed in feeds.values()))
+    labels = labels or class_names(model.metadata)
     if options.output:
         _save(options.output, outputs)
     for name, array in outputs.items():
         say(f"{name}: {type_text(array)}")
         if name in ranked:
-            print_best(array, options.top or _DEFAULT_TOP, labels)
+            print_best(
+                array, options.top or _DEFAULT_TOP, labels if len(labels) == class_count(array) else []
+            )
         elif array.size:
             _print_values(array)
 

@@ -1,0 +1,65 @@
+"""Fine-tunes a model on a .npz file or on a folder of images a class. A checkpoint resumes."""
+
+import argparse
+import os
+
+from lite.cli.inputs import add_normalisation
+from lite.cli.options import add_context, add_input_shape, add_model, context
+from lite.cli.text import note, say, size_text
+from lite.cli.train import loop, recipe
+from lite.cli.train.targets import checked_targets
+from lite.cli.train.task import prepare
+from lite.errors import InputError
+from lite.format import Model
+from lite.importers import import_model
+from lite.session import LiteSession, convert
+from lite.session.exporting import write_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("data", metavar="DATA", help="a .npz file, or a folder of images a class")
+    parser.add_argument("-o", "--output", metavar="FILE", help=".lite or .onnx; default: MODEL-tuned.lite")
+    parser.add_argument(
+        "--head",
+        choices=("auto", "new", "keep"),
+        default="auto",
+        help="the last layer (default: auto, a new one where a folder's classes are not the model's)",
+    )
+    parser.add_argument("--restart", action="store_true", help="take only the weights from a checkpoint")
+    add_input_shape(parser, "resize an input, as in input=N,3,96,96")
+    loop.add_arguments(parser)
+    recipe.add_arguments(parser)
+    add_normalisation(parser)
+    add_context(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    model = import_model(options.model)
+    resumes = model.training is not None and not options.restart
+    target, checkpoint = checked_targets(options, resumes)
+    loop.complete(options, model.metadata if resumes else {})
+    config = recipe.resumed(options, model) if resumes else recipe.objective(options)
+    if options.input_shape:
+        model = convert(options.model, input_shapes=dict(options.input_shape))
+
+    task = prepare(model, config, options)
+    metadata = loop.without_settings(task.metadata)
+    if resumes and task.new_weights:
+        raise InputError("A new head cannot go on from a checkpoint. Pass --restart, or --head keep.")
+    updates = options.epochs * -(-task.training.size // options.batch_size)
+    with LiteSession(
+        Model(task.graph, metadata | loop.as_metadata(options), model.training if resumes else None),
+        context(options),
+        train=None if resumes else recipe.completed(config, options, updates, task.new_weights),
+    ) as session:
+        if resumes and not session.get_learning_rate():
+            raise InputError("The checkpoint's schedule has come down to a rate of 0. Pass --restart.")
+        if resumes:
+            note(f"Resuming {options.model} after {session.get_optimizer_params()['step']:,} updates")
+        for line in task.notes:
+            note(line)
+        metrics = loop.fit(session, task.training, task.validation, options, checkpoint)
+        write_model(Model(session.model.graph, metadata), target)
+    say("  ".join(f"{name} {number:.4f}" for name, number in metrics.items()))
+    note(f"Wrote {target} ({size_text(os.path.getsize(target))})")

@@ -1,0 +1,88 @@
+"""The options of the training loop. A checkpoint keeps them in its metadata, so that it resumes as it was."""
+
+import argparse
+from collections.abc import Callable, Mapping
+
+from lite.cli.options import count
+from lite.data.samples import Samples
+from lite.errors import ModelError
+from lite.session import LiteSession
+
+_PREFIX = "lite.train."
+
+
+def _fraction(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a path, or a fraction between 0 and 1")
+    return float(text)
+
+
+def _fraction_or_path(text: str) -> float | str:
+    try:
+        return _fraction(text)
+    except ValueError:
+        return text
+
+
+# How each is read, and its default. A path is never kept: a model must not choose which files are opened.
+_KEPT: dict[str, tuple[Callable[[str], float], int | None]] = {
+    "epochs": (count, 1),
+    "batch_size": (count, 32),
+    "validation": (_fraction, None),
+    "patience": (count, None),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("loop").add_argument
+    add("--epochs", type=count, metavar="N", help="default: 1")
+    add("--batch-size", type=count, metavar="N", help="default: 32")
+    add("--validation", type=_fraction_or_path, metavar="DATA", help="other data, or a fraction to hold out")
+    add("--patience", type=count, metavar="N", help="stop after N epochs with no lower loss; keep the best")
+    add("--checkpoint", metavar="FILE", help="written after each epoch")
+    add("--checkpoint-every", type=count, metavar="N", help="and after every N batches")
+
+
+def complete(options: argparse.Namespace, metadata: Mapping[str, str]) -> None:
+    """Fills in the options that were not given, from a checkpoint's metadata or the defaults."""
+    for name, (parse, default) in _KEPT.items():
+        if getattr(options, name) is None:
+            key = _PREFIX + name
+            try:
+                setattr(options, name, parse(metadata[key]) if key in metadata else default)
+            except (ValueError, argparse.ArgumentTypeError):
+                raise ModelError(f"The checkpoint's metadata {key!r} is damaged. Pass --restart.") from None
+
+
+def as_metadata(options: argparse.Namespace) -> dict[str, str]:
+    given = {name: getattr(options, name) for name in _KEPT}
+    return {_PREFIX + name: str(value) for name, value in given.items() if isinstance(value, int | float)}
+
+
+def without_settings(metadata: Mapping[str, str]) -> dict[str, str]:
+    return {key: text for key, text in metadata.items() if not key.startswith(_PREFIX)}
+
+
+def fit(
+    session: LiteSession,
+    training: Samples,
+    validation: Samples | None,
+    options: argparse.Namespace,
+    checkpoint: str | None,
+) -> dict[str, float]:
+    """Returns the metrics of the epoch whose weights the session ends with."""
+    history = session.fit(
+        training.inputs,
+        training.labels,
+        epochs=options.epochs,
+        batch_size=options.batch_size,
+        validation=validation and (validation.inputs if validation.labels is None else tuple(validation)),
+        patience=options.patience,
+        restore_best=bool(options.patience),
+        checkpoint=checkpoint,
+        checkpoint_every=options.checkpoint_every,
+    )
+    losses = history.get("val_loss", history["loss"])
+    # Counted from the end, since a run that was resumed may have validated only its later epochs.
+    epoch = losses.index(min(losses)) - len(losses) if options.patience else -1
+    return {name: figures[epoch] for name, figures in history.items()}

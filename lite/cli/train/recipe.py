@@ -1,0 +1,94 @@
+"""The options that make a `TrainConfig`. All default to None, so that those given can be told."""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from lite.cli.options import count
+from lite.errors import InputError
+from lite.format import Model
+from lite.session.training import checkpoint
+from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
+from lite.train.config import LOSS_KINDS
+from lite.train.optimizers import Optimizer
+from lite.train.schedules import Schedule
+
+_OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW}
+_MOMENTUM = 0.9
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("recipe", "A checkpoint has its own.").add_argument
+    actions = [
+        add(
+            "--loss", choices=LOSS_KINDS, metavar="KIND", help=f"{', '.join(LOSS_KINDS)}; default: the first"
+        ),
+        add("--loss-output", metavar="NAME", help="the tensor that the loss reads, if not the only output"),
+        add("--label-smoothing", type=float, metavar="X", help="for cross_entropy"),
+        add("--optimizer", choices=_OPTIMIZERS, help="default: sgd"),
+        add("--lr", type=float, metavar="X", help="the learning rate (default: 0.001)"),
+        add("--momentum", type=float, metavar="X", help=f"for sgd (default: {_MOMENTUM})"),
+        add("--weight-decay", type=float, metavar="X", help="default: 0, or 0.01 for adamw"),
+        add("--schedule", choices=("constant", "cosine", "step"), help="default: constant"),
+        add("--warm-up", type=count, metavar="N", help="raise the rate over the first N batches"),
+        add("--trainable", action="append", metavar="GLOB", help="may be repeated; default: all parameters"),
+        add("--batch-norm", choices=("frozen", "train"), help="default: frozen"),
+        add("--clip-norm", type=float, metavar="X", help="the most that the gradients' norm may be"),
+        add("--seed", type=int, metavar="N", help="default: 0"),
+    ]
+    parser.set_defaults(recipe_options={action.dest: action.option_strings[0] for action in actions})
+
+
+def resumed(options: argparse.Namespace, model: Model) -> TrainConfig:
+    flags = options.recipe_options | {"input_shape": "--input-shape"}
+    if given := [flag for name, flag in flags.items() if getattr(options, name) not in (None, [])]:
+        raise InputError(
+            f"{options.model!r} is a checkpoint, which has its own settings. "
+            f"Drop {', '.join(given)} to resume it, or pass --restart to take only its weights."
+        )
+    assert model.training is not None
+    config = checkpoint.parse(model.training).config
+    if len(config.losses()) > 1:
+        raise InputError("The checkpoint has several losses. Resume it with `fit`, or pass --restart.")
+    return config
+
+
+def objective(options: argparse.Namespace) -> TrainConfig:
+    """All that can be set before the data are known."""
+    return TrainConfig(
+        Loss(options.loss or LOSS_KINDS[0], label_smoothing=options.label_smoothing or 0),
+        _optimizer(options),
+        options.trainable,
+        output=options.loss_output,
+        batch_norm=options.batch_norm or "frozen",
+        clip_norm=options.clip_norm,
+        seed=options.seed or 0,
+    )
+
+
+def completed(
+    config: TrainConfig, options: argparse.Namespace, updates: int, new_weights: Sequence[str]
+) -> TrainConfig:
+    """With a schedule that spans `updates`. New weights always train, since they know nothing yet."""
+    trainable = config.trainable and [*config.trainable, *new_weights]
+    return dataclasses.replace(config, trainable=trainable, schedule=_schedule(options, updates))
+
+
+def _optimizer(options: argparse.Namespace) -> Optimizer:
+    kind = _OPTIMIZERS[options.optimizer or "sgd"]
+    if kind is not SGD and options.momentum is not None:
+        raise InputError(f"--momentum is for sgd, not {options.optimizer}. Drop one of them.")
+    settings: dict[str, Any] = {"momentum": _MOMENTUM} if kind is SGD else {}
+    for name in "lr", "momentum", "weight_decay":
+        if getattr(options, name) is not None:
+            settings[name] = getattr(options, name)
+    return kind(**settings)
+
+
+def _schedule(options: argparse.Namespace, updates: int) -> Schedule | None:
+    rest = updates - (options.warm_up or 0)
+    if rest < 1:
+        raise InputError(f"--warm-up counts batches, and the whole run has {updates}. Give fewer.")
+    decay = {"cosine": CosineSchedule(rest), "step": StepSchedule(-(-rest // 3))}.get(options.schedule)
+    return WarmUp(options.warm_up, decay) if options.warm_up else decay

@@ -1,0 +1,38 @@
+"""The files that training writes, checked before it starts."""
+
+import argparse
+import errno
+import os
+import tempfile
+
+from lite.errors import InputError
+from lite.session.exporting import full_path
+
+
+def checked_targets(options: argparse.Namespace, resumes: bool) -> tuple[str, str | None]:
+    """The paths of the result and of the checkpoint."""
+    data = [path for path in (options.data, options.validation) if isinstance(path, str)]
+    default = f"{os.path.splitext(options.model)[0]}-tuned.lite"
+    target = _checked(options.output or default, "inference", [options.model, *data], "-o")
+    if options.checkpoint is None:
+        if options.checkpoint_every:
+            raise InputError("--checkpoint-every needs a file to write. Name one with --checkpoint.")
+        return target, None
+    others = [target, *data] if resumes else [target, *data, options.model]
+    return target, _checked(options.checkpoint, "train", others, "--checkpoint")
+
+
+def _checked(given: str, model_type: str, others: list[str], option: str) -> str:
+    path = full_path(given, model_type)
+    real = os.path.realpath(path)
+    for other in others:
+        both_exist = os.path.exists(path) and os.path.exists(other)
+        if os.path.samefile(path, other) if both_exist else real == os.path.realpath(other):
+            raise InputError(f"{option} would overwrite {other!r}. Name another file.")
+    if os.path.isdir(path):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    try:  # as an atomic write will; permissions alone do not tell of a read-only disk
+        tempfile.TemporaryFile(dir=os.path.dirname(real)).close()
+    except OSError as error:
+        raise InputError(f"{path!r} cannot be written: {error.strerror}. Change {option}.") from None
+    return path
