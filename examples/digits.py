@@ -1,4 +1,4 @@
-"""Trains a small network on handwritten digits, converts it, and runs it with Lite.
+"""Trains a small network on handwritten digits, then converts, runs and fine-tunes it with Lite.
 
 Usage: python examples/digits.py FOLDER
 """
@@ -25,6 +25,10 @@ class Digits(NamedTuple):
     @property
     def rows(self) -> NDArray[Any]:
         return self.images.reshape(len(self.images), -1)
+
+    def shifted(self) -> "Digits":
+        """As a scanner that is off by one pixel would see them."""
+        return self._replace(images=np.roll(self.images, 1, axis=3))
 
 
 def load() -> tuple[Digits, Digits]:
@@ -61,6 +65,20 @@ def accuracy(session: lite.LiteSession, digits: Digits) -> float:
     return float(np.mean(logits.argmax(axis=1) == digits.labels))
 
 
+def fine_tune(model: Path, target: Path, training: Digits, held_out: Digits) -> None:
+    """All that a device does to adapt the model to its own data. It needs nothing but Lite."""
+    config = lite.TrainConfig("cross_entropy", lite.Adam(lr=0.005))
+    print("Accuracy on the same digits, shifted by a pixel:")
+    with lite.LiteSession(model, train=config) as session:
+        print(f"  before fine-tuning  {accuracy(session, held_out):.1%}")
+        session.fit(training.images, training.labels, epochs=10, progress=False)
+        print(f"  after               {accuracy(session, held_out):.1%}")
+        exported = session.export(target)
+    with lite.LiteSession(exported) as session:
+        print(f"  exported, reopened  {accuracy(session, held_out):.1%}")
+    print(f"Fine-tuned: {exported}")
+
+
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     source, converted, sample = (folder / name for name in ("digits.onnx", "digits.lite", "digit.npy"))
@@ -80,11 +98,13 @@ def main(folder: Path) -> None:
     with lite.LiteSession(converted) as session:
         print(f"  Lite          {accuracy(session, held_out):.1%}")
 
+    fine_tune(converted, folder / "shifted", training.shifted(), held_out.shifted())
+
     np.save(sample, held_out.images[:1])
-    print(f"To classify one of them, a {held_out.labels[0]}: lite run {converted} {sample} --top 3")
+    print(f"To classify an unshifted digit, a {held_out.labels[0]}: lite run {converted} {sample} --top 3")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Train, convert and run a digit classifier.")
+    parser = argparse.ArgumentParser(description="Train, convert, run and fine-tune a digit classifier.")
     parser.add_argument("folder", type=Path, help="where to write the models")
     main(parser.parse_args().folder)

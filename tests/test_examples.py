@@ -12,11 +12,13 @@ from lite.cli import main
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def test_the_digits_demo_matches_its_source_model(tmp_path, capsys):
+def test_the_digits_demo_matches_its_source_model_and_adapts(tmp_path, capsys):
     runpy.run_path(str(ROOT / "examples" / "digits.py"))["main"](tmp_path)
     out = capsys.readouterr().out
-    source, converted = map(float, re.findall(r"([\d.]+)%", out))
+    source, converted, before, after, reopened = map(float, re.findall(r"([\d.]+)%", out))
     assert converted == source > 95
+    assert before < 60 and reopened == after > 95
+    assert (tmp_path / "shifted.lite").is_file()
 
     digit, command = re.search(r"a (\d): lite (.*)", out).groups()
     assert main(shlex.split(command)) == 0
