@@ -1,0 +1,80 @@
+"""examples/fashion_mnist.py from end to end, beside PyTorch."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lite
+from examples import fashion_mnist as example
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not example.DATA.is_dir(), reason="needs Debian's dataset-fashion-mnist"),
+]
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="module")
+def percentages(tmp_path_factory):
+    """The accuracy that training reports, and the exported model's, where onnx and torch do not import."""
+    from tools import zoo
+
+    folder = tmp_path_factory.mktemp("fashion")
+    for package in "onnx", "torch":
+        (folder / f"{package}.py").write_text("raise ImportError('not on this device')")
+    source, result = folder / "resnet18.lite", folder / "fashion.lite"
+    lite.convert(zoo.path("resnet18")).save(source)
+    out = subprocess.check_output(
+        [sys.executable, example.__file__, source, result],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (folder, ROOT)))},
+        text=True,
+    )
+    assert lite.Model.load(result).outputs[0].shape == ("N", 10)
+    source.unlink()
+    result.unlink()
+    return [float(figure) for figure in re.findall(r"([\d.]+)%", out)]
+
+
+def pytorch_percentage():
+    import torch
+
+    from tools.zoo.networks import module
+
+    def batches(part, count):
+        arrays = example.load(example.DATA, part, count)
+        return zip(*(torch.tensor(array).split(example.BATCH) for array in arrays))
+
+    network = module("resnet18")
+    network.fc = torch.nn.Linear(512, 10)
+    network.load_state_dict(
+        network.state_dict() | {k: torch.tensor(v) for k, v in example.new_head().items()}
+    )
+    network.to(memory_format=torch.channels_last).train()
+    optimizer = torch.optim.AdamW(network.parameters(), example.RATE, fused=True)
+    schedule = lite.WarmUp(example.WARM_UP_STEPS, lite.CosineSchedule(example.DECAY_STEPS))
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule.factor)
+    for images, labels in batches("train", example.TRAINING_IMAGES):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(network(images), labels).backward()
+        optimizer.step()
+        scheduler.step()
+    network.eval()
+    with torch.no_grad():
+        hits = [network(x).argmax(1) == labels for x, labels in batches("t10k", example.TEST_IMAGES)]
+    return 100 * torch.cat(hits).double().mean().item()
+
+
+def test_a_new_process_gets_the_accuracy_that_training_reported(percentages):
+    reported, exported = percentages
+    assert exported == reported > 75  # it is about 80; chance is 10
+
+
+def test_the_run_ends_within_a_point_of_pytorch(percentages):
+    ours, theirs = percentages[0], pytorch_percentage()
+    print(f"Lite {ours:.3f}%, PyTorch {theirs:.3f}%")
+    assert abs(ours - theirs) <= 1
