@@ -1,14 +1,15 @@
 """Running a program a piece at a time, for callbacks and profiles."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from lite.errors import Cancelled
 from lite.format import TensorInfo
-from lite.graph import Node, Value
+from lite.graph import Value, dims
+from lite.graph.program import Place
 from lite.session.engine import Engine, Shaped
 from lite.session.runner import Runner
 from lite.session.tensor import Tensor
@@ -44,12 +45,20 @@ def run_with_callbacks(
 
 
 def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after: Callback | None) -> None:
+    # The step that each node's work ends before.
+    ends = dict(zip(engine.compiled.schedule.nodes, shaped.specialization.layout.step_ends))
+
+    def is_computed(value: Value) -> bool:
+        """Not so a shape that only a gradient asked for, and whose kernel does without it."""
+        return value.producer is None or value.producer in ends
+
     step = 0
-    for node, end in _source_nodes(engine, shaped):
-        info = NodeInfo(node.name, node.op)
-        inputs, outputs = (
-            [_tensor(engine, shaped, v) for v in values if v] for values in (node.inputs, node.outputs)
-        )
+    for node in engine.compiled.source_nodes:
+        if (last := node.outputs[-1].producer) is None or last not in ends:
+            continue
+        info, end = NodeInfo(node.name, node.op), ends[last]
+        inputs = [_tensor(engine, shaped, value) for value in node.inputs if value and is_computed(value)]
+        outputs = [_tensor(engine, shaped, value) for value in node.outputs]
         _call(before, info, inputs, outputs)
         if after is not None and end - step > 1:  # its later steps may reuse the memory of its inputs
             inputs = list(map(_snapshot, inputs))
@@ -57,14 +66,6 @@ def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after:
         step = end
         _call(after, info, inputs, outputs)
     shaped.loaded.run(engine.workspace, step)
-
-
-def _source_nodes(engine: Engine, shaped: Shaped) -> Iterator[tuple[Node, int]]:
-    """Each node of the model, with the step that its work ends before."""
-    ends = dict(zip(engine.compiled.schedule.nodes, shaped.specialization.layout.step_ends))
-    for node in engine.compiled.source_nodes:
-        assert node.outputs[-1].producer is not None
-        yield node, ends[node.outputs[-1].producer]
 
 
 def is_refusal(answer: object) -> bool:
@@ -84,8 +85,18 @@ def _snapshot(tensor: Tensor) -> Tensor:
     return Tensor(TensorInfo(tensor.name, tensor.dtype, array.shape), lambda: array)
 
 
+def _locate(engine: Engine, shaped: Shaped, value: Value) -> tuple[Value, Place | None]:
+    """The schedule does not know a constant that no step reads."""
+    if not value.role or value.data is None:
+        return engine.compiled.schedule.locate(shaped.specialization.layout, value)
+    if value.is_fixed:
+        return Value.weight(value.data.view()), None
+    sizes = [dims.evaluate(size, shaped.symbols) for size in value.data.flat]
+    return Value.weight(np.array(sizes, value.dtype).reshape(value.sizes)), None
+
+
 def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
-    concrete, place = engine.compiled.schedule.locate(shaped.specialization.layout, value)
+    concrete, place = _locate(engine, shaped, value)
     array = concrete.data
     if place is not None:
         region, offset = place

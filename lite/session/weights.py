@@ -63,7 +63,7 @@ def resized_arrays(graph: Graph, shapes: Any, seed: int) -> dict[str, Array]:
         if name not in weights:
             raise unknown_name("weight", name, weights)
         if (
-            not isinstance(shape, Sequence)
+            not (isinstance(shape, Sequence) or getattr(shape, "ndim", None) == 1)
             or len(shape) != weights[name].rank
             or not all(is_whole(n, 1) for n in shape)
         ):

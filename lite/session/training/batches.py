@@ -44,6 +44,10 @@ class Batches:
             and _is_array(data[0])
         ):
             data, labels = data
+        if isinstance(labels, int):
+            raise InputError(f"The labels cannot be {labels}. If that is `epochs`, give it by name.")
+        if takes_labels and labels is None and _is_array(data):
+            raise InputError("The loss needs labels. Give the data as a pair (inputs, labels).")
         self._takes_labels = takes_labels
         self._batch_size = batch_size
         self._samples: int | None = None
@@ -51,7 +55,7 @@ class Batches:
             data = [_each(_indexable, side) for side in (data, labels)]
             self._samples = _sample_count(data)
             self.count: int | None = -(-self._samples // batch_size)
-        elif callable(data) or isinstance(data, Iterable):
+        elif callable(data) or (isinstance(data, Iterable) and not isinstance(data, str | bytes)):
             self.count = len(data) if isinstance(data, Sized) else None
         else:
             raise InputError(f"The data must be arrays or an iterable of batches, not {type(data).__name__}.")
@@ -88,7 +92,10 @@ class Batches:
         if isinstance(batch, tuple | list) and len(batch) == 2:
             return batch[0], batch[1]
         if self._takes_labels:
-            raise InputError(f"Each batch must be a pair (inputs, labels), not {type(batch).__name__}.")
+            raise InputError(
+                f"Each batch must be a pair (inputs, labels), and this {type(batch).__name__} is none. "
+                "Give whole data sets as numpy arrays."
+            )
         return batch, None
 
 

@@ -1,24 +1,28 @@
 """Matches a caller's labels to the losses, and judges predictions by them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from lite.errors import InputError
-from lite.graph import Array, Graph, dims
+from lite.errors import InputError, ModelError
+from lite.graph import Array, Graph, Value, dims
+from lite.graph.builder import rebuild
 from lite.session.feeds import as_array, bind_symbols, by_name
+from lite.session.resizing import Shapes
 from lite.session.training.place import Tally
 from lite.train.config import TrainConfig
 from lite.train.losses import LabelForm, Objective
 from lite.train.step import COUNT, LOSS, PREDICTION, SCORES, find_objectives, label_names
 
 Forms = tuple[LabelForm, ...]
+_FormShapes = Mapping[LabelForm, tuple[int, ...]]
 _CLASSIFYING = ("cross_entropy", "binary_cross_entropy")
 
 
 class Labels:
     def __init__(self, graph: Graph, config: TrainConfig) -> None:
+        self._graph = graph
         self._inputs = {value.name: value for value in graph.inputs}
         self.objectives = find_objectives(graph, config)
         self.names = label_names(graph, self.objectives)  # of the inputs, by objective
@@ -56,9 +60,7 @@ class Labels:
                 )
         return feeds, forms
 
-    def shapes(
-        self, given: Mapping[str, tuple[int, ...]], current: Forms
-    ) -> tuple[dict[str, tuple[int, ...]], Forms]:
+    def shapes(self, given: Shapes, current: Forms) -> tuple[Shapes, Forms]:
         """Adds the labels' shapes to the inputs'. Those of labels that are given choose their form."""
         symbols = bind_symbols({name: value.shape for name, value in self._inputs.items()}, given)
         shapes, forms = {name: given[name] for name in self._inputs}, list(current)
@@ -69,9 +71,24 @@ class Labels:
                     for form in objective.label_forms()
                 }
                 if name in given:
-                    forms[index] = _matching_form(objective, given[name], wanted)
+                    forms[index] = _matching_form(given[name], wanted) or self._refuse(
+                        objective, given, wanted
+                    )
                 shapes[name] = wanted[forms[index]]
         return shapes, tuple(forms)
+
+    def _refuse(self, objective: Objective, given: Shapes, wanted: _FormShapes) -> NoReturn:
+        # The fault may be a node's that cannot take the batch, and then this names it.
+        rebuilt = {value: Value(value.dtype, given[name], name) for name, value in self._inputs.items()}
+        try:
+            rebuild(self._graph, rebuilt)
+        except ModelError as error:
+            raise InputError(f"The model cannot take this batch. {error}") from None
+        options = " or ".join(dict.fromkeys(str(list(shape)) for shape in wanted.values()))
+        shape = list(given[self.names[objective.name]])
+        raise InputError(
+            f"The labels of {objective.name!r} must have the shape {options}, but {shape} was given."
+        )
 
     def check(self, feeds: Mapping[str, Array], forms: Forms) -> None:
         """Probabilities only: the kernels check class numbers."""
@@ -104,23 +121,15 @@ def _as_numbers(given: Any, name: str) -> Array:
     return as_array(given, np.dtype(np.float64), f"The labels of {name!r}")
 
 
-def _matching_form(
-    objective: Objective, shape: tuple[int, ...], wanted: Mapping[LabelForm, tuple[int, ...]]
-) -> LabelForm:
+def _matching_form(shape: tuple[int, ...], wanted: _FormShapes) -> LabelForm | None:
     """Axes of size 1 may be added or left out, as in a column of class numbers."""
 
     def squeezed(sizes: tuple[int, ...]) -> list[int]:
         return [size for size in sizes if size != 1]
 
-    matches = [form for form in wanted if wanted[form] == shape] + [
-        form for form in wanted if squeezed(wanted[form]) == squeezed(shape)
-    ]
-    if not matches:
-        options = " or ".join(dict.fromkeys(str(list(each)) for each in wanted.values()))
-        raise InputError(
-            f"The labels of {objective.name!r} must have the shape {options}, but {list(shape)} was given."
-        )
-    return matches[0]
+    exact = [form for form in wanted if wanted[form] == shape]
+    loose = [form for form in wanted if squeezed(wanted[form]) == squeezed(shape)]
+    return next(iter(exact or loose), None)
 
 
 def _hits(objective: Objective, form: LabelForm, scores: Array, labels: Array) -> Array:

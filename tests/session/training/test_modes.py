@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import lite
-from tests.support.nets import Net, noise
+from lite.graph import Role
+from lite.graph.naming import cut
+from tests.support.nets import Net, assert_same, noise
+from tests.support.random_graphs import random_feeds, random_model
 from tests.support.training import (
     assert_equal,
     assert_near,
@@ -133,6 +136,23 @@ def test_run_graph_is_a_step(callback, labels):
     outputs = {name: tensor.data for name, tensor in session.get_outputs().items()}
     assert_near(outputs, twin.get_predictions() | {"loss": np.array(loss)})
     assert_near(session.get_weights(), twin.get_weights())
+
+
+def has_something_to_train(seed):
+    return any(weight.role is Role.PARAMETER for weight in cut(random_model(seed).graph, ["y0"]).weights())
+
+
+@pytest.mark.parametrize("seed", list(filter(has_something_to_train, range(30))))
+def test_callbacks_do_not_change_a_step_of_a_random_model(seed):
+    model = random_model(seed)
+    session, twin = (training(model, loss="model", output="y0", batch_norm="train") for _ in range(2))
+    feeds = random_feeds(model, 0)
+    twin.train_step(feeds)
+    session.resize({name: x.shape for name, x in feeds.items()})
+    for tensor in session.get_inputs():
+        tensor.data = feeds[tensor.name]
+    session.run_graph(after=lambda node, inputs, outputs: [tensor.data for tensor in inputs + outputs])
+    assert_same(session.get_weights(), twin.get_weights())
 
 
 def test_callbacks_see_the_models_nodes_and_cannot_write_weights():

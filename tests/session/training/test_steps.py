@@ -40,6 +40,12 @@ def test_a_batch_1_model_trains_at_any_batch_size(optimize):
     assert_near(session.get_weights(), {"w": w, "b": b})
 
 
+def test_a_node_that_cannot_take_another_batch_size_is_named():
+    net = Net("c = Concat<axis=1>(x, k); y = MatMul(c, w)", x=(2, 2), k=noise(2, 2), w=noise(4, 3))
+    with pytest.raises(lite.InputError, match="Node 'C'"):
+        training(net).train_step(noise(3, 2), [0, 1, 2])
+
+
 def assert_virtual_equals_whole(session, whole, batches, cuts):
     session.setup_virtual_batch(len(cuts) + 1)
     for x, labels in batches:
