@@ -2,11 +2,13 @@
 
 import functools
 
+import numpy as np
 import pytest
 
 from lite.graph import OPS
 from lite.train.autodiff import dependants
 from tests.kernels.backward_cases import BACKWARD_CASES
+from tests.kernels.cases import linear
 from tests.support.gradients import GradientCheck, with_parameters_fed
 
 WITHOUT_GRADIENT = {
@@ -34,6 +36,15 @@ def test_matches_finite_differences_and_ignores_the_thread_count(case, isa):
     gradients.check(unoptimized.run_on_any_threads())
     if frozen:
         gradients.check(frozen.run(), frozen=True)
+
+
+def test_the_check_sees_one_slightly_wrong_element():
+    gradients = GradientCheck(*linear(18, 127, 18).build())
+    found = gradients.compile().run()
+    gradients.check(found)
+    found["x1"][-1, -1] += 0.01 * np.abs(found["x1"]).max()
+    with pytest.raises(AssertionError, match="x1"):
+        gradients.check(found)
 
 
 def test_cases_have_distinct_names():
