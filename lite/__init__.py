@@ -14,17 +14,19 @@ from lite.errors import (
 )
 from lite.format import Model, TensorInfo
 from lite.runtime import CpuInfo, cpu_info
-from lite.session import Context, LiteSession, MemoryUsage, NodeInfo, NodeProfile, Tensor, convert
+from lite.session import Context, LiteSession, MemoryUsage, NodeInfo, NodeProfile, Tensor
 from lite.version import __version__
 
 if TYPE_CHECKING:
     from lite.building import ModelBuilder
+    from lite.session.conversion import convert
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
 
 # Imported on first use, so that a program that only runs a model starts sooner.
 _ON_DEMAND = {
     "lite.building": ("ModelBuilder",),
+    "lite.session.conversion": ("convert",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
 }

@@ -58,7 +58,7 @@ class ModelBuilder:
     def op(self, op: str, /, *inputs: Any, name: str | None = None, **attributes: Any) -> TensorInfo:
         """Any core op. Beside tensors it takes None for an input left out, and constants: an array as it is,
         a list of ints as an int64 vector, and a number in the type of the tensors beside it."""
-        core_ops = sorted(key for key, each in OPS.items() if not each.is_internal)
+        core_ops = sorted(key for key, each in OPS.complete().items() if not each.is_internal)
         if op not in core_ops:
             raise unknown_name("op", op, core_ops)
         with self._draft.layer(op, name) as layer:

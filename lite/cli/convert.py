@@ -5,7 +5,7 @@ import os
 
 from lite.cli.options import add_input_shape, add_model, refuse_overwriting
 from lite.cli.text import note, size_text
-from lite.session import convert
+from lite.session.conversion import convert
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,13 +2,42 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeAlias, TypeVar
 
 from lite.graph.ir import Array, TensorType, Value
 
-OPS: dict[str, Op] = {}
+_Entry = TypeVar("_Entry")
+
+
+class Registry(dict[str, _Entry]):
+    """Entries by op. Modules that few models need are imported only once an entry is found missing, since
+    for a small model importing is most of the time to the first result."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._deferred: list[str] = []
+
+    def defer(self, *modules: str) -> None:
+        self._deferred += modules
+
+    def complete(self) -> Registry[_Entry]:
+        for module in self._deferred:
+            importlib.import_module(module)
+        return self
+
+    def __missing__(self, name: str) -> _Entry:
+        if name not in self:
+            raise KeyError(name)
+        return self[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or dict.__contains__(self.complete(), name)
+
+
+OPS: Registry[Op] = Registry()
 
 Gradients: TypeAlias = Sequence[Value | None]
 

@@ -1,15 +1,8 @@
-"""The core ops, by family. Importing this package registers them all."""
+"""The core ops, by family. Importing this package makes them all available in `OPS`."""
 
-from lite.ops import backward, convolution, elementwise, indexing, matmul, norms, pooling, reduction, shaping
+from lite.graph import OPS
+from lite.ops import convolution, elementwise, indexing, matmul, norms, pooling, reduction, shaping
 
-__all__ = [
-    "backward",
-    "convolution",
-    "elementwise",
-    "indexing",
-    "matmul",
-    "norms",
-    "pooling",
-    "reduction",
-    "shaping",
-]
+OPS.defer("lite.ops.backward")
+
+__all__ = ["convolution", "elementwise", "indexing", "matmul", "norms", "pooling", "reduction", "shaping"]

@@ -1,10 +1,9 @@
 """Sessions: a model, compiled and given threads and memory."""
 
 from lite.session.context import Context
-from lite.session.conversion import convert
 from lite.session.observe import NodeInfo, NodeProfile
 from lite.session.resources import MemoryUsage
 from lite.session.session import LiteSession
 from lite.session.tensor import Tensor
 
-__all__ = ["Context", "LiteSession", "MemoryUsage", "NodeInfo", "NodeProfile", "Tensor", "convert"]
+__all__ = ["Context", "LiteSession", "MemoryUsage", "NodeInfo", "NodeProfile", "Tensor"]

@@ -2,8 +2,7 @@
 
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from lite.errors import InputError
 from lite.runtime import CpuInfo
@@ -19,8 +18,16 @@ def is_whole(number: object, least: int, most: float = float("inf")) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class Context:
+# Not a dataclass: importing that module would add a tenth to the time that Lite takes to import.
+class _Settings(NamedTuple):
+    threads: int | None
+    bind: str | tuple[int, ...] | None
+    precision: str
+    memory_limit: int | None
+    optimize: bool
+
+
+class Context(_Settings):
     """A session's settings.
 
     threads: None takes the cores that `bind`, the affinity mask and the cgroup quota allow.
@@ -30,27 +37,32 @@ class Context:
     optimize: False runs each node by itself, which is slow, but a check on the compiler.
     """
 
-    threads: int | None = None
-    bind: str | Iterable[int] | None = None
-    precision: str = "fp32"
-    memory_limit: int | None = None
-    optimize: bool = True
+    __slots__ = ()
 
-    def __post_init__(self) -> None:
-        if self.threads is not None and not is_whole(self.threads, 1, MAX_THREADS):
-            raise InputError(f"`threads` must be None or from 1 to {MAX_THREADS}, not {self.threads!r}.")
-        if self.precision not in _PRECISIONS:
-            raise InputError(f"`precision` must be one of {_PRECISIONS}, not {self.precision!r}.")
-        if self.memory_limit is not None and not is_whole(self.memory_limit, 1):
-            raise InputError(f"`memory_limit` must be None or a number of bytes, not {self.memory_limit!r}.")
-        if self.bind is None or (isinstance(self.bind, str) and self.bind in _CORE_CLASSES):
-            return
-        cores: tuple[Any, ...] = tuple(self.bind) if isinstance(self.bind, Iterable) else ()
-        if not cores or not all(is_whole(core, 0) for core in cores):
-            raise InputError(
-                f"`bind` must be None, one of {_CORE_CLASSES} or a list of cores, not {self.bind!r}."
-            )
-        object.__setattr__(self, "bind", tuple(dict.fromkeys(map(int, cores))))
+    def __new__(
+        cls,
+        threads: int | None = None,
+        bind: str | Iterable[int] | None = None,
+        precision: str = "fp32",
+        memory_limit: int | None = None,
+        optimize: bool = True,
+    ) -> "Context":
+        if threads is not None and not is_whole(threads, 1, MAX_THREADS):
+            raise InputError(f"`threads` must be None or from 1 to {MAX_THREADS}, not {threads!r}.")
+        if precision not in _PRECISIONS:
+            raise InputError(f"`precision` must be one of {_PRECISIONS}, not {precision!r}.")
+        if memory_limit is not None and not is_whole(memory_limit, 1):
+            raise InputError(f"`memory_limit` must be None or a number of bytes, not {memory_limit!r}.")
+        return super().__new__(cls, threads, _checked_bind(bind), precision, memory_limit, optimize)
+
+
+def _checked_bind(bind: Any) -> str | tuple[int, ...] | None:
+    if bind is None or (isinstance(bind, str) and bind in _CORE_CLASSES):
+        return bind
+    cores = tuple(bind) if isinstance(bind, Iterable) else ()
+    if not cores or not all(is_whole(core, 0) for core in cores):
+        raise InputError(f"`bind` must be None, one of {_CORE_CLASSES} or a list of cores, not {bind!r}.")
+    return tuple(dict.fromkeys(map(int, cores)))
 
 
 def cores_to_bind(context: Context, cpu: CpuInfo) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Lets one call at a time into a session."""
 
+import _thread
 import os
-import threading
 import weakref
 
 from lite.errors import StateError
@@ -15,7 +15,7 @@ class Guard:
         _GUARDS.add(self)
 
     def reset(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = _thread.RLock()  # what `threading` would give, after a millisecond of importing
         self._is_held = False
 
     def __enter__(self) -> None:

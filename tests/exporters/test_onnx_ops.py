@@ -126,7 +126,7 @@ def test_op(case, path):
 
 def test_every_core_op_has_a_case():
     covered = {node.op for case in WINDOWED + OTHERS for node in case.build()[0].graph.nodes}
-    assert covered == {name for name, each in OPS.items() if not each.is_internal}
+    assert covered == {name for name, each in OPS.complete().items() if not each.is_internal}
 
 
 @pytest.mark.parametrize("case", WINDOWED, ids=str)

@@ -57,4 +57,6 @@ def test_every_op_has_a_checked_gradient_or_a_reason():
         graph, _ = with_parameters_fed(case.build()[0].graph)
         active = dependants(graph.nodes, [value for value in graph.inputs if value.dtype.kind == "f"])
         checked.update(node.op for node in graph.nodes if node.output in active)
-    assert {name for name, op in OPS.items() if not op.is_internal} - checked == WITHOUT_GRADIENT.keys()
+    assert {
+        name for name, op in OPS.complete().items() if not op.is_internal
+    } - checked == WITHOUT_GRADIENT.keys()

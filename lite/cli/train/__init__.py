@@ -12,7 +12,8 @@ from lite.cli.train.task import prepare
 from lite.errors import InputError
 from lite.format import Model
 from lite.importers import import_model
-from lite.session import LiteSession, convert
+from lite.session import LiteSession
+from lite.session.conversion import convert
 from lite.session.exporting import write_model
 
 

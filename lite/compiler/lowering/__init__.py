@@ -1,7 +1,9 @@
 """From a node with concrete shapes to kernel calls. Importing this package registers every lowering."""
 
-from lite.compiler.lowering import elementwise, movement, norms, products, rows, transposed, windows
+from lite.compiler.lowering import elementwise, movement, norms, products, rows, windows
 from lite.compiler.lowering.steps import LOWERINGS, Lowered, Steps, missing_kernels, refuse_unsupported
+
+LOWERINGS.defer("lite.compiler.lowering.transposed")
 
 __all__ = [
     "LOWERINGS",
@@ -14,6 +16,5 @@ __all__ = [
     "products",
     "refuse_unsupported",
     "rows",
-    "transposed",
     "windows",
 ]

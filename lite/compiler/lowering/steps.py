@@ -7,6 +7,7 @@ import numpy as np
 
 from lite.errors import UnsupportedError
 from lite.graph import ABSENT, OPS, Array, DType, Node, Value
+from lite.graph.op import Registry
 from lite.graph.program import Kernel
 
 FLOAT32 = np.dtype(np.float32)
@@ -70,7 +71,7 @@ class Lowering(NamedTuple):
     in_place: tuple[int, ...]
 
 
-LOWERINGS: dict[str, Lowering] = {}
+LOWERINGS: Registry[Lowering] = Registry()
 # By core op, the element types that its kernels take, where that is not just float32.
 _DTYPES: dict[str, Collection[DType]] = {}
 
