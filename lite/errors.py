@@ -27,6 +27,8 @@ class UnsupportedError(LiteError):
     """A valid model uses something that Lite lacks."""
 
     code = 2
+    # Each (node name, what it needs), where the error is a listing of those.
+    problems: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def listing(
@@ -36,13 +38,16 @@ class UnsupportedError(LiteError):
     ) -> "UnsupportedError":
         """One error for every (node name, what it needs) pair."""
         nodes_by_need: dict[str, dict[str, None]] = {}
+        problems = tuple(problems)
         for node, need in problems:
             nodes_by_need.setdefault(need, {})[node] = None
         lines = [
             f"  {printable(need)}: node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}"
             for need, nodes in nodes_by_need.items()
         ]
-        return cls("\n".join(["The model uses what Lite does not support:", *lines, mend]))
+        error = cls("\n".join(["The model uses what Lite does not support:", *lines, mend]))
+        error.problems = problems
+        return error
 
 
 class InputError(LiteError):

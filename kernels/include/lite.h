@@ -95,6 +95,10 @@ typedef struct {
     void *scratch; /* 64-byte aligned */
     size_t scratch_size;
     int cancel; /* set through lite_cancel; whoever starts a run clears it */
+    /* If not 0, a run returns at the first step that it reaches after this long, for its caller to go on
+     * with. */
+    int64_t slice_nanoseconds;
+    size_t next_step; /* where a run that returned LITE_OK stopped */
 } lite_workspace;
 
 /* Verifies `code` and chooses how each step will run on `threads` threads of `isa`.
@@ -108,7 +112,8 @@ lite_status lite_program_load(const int64_t *code, size_t words, const int64_t *
 
 size_t lite_program_scratch_size(const lite_program *program);
 
-/* Runs steps `first` to `end` - 1, after checking that the workspace is all that the program needs. */
+/* Runs from step `first` until it reaches `end` or jumps past it, after checking that the workspace is all
+ * that the program needs. */
 lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_workspace *workspace,
                              size_t first, size_t end, lite_error *error);
 

@@ -47,6 +47,7 @@ typedef struct {
     operand_extent extents[MAX_OPERANDS];
     int64_t tiles;         /* 1 unless the kernel says otherwise */
     int64_t scratch_bytes; /* for each thread */
+    int64_t jump;          /* how many steps it may skip */
 } planner;
 
 /* Refuses the step unless `condition` holds. Returns whether the step still stands. */
@@ -70,7 +71,15 @@ int64_t lite_share_out(planner *plan, int64_t items, int64_t item_cost, int64_t 
 
 /* ---- At run time ---- */
 
-typedef enum { FAULT_NONE, FAULT_INDEX, FAULT_LABEL, FAULT_LOSS, FAULT_GRADIENT, FAULT_STATISTIC } fault_kind;
+typedef enum {
+    FAULT_NONE,
+    FAULT_INDEX,
+    FAULT_LABEL,
+    FAULT_LOSS,
+    FAULT_GRADIENT,
+    FAULT_STATISTIC,
+    FAULT_TRAP
+} fault_kind;
 
 /* Something wrong with the data, which stops the run after this step. */
 typedef struct {
@@ -78,16 +87,17 @@ typedef struct {
     int64_t index, size; /* for an index or a label out of range */
 } run_fault;
 
-/* The first fault reported is kept. */
+/* What a step tells the program loop. The first fault raised is kept. */
 typedef struct {
     atomic_bool raised;
     run_fault fault;
-} fault_report;
+    bool jumps; /* only a step of one tile may say so */
+} step_report;
 
 typedef struct {
     void *const *operands; /* NULL where one is left out */
     void *scratch;
-    fault_report *report;
+    step_report *report;
 } kernel_call;
 
 INLINE void raise_fault(const kernel_call *call, run_fault fault) {

@@ -11,7 +11,8 @@ typedef struct {
     size_t next, end;
     const program_step *step;
     void *operands[MAX_OPERANDS];
-    fault_report report;
+    step_report report;
+    int64_t started; /* by the clock, if the run has a slice of time */
     bool cancelled;
 } run_state;
 
@@ -32,6 +33,12 @@ static void enter_step(run_state *run, const program_step *step) {
     }
 }
 
+/* Never before the first step, so that every slice gets somewhere. */
+static bool is_out_of_time(const run_state *run) {
+    int64_t slice = run->workspace->slice_nanoseconds;
+    return slice && run->step && lite_now_nanoseconds() - run->started >= slice;
+}
+
 /* Runs small steps here and now, up to the next that is worth sharing. */
 static int64_t advance(void *context, int thread) {
     run_state *run = context;
@@ -40,9 +47,12 @@ static int64_t advance(void *context, int thread) {
             run->cancelled = true;
             break;
         }
+        if (is_out_of_time(run)) break;
         enter_step(run, &run->program->steps[run->next++]);
         if (run->step->tiles > 1 && run->program->threads > 1) return run->step->tiles;
         for (int64_t tile = 0; tile < run->step->tiles; tile++) run_tile(run, thread, tile);
+        if (run->report.jumps) run->next = (size_t)((int64_t)run->next + run->step->jump);
+        run->report.jumps = false;
     }
     return 0;
 }
@@ -86,6 +96,10 @@ static lite_status describe_fault(run_fault fault, int64_t step, lite_error *err
                          "index %" PRId64 " is out of range for an axis of size %" PRId64, fault.index,
                          fault.size);
     }
+    if (fault.kind == FAULT_TRAP) {
+        return lite_fail(error, LITE_INPUT_ERROR, step,
+                         "the data took a branch that cannot run on these shapes");
+    }
     if (fault.kind == FAULT_LABEL) {
         return lite_fail(error, LITE_INPUT_ERROR, step,
                          "label %" PRId64 " is out of range: the model's classes are 0 to %" PRId64,
@@ -119,7 +133,9 @@ lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_
     if (status != LITE_OK) return status;
 
     run_state run = {.program = program, .workspace = workspace, .next = first, .end = end};
+    if (workspace->slice_nanoseconds) run.started = lite_now_nanoseconds();
     lite_pool_walk(pool, &(pool_job){advance, run_tile, &run});
+    workspace->next_step = run.next;
 
     if (run.cancelled) return lite_fail(error, LITE_CANCELLED, (int64_t)run.next, "the run was cancelled");
     return atomic_load(&run.report.raised) ? describe_fault(run.report.fault, (int64_t)run.next - 1, error)

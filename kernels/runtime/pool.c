@@ -52,7 +52,7 @@ static atomic_uint fork_count;
 static void count_fork(void) { atomic_fetch_add(&fork_count, 1); }
 static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
 
-static int64_t now_nanoseconds(void) {
+int64_t lite_now_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
@@ -68,8 +68,8 @@ static void announce(lite_pool *pool) {
 }
 
 static void await_news(lite_pool *pool, unsigned seen) {
-    int64_t start = now_nanoseconds();
-    for (int64_t waited = 0; waited < YIELD_NANOSECONDS; waited = now_nanoseconds() - start) {
+    int64_t start = lite_now_nanoseconds();
+    for (int64_t waited = 0; waited < YIELD_NANOSECONDS; waited = lite_now_nanoseconds() - start) {
         for (int i = 0; i < PAUSES_PER_LOOK_AT_CLOCK; i++) {
             if (atomic_load_explicit(&pool->news, memory_order_acquire) != seen) return;
             lite_spin_pause();

@@ -18,4 +18,7 @@ void lite_pool_walk(lite_pool *pool, const pool_job *job);
 
 int lite_pool_threads(const lite_pool *pool);
 
+/* A clock that never goes back. */
+int64_t lite_now_nanoseconds(void);
+
 #endif

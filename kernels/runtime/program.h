@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     const kernel *kernel;
     void *self;
-    int64_t tiles;
+    int64_t tiles, jump;
     size_t operand_count;
     operand_place operands[MAX_OPERANDS];
 } program_step;

@@ -39,7 +39,10 @@
     VECTOR(33, gradient_norm)         \
     PLAIN(34, decide)                 \
     VECTOR(35, optimize)              \
-    PLAIN(36, commit_statistics)
+    PLAIN(36, commit_statistics)      \
+    PLAIN(37, jump)                   \
+    PLAIN(38, trap)                   \
+    PLAIN(39, put_row)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

@@ -67,6 +67,8 @@ static lite_status verify_step(const verifier *v, const int64_t *code, int64_t i
     memcpy(step->self, word, params_size);
 
     step->kernel->plan(step->self, &plan);
+    lite_require(&plan, plan.jump >= -index - 1 && plan.jump < (int64_t)program->step_count - index,
+                 "it jumps out of the program");
     if (!lite_require(&plan, plan.tiles <= INT32_MAX && plan.scratch_bytes <= SIZE_LIMIT,
                       "it is too large")) {
         return lite_fail(v->error, LITE_MODEL_ERROR, index, "%s: %s", name, plan.refusal);
@@ -77,6 +79,7 @@ static lite_status verify_step(const verifier *v, const int64_t *code, int64_t i
             return lite_fail(v->error, LITE_MODEL_ERROR, index, "%s, operand %zu: %s", name, i, refusal);
     }
     step->tiles = plan.tiles;
+    step->jump = plan.jump;
     program->scratch_bytes = max_i64(program->scratch_bytes, round_up(plan.scratch_bytes, CACHE_LINE));
     return LITE_OK;
 }

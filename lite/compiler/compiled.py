@@ -1,21 +1,16 @@
 """A graph after all the work that does not depend on its input shapes."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from lite.compiler import fuse, layout, legalize
 from lite.compiler.kinds import LARGEST_TENSOR
-from lite.compiler.lowering import refuse_unsupported
+from lite.compiler.passes import run_passes
 from lite.compiler.schedule import Layout, Schedule
-from lite.compiler.storage import Roots, shape_nodes
+from lite.compiler.storage import Roots, operand_roots, own_outputs, read_values, shape_nodes
 from lite.errors import ResourceError
-from lite.graph import OPS, Builder, Graph, Node, Rewriter, Rules, Value, dims
+from lite.graph import Graph, Value, dims
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
-from lite.simplify import canonical, share, simplify
-
-_LAY_OUT = Rules(canonical.transposes, layout.rules, legalize.rules, share.rules)
-_FUSE = Rules(fuse.rules, share.rules)
 
 
 class Specialization(NamedTuple):
@@ -33,32 +28,33 @@ class CompiledGraph:
     a weight changes.
     """
 
-    def __init__(self, graph: Graph, optimize: bool = True) -> None:
-        """Unoptimized, each node runs by itself in every run, on tensors in the source's layout."""
-        graph = simplify(graph) if optimize else graph.copy()
-        refuse_unsupported(graph.nodes, shape_nodes(graph.nodes))
+    def __init__(self, graph: Graph, optimize: bool = True, reads_inputs: bool = False) -> None:
+        """Unoptimized, each node runs by itself in every run, on tensors in the source's layout.
+
+        With `reads_inputs`, shapes may depend on the content of inputs, which are then the `read_inputs`.
+        """
+        readable = graph.inputs if reads_inputs else []
         # Unoptimized only: the model's nodes, on the values that the schedule knows.
-        self.source_nodes: list[Node] = []
-        if optimize:
-            graph = _FUSE.apply(_LAY_OUT.apply(graph))
-        else:
-            graph, self.source_nodes = _legalize_apart(graph)
-        evaluated = shape_nodes(graph.nodes)
+        graph, self.source_nodes = run_passes(graph, optimize, readable)
+        evaluated = shape_nodes(graph.nodes, readable)
+        self.read_inputs = read_values(graph.nodes, evaluated).intersection(readable)
         once = [node for node in graph.nodes if optimize and node.output.is_fixed and node not in evaluated]
         skipped = set(once)
         roots = Roots(node for node in graph.nodes if node not in evaluated)
-        copies, self.outputs = _own_outputs(graph, roots, skipped | evaluated)
+        copies, self.outputs = own_outputs(
+            graph, roots, lambda node: node not in skipped and node not in evaluated
+        )
         every_run = [node for node in graph.nodes if node not in skipped] + copies
 
         self.inputs = graph.inputs
         self.weights = [
             root
-            for root in _operand_roots([*once, *every_run], evaluated, roots)
+            for root in operand_roots([*once, *every_run], evaluated, roots)
             if root.role and root.is_fixed
         ]
         tensors = [*self.inputs, *(roots[value] for value in self.outputs.values()), *self.weights]
         homes: dict[Value, Place] = {value: (FIRST_TENSOR_REGION + i, 0) for i, value in enumerate(tensors)}
-        packed = [root for root in _operand_roots(every_run, evaluated, roots) if root.producer in skipped]
+        packed = [root for root in operand_roots(every_run, evaluated, roots) if root.producer in skipped]
         *offsets, self.packed_size = itertools.accumulate(
             (aligned(value.nbytes) for value in packed), initial=0
         )
@@ -74,8 +70,12 @@ class CompiledGraph:
         ).lay_out({})
         self.prepare = self._program(preparation_layout, [0] * (len(self.inputs) + len(self.outputs)))
 
-    def specialize(self, symbols: Mapping[str, int]) -> Specialization:
-        """Raises `InputError` if some node cannot take these sizes of the free dimensions."""
+    def specialize(self, symbols: Mapping[Any, Any]) -> Specialization:
+        """Raises `InputError` if some node cannot take these sizes.
+
+        `symbols` has each free dimension's size by its name. For a piece of a model it also has the sizes of
+        the inputs by `Dim`, and the bytes of the `read_inputs` by `Value`.
+        """
         laid_out = self.schedule.lay_out(symbols)
         outputs = [self.schedule.locate(laid_out, value)[0] for value in self.outputs.values()]
         inputs = [bound_input(value, symbols) for value in self.inputs]
@@ -97,50 +97,5 @@ class CompiledGraph:
         return Program(laid_out.steps, sizes, laid_out.literals)
 
 
-def bound_input(value: Value, symbols: Mapping[str, int]) -> Value:
+def bound_input(value: Value, symbols: Mapping[Any, int]) -> Value:
     return Value(value.dtype, tuple(dims.evaluate(size, symbols) for size in value.shape))
-
-
-class _KeepingTransposes(Rewriter):
-    """Cancelling one of the model's own transposes would hide that node from callbacks."""
-
-    def transpose(self, value: Value, perm: Sequence[int]) -> Value:
-        return self.op("transpose", value, perm=perm)
-
-
-def _legalize_apart(graph: Graph) -> tuple[Graph, list[Node]]:
-    """Legalizes the graph, and also gives its old nodes with their inputs and outputs in the new one."""
-    graph = graph.pruned()
-    rewriter = _KeepingTransposes(legalize.rules, graph)
-    legal = rewriter.run()
-    for node in graph.nodes:
-        for index, old in enumerate(node.outputs):
-            node.outputs[index] = rewriter.replaced.get(old, old)
-            node.outputs[index].name = old.name
-    return legal, graph.nodes
-
-
-def _own_outputs(graph: Graph, roots: Roots, not_run: set[Node]) -> tuple[list[Node], dict[str, Value]]:
-    """Copies each output that no step would write into a region of its own. Returns the copies too."""
-    builder = Builder()
-    outputs, taken = {}, set()
-    for name, value in graph.outputs.items():
-        root = roots[value]
-        if root.producer is None or root.producer in not_run or root in taken:
-            builder.sources = value.producer.sources if value.producer else (name,)
-            value = builder.op("copy", value)
-        outputs[name] = value
-        taken.add(root)
-    return builder.nodes, outputs
-
-
-def _operand_roots(nodes: list[Node], evaluated: set[Node], roots: Roots) -> list[Value]:
-    """The roots of what the nodes' steps may read."""
-    operands = (
-        value
-        for node in nodes
-        if node not in evaluated
-        for index, value in enumerate(node.inputs)
-        if value and index not in OPS[node.op].shape_inputs
-    )
-    return list(dict.fromkeys(roots[value] for value in operands))

@@ -5,11 +5,12 @@ to be. A deep network repeats a few such kinds, which is what makes a new input 
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from lite.compiler.lowering import LOWERINGS, Lowered, Steps
-from lite.compiler.storage import is_view
+from lite.compiler.storage import is_view, read_values
 from lite.errors import InputError, ResourceError
 from lite.graph import ABSENT, OPS, Dim, Node, Role, ShapeError, Value, dims
 from lite.graph.inference import compute_content, describe_failure, infer_outputs
@@ -27,12 +28,7 @@ class Kinds:
         self._slot_numbers: dict[object, int] = {ABSENT: 0}
         self._slots: dict[Value, int] = {ABSENT: 0}
         self._examples: list[Value] = [ABSENT]  # a value of each slot
-        # The values whose content matters, and not just their type.
-        self._read = {node.inputs[i] for node in nodes for i in OPS[node.op].shape_inputs}
-        self._read.update(
-            v for node in evaluated for v in (*node.inputs, *node.outputs) if node.op != "shape"
-        )
-        self._read.update(node.output for node in evaluated)
+        self._read = read_values(nodes, evaluated)
 
         numbers: dict[object, int] = {}
         self._kinds: list[tuple[Node, list[int], list[int]]] = []
@@ -56,8 +52,8 @@ class Kinds:
                 self._examples.append(value)
         return self._slots[value]
 
-    def specialize(self, symbols: Mapping[str, int]) -> tuple[list[Value], list[Lowered]]:
-        """A concrete value for each slot, and the steps of each kind."""
+    def specialize(self, symbols: Mapping[Any, Any]) -> tuple[list[Value], list[Lowered]]:
+        """A concrete value for each slot, and the steps of each kind. See `CompiledGraph.specialize`."""
         concrete = [value if value.producer else _bind(value, symbols) for value in self._examples]
         lowered = []
         for number, (node, inputs, outputs) in enumerate(self._kinds):
@@ -66,7 +62,7 @@ class Kinds:
                 continue
             values = [_fresh(concrete[slot]) for slot in inputs]
             try:
-                results, steps = self._lower(node, values)
+                results, steps = self._lower(node, values, symbols)
                 for slot, result in zip(outputs, results):
                     if concrete[slot].is_static and concrete[slot].shape != result.shape:
                         raise ShapeError(f"it gives {result} where {concrete[slot]} is needed")
@@ -76,7 +72,8 @@ class Kinds:
                     describe_failure(node.name, node.op, values, error) + _baked_batch_hint(node)
                 ) from None
             lowered.append(steps)
-            if node not in self._evaluated and all(map(self._is_settled, (*inputs, *outputs))):
+            is_plain = node not in self._evaluated and not OPS[node.op].has_blocks
+            if is_plain and all(map(self._is_settled, (*inputs, *outputs))):
                 self._static[number] = steps
         return concrete, lowered
 
@@ -85,9 +82,14 @@ class Kinds:
         example = self._examples[slot]
         return example.is_static and (example.is_fixed if example.role else example not in self._read)
 
-    def _lower(self, node: Node, inputs: list[Value]) -> tuple[list[Value], Lowered]:
+    def _lower(
+        self, node: Node, inputs: list[Value], symbols: Mapping[Any, Any]
+    ) -> tuple[list[Value], Lowered]:
         op = OPS[node.op]
-        outputs = infer_outputs(op, inputs, node.attrs)
+        if op.has_blocks:
+            outputs = [_fresh(_bind(output, symbols)) for output in node.outputs]
+        else:
+            outputs = infer_outputs(op, inputs, node.attrs)
         limit = _LARGEST_COMPUTED if node in self._evaluated else LARGEST_TENSOR
         if any(output.nbytes > limit for output in outputs):
             raise ResourceError(
@@ -98,7 +100,7 @@ class Kinds:
             return outputs, _NOTHING
         if is_view(node) or not any(output.count for output in outputs):
             return outputs, _NOTHING
-        steps = Steps([*inputs, *outputs])
+        steps = Steps([*inputs, *outputs], symbols)
         LOWERINGS[node.op].lower(steps, Node(node.op, inputs, node.attrs, outputs, node.sources))
         return outputs, steps.lowered
 
@@ -107,7 +109,9 @@ def _is_symbolic_constant(value: Value) -> bool:
     return value.role is Role.CONSTANT and not value.is_fixed
 
 
-def _bind(value: Value, symbols: Mapping[str, int]) -> Value:
+def _bind(value: Value, symbols: Mapping[Any, Any]) -> Value:
+    if value in symbols:
+        return Value.weight(np.frombuffer(symbols[value], value.dtype).reshape(value.sizes))
     if value.data is not None and _is_symbolic_constant(value):
         numbers = [dims.evaluate(size, symbols) for size in value.data.flat]
         return Value.weight(np.array(numbers).astype(value.dtype).reshape(value.data.shape))

@@ -202,3 +202,16 @@ class StridedMatMul(Internal):
     ) -> TensorType:
         shape = product_shape(tuple(a.shape[i] for i in perm_a), tuple(b.shape[i] for i in perm_b))
         return TensorType(a.dtype, tuple(shape[i] for i in perm_out))
+
+
+@register
+class CompiledIf(Internal):
+    """See control.py. Its outputs' shapes follow from those of the model's inputs, so it needs no rule."""
+
+    name = "compiled_if"
+    has_blocks = True
+
+
+@register
+class CompiledLoop(CompiledIf):
+    name = "compiled_loop"

@@ -1,7 +1,7 @@
 """Turns a list of nodes into steps with places. All but the sizes is worked out once."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lite.compiler.arena import Arena
 from lite.compiler.kinds import Kinds
@@ -94,7 +94,7 @@ class Schedule:
             self._literals.append((self._add_cell(root, NOWHERE), self._kinds.slot(root)))
         return self._cells[root]
 
-    def lay_out(self, symbols: Mapping[str, int]) -> Layout:
+    def lay_out(self, symbols: Mapping[Any, Any]) -> Layout:
         concrete, lowered = self._kinds.specialize(symbols)
         places = self._places.copy()
         literals = bytearray()
@@ -123,11 +123,11 @@ class Schedule:
                 operands += [(ARENA, start) for start, _ in temporaries]
                 operands += map(add_literal, constants[::-1])
                 operands.append(NOWHERE)
-                for kernel, indices, params, flops, offsets in calls:
+                for kernel, indices, params, flops, offsets, own_sources in calls:
                     chosen = [operands[index] for index in indices]
                     for index, offset in enumerate(offsets):
                         chosen[index] = chosen[index][0], chosen[index][1] + offset
-                    steps.append(Step(kernel, chosen, params, sources, flops))
+                    steps.append(Step(kernel, chosen, params, own_sources or sources, flops))
                 for block in temporaries:
                     arena.give_back(block)
             for cell in dead:

@@ -1,10 +1,10 @@
 """Which values share memory, and which need none. None of this depends on the sizes of free dimensions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from lite.compiler.lowering import LOWERINGS
 from lite.errors import UnsupportedError
-from lite.graph import OPS, Node, Role, Value
+from lite.graph import OPS, Builder, Graph, Node, Role, Value
 
 
 def is_view(node: Node) -> bool:
@@ -14,8 +14,11 @@ def is_view(node: Node) -> bool:
     return moved == sorted(moved)
 
 
-def shape_nodes(nodes: Sequence[Node]) -> set[Node]:
-    """The nodes that the compiler evaluates for each input shape: all that some shape depends on."""
+def shape_nodes(nodes: Sequence[Node], readable: Collection[Value] = ()) -> set[Node]:
+    """The nodes that the compiler evaluates for each input shape: all that some shape depends on.
+
+    They may read only constants, and the `readable` inputs.
+    """
     found: set[Node] = set()
     wanted: dict[Value, Node] = {}  # each with a node whose shape depends on it
     for node in reversed(nodes):
@@ -27,12 +30,21 @@ def shape_nodes(nodes: Sequence[Node]) -> set[Node]:
             wanted.update(dict.fromkeys(node.inputs, dependant or node))
         else:
             wanted.update((node.inputs[index], node) for index in OPS[node.op].shape_inputs)
-    problems = [node for value, node in wanted.items() if value.role is not Role.CONSTANT]
+    problems = [
+        node for value, node in wanted.items() if value.role is not Role.CONSTANT and value not in readable
+    ]
     if problems:
         raise UnsupportedError.listing(
             (node.name, f"{node.op} with a shape that depends on data") for node in problems
         )
     return found
+
+
+def read_values(nodes: Sequence[Node], evaluated: Collection[Node]) -> set[Value]:
+    """The values whose content matters to the compiler, and not just their type."""
+    read = {node.inputs[index] for node in nodes for index in OPS[node.op].shape_inputs}
+    read.update(value for node in evaluated if node.op != "shape" for value in node.inputs)
+    return read.union(*(node.outputs for node in evaluated))
 
 
 class Roots(dict[Value, Value]):
@@ -62,3 +74,31 @@ def overwritable_inputs(node: Node, roots: Mapping[Value, Value]) -> list[Value]
     ]
     still_read = {roots[value] for index, value in enumerate(node.inputs) if index not in same}
     return [roots[node.inputs[index]] for index in same if roots[node.inputs[index]] not in still_read]
+
+
+def own_outputs(
+    graph: Graph, roots: Roots, is_run: Callable[[Node], bool]
+) -> tuple[list[Node], dict[str, Value]]:
+    """Copies each output that no step would write into a region of its own. Returns the copies too."""
+    builder = Builder()
+    outputs, taken = {}, set()
+    for name, value in graph.outputs.items():
+        root = roots[value]
+        if root.producer is None or not is_run(root.producer) or root in taken:
+            builder.sources = value.producer.sources if value.producer else (name,)
+            value = builder.op("copy", value)
+        outputs[name] = value
+        taken.add(root)
+    return builder.nodes, outputs
+
+
+def operand_roots(nodes: list[Node], evaluated: set[Node], roots: Roots) -> list[Value]:
+    """The roots of what the nodes' steps may read."""
+    operands = (
+        value
+        for node in nodes
+        if node not in evaluated
+        for index, value in enumerate(node.inputs)
+        if value and index not in OPS[node.op].shape_inputs
+    )
+    return list(dict.fromkeys(roots[value] for value in operands))

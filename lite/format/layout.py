@@ -16,7 +16,7 @@ EXTENT = "<QQ"
 
 
 class AttributeType:
-    INT, FLOAT, TEXT, INTS = range(4)
+    INT, FLOAT, TEXT, INTS, FLOATS, GRAPH = range(6)
 
 
 class ValueField:

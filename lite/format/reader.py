@@ -24,7 +24,8 @@ from lite.format.layout import (
     ValueField,
     has_identifier,
 )
-from lite.graph import ABSENT, OPS, Array, Attributes, Builder, Dim, DType, Graph, Role, Shape, Value
+from lite.graph import ABSENT, OPS, Array, Attributes, Builder, Dim, DType, Graph, Node, Role, Shape, Value
+from lite.graph.bodies import MAX_DEPTH, untyped
 from lite.graph.ir import MAX_RANK
 from lite.graph.program import ALIGNMENT
 
@@ -41,8 +42,11 @@ def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecor
         model = Table.root(header)
         entries = model.tables(ModelField.METADATA)
         metadata = {entry.text(EntryField.KEY): entry.text(EntryField.VALUE) for entry in entries}
-        reader, training = _Reader(model.tables(ModelField.VALUES), data), model.table(ModelField.TRAINING)
-        graph = reader.graph(model.tables(ModelField.GRAPHS)[0])
+        reader, training = (
+            _Reader(model.tables(ModelField.VALUES), model.tables(ModelField.GRAPHS), data),
+            model.table(ModelField.TRAINING),
+        )
+        graph = reader.graph(0)
         return graph, metadata, reader.training(training) if training else None
     except (struct.error, IndexError, ValueError, OverflowError):
         raise ModelError(f"The .lite file is damaged or cut short. {_MEND}") from None
@@ -72,16 +76,27 @@ def _check(condition: object, problem: str) -> None:
 
 
 class _Reader:
-    def __init__(self, values: list[Table], data: memoryview) -> None:
+    def __init__(self, values: list[Table], graphs: list[Table], data: memoryview) -> None:
+        self._unread = dict(enumerate(graphs))
+        self._depth = 0
         self._tables = values
         self._data = data
         self._values: dict[int, Value] = {-1: ABSENT}
         self._arrays: dict[object, Array] = {}
         self._attributes: dict[int, tuple[str, Any]] = {}
 
-    def graph(self, table: Table) -> Graph:
+    def graph(self, index: int) -> Graph:
+        """The first is checked as it is built. The others are bodies, which are checked when inlined."""
+        _check(index in self._unread and self._depth < MAX_DEPTH, "its graphs are tangled, or nest too deep")
+        table, is_body = self._unread.pop(index), index > 0
+        outer, self._values, self._depth = self._values, {-1: ABSENT}, self._depth + 1
+        graph = self._graph(table, is_body)
+        self._values, self._depth = outer, self._depth - 1
+        return graph
+
+    def _graph(self, table: Table, is_body: bool) -> Graph:
         inputs = [self._define(i, _input(self._stored(i))) for i in table.numbers(GraphField.INPUTS, "i")]
-        _check(len({value.name for value in inputs}) == len(inputs), "two inputs have one name")
+        _check(is_body or len({value.name for value in inputs}) == len(inputs), "two inputs have one name")
         nodes = table.tables(GraphField.NODES)
         heads = [(n.text(NodeField.NAME), n.text(NodeField.OP), self._attributes_of(n)) for n in nodes]
         _refuse_unknown(heads)
@@ -89,8 +104,16 @@ class _Reader:
         builder = Builder()
         for node, (name, op, attrs) in zip(nodes, heads):
             builder.sources = (name,)
-            outputs = builder.node(op, list(map(self._use, node.numbers(NodeField.INPUTS, "i"))), attrs)
-            for index, output in zip(node.numbers(NodeField.OUTPUTS, "i"), outputs, strict=True):
+            operands, indices = (
+                list(map(self._use, node.numbers(NodeField.INPUTS, "i"))),
+                node.numbers(NodeField.OUTPUTS, "i"),
+            )
+            if is_body:
+                outputs = [untyped() for _ in indices]
+                builder.nodes.append(Node(op, operands, attrs, outputs, (name,)))
+            else:
+                outputs = builder.node(op, operands, attrs)
+            for index, output in zip(indices, outputs, strict=True):
                 output.name = self._stored(index).text(ValueField.NAME)
                 self._define(index, output)
         named = {
@@ -110,8 +133,16 @@ class _Reader:
         tables = node.tables(NodeField.ATTRIBUTES)
         for table in tables:
             if table.position not in self._attributes:
-                self._attributes[table.position] = table.text(AttributeField.NAME), _attribute_value(table)
+                self._attributes[table.position] = (
+                    table.text(AttributeField.NAME),
+                    self._attribute_value(table),
+                )
         return dict(self._attributes[table.position] for table in tables)
+
+    def _attribute_value(self, table: Table) -> Any:
+        if table.number(AttributeField.TYPE, "B") == AttributeType.GRAPH:
+            return self.graph(table.number(AttributeField.INTEGER, "<q"))
+        return _plain_attribute(table)
 
     def _stored(self, index: int) -> Table:
         _check(0 <= index < len(self._tables), "a value's index is out of range")
@@ -159,7 +190,7 @@ def _sizes(table: Table, least: int) -> tuple[int, ...]:
     return sizes
 
 
-def _attribute_value(table: Table) -> Any:
+def _plain_attribute(table: Table) -> Any:
     """None for a type that no op of this version takes."""
     match table.number(AttributeField.TYPE, "B"):
         case AttributeType.INT:

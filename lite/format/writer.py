@@ -10,6 +10,7 @@ import numpy as np
 from lite.format.generated import model_generated as schema
 from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TYPE_CODES, TrainingRecord
 from lite.graph import ABSENT, Array, Graph, Node, Role, Value
+from lite.graph.bodies import untyped
 from lite.graph.program import aligned
 from lite.version import __version__
 
@@ -33,13 +34,15 @@ class _Writer:
         self._data_size = 0
         self._builder = flatbuffers.Builder()
         self._values: list[int] = []
+        self._graphs: list[int] = []
         self._indices: dict[object, int] = {ABSENT: -1}
         self._data_offsets: dict[int, int] = {}
         self._attributes: dict[str, int] = {}
 
     def header(self, graph: Graph, metadata: Mapping[str, str], training: TrainingRecord | None) -> bytearray:
         b = self._builder
-        graphs = self._tables([self._graph(graph)])
+        self._add_graph(graph)
+        graphs = self._tables(self._graphs)
         entries = [self._table("Entry", Key=self._text(k), Value=self._text(v)) for k, v in metadata.items()]
         record = self._training(training) if training else None
         model = self._table(
@@ -79,6 +82,13 @@ class _Writer:
             self._builder.PrependUOffsetTRelative(offset)
         return int(self._builder.EndVector())
 
+    def _add_graph(self, graph: Graph) -> int:
+        """Returns its index, which is below those of the graphs in it."""
+        index = len(self._graphs)
+        self._graphs.append(0)
+        self._graphs[index] = self._graph(graph)
+        return index
+
     def _graph(self, graph: Graph) -> int:
         inputs = self._indices_of(graph.inputs)
         nodes = self._tables([self._node(node) for node in graph.nodes])
@@ -105,6 +115,11 @@ class _Writer:
         )
 
     def _attribute(self, name: str, value: Any) -> int:
+        if isinstance(value, Graph):
+            index = self._add_graph(value.copy({formal: untyped(formal.name) for formal in value.inputs}))
+            return self._table(
+                "Attribute", Name=self._text(name), Type=schema.AttributeType.GRAPH, Integer=index
+            )
         key = repr((name, value))
         if key not in self._attributes:
             kinds = schema.AttributeType

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lite.errors import ModelError
+from lite.errors import ModelError, UnsupportedError
 from lite.graph.dims import Shape, are_determined
 from lite.graph.inference import as_content, describe_failure, infer_outputs, track_content
 from lite.graph.ir import ABSENT, Attributes, Graph, Node, Role, Value
@@ -53,9 +53,14 @@ class Builder:
             attrs = _complete_attributes(op, given)
             outputs = infer_outputs(op, inputs, attrs)
             track_content(op, inputs, attrs, outputs)
+        except UnsupportedError as error:
+            if error.problems:
+                raise
+            raise UnsupportedError.listing([(self.sources[0], f"{name} with {error}")]) from None
         except ShapeError as error:
             raise ModelError(describe_failure(self.sources[0], name, inputs, error)) from None
-        if all(value.is_fixed for value in inputs):
+        # A loop may never end, and so must not be prepared with the weights.
+        if (op.is_foldable or op.is_internal) and all(value.is_fixed for value in inputs):
             for output in outputs:
                 output.is_fixed = output.is_static
         return Node(name, inputs, attrs, outputs, self.sources)

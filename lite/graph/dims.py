@@ -11,7 +11,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 # An expression longer than this is replaced by an unknown, so that no model makes them grow without end.
 _LONGEST_KEY = 2000
@@ -220,10 +220,12 @@ def product(sizes: Iterable[Size]) -> Size:
     return total
 
 
-def evaluate(size: Size, symbols: Mapping[str, int]) -> int:
-    """The value of a determined size."""
+def evaluate(size: Size, symbols: Mapping[Any, int]) -> int:
+    """The value of a size that is determined, or that is itself a key of `symbols`."""
     if not isinstance(size, Dim):
         return size
+    if size in symbols:
+        return symbols[size]
 
     def value(atom: _Atom) -> int:
         if atom.function == "symbol":

@@ -29,7 +29,7 @@ def track_content(op: Op, inputs: Sequence[Value], attrs: Attributes, outputs: S
     """Gives small outputs their content, if it follows from constants and shapes."""
     if op.name == "shape" or (
         inputs[0].data is not None
-        and not op.is_internal
+        and op.is_foldable
         and all(v.is_static and v.count <= _LARGEST_TRACKED for v in outputs)
         and all(v.content is not None for v in inputs)
     ):

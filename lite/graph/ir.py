@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -156,17 +156,21 @@ class Graph:
         """The graph without the nodes that no output needs. It shares the rest with this one."""
         return Graph(self.inputs, needed_nodes(self.nodes, self.outputs.values()), self.outputs)
 
-    def copy(self) -> Graph:
-        """A graph with nodes of its own, for rewriting. Inputs and weights are shared, and never changed."""
-        copies: dict[Value, Value] = {}
+    def copy(self, inputs: Mapping[Value, Value] | None = None) -> Graph:
+        """A graph with nodes of its own, for rewriting. Inputs and weights are shared, and never changed.
+
+        Given `inputs`, it has those, each in place of a value of the same type.
+        """
+        copies = dict(inputs or {})
+        new_inputs = self.inputs if inputs is None else list(inputs.values())
         nodes = []
         for node in self.nodes:
             for output in node.outputs:
                 copies[output] = Value(output.dtype, output.shape, output.name, output.data)
                 copies[output].is_fixed = output.is_fixed
-            inputs = [copies.get(value, value) for value in node.inputs]
-            nodes.append(Node(node.op, inputs, node.attrs, [copies[v] for v in node.outputs], node.sources))
-        return Graph(self.inputs, nodes, {name: copies.get(v, v) for name, v in self.outputs.items()})
+            operands = [copies.get(value, value) for value in node.inputs]
+            nodes.append(Node(node.op, operands, node.attrs, [copies[v] for v in node.outputs], node.sources))
+        return Graph(new_inputs, nodes, {name: copies.get(v, v) for name, v in self.outputs.items()})
 
 
 def needed_nodes(nodes: list[Node], wanted: Iterable[Value]) -> list[Node]:

@@ -60,6 +60,10 @@ class Op:
     is_view = False
     # The compiler's and training's own ops never stand in a model file, and have no reference.
     is_internal = False
+    # Whether `reference` may work it out ahead of a run, where its inputs are known.
+    is_foldable = True
+    # Whether it holds compiled bodies, whose steps depend on more than its own inputs' shapes.
+    has_blocks = False
 
     def infer(self, *inputs: Any, **attrs: Any) -> TensorType | list[TensorType]:
         """The type of each output, given `Value`s. Raises `ShapeError`."""
@@ -84,6 +88,7 @@ class Op:
 
 class Internal(Op):
     is_internal = True
+    is_foldable = False
 
 
 _OpClass = TypeVar("_OpClass", bound="type[Op]")

@@ -44,6 +44,9 @@ class Kernel(enum.IntEnum):
     DECIDE = 34
     OPTIMIZE = 35
     COMMIT_STATISTICS = 36
+    JUMP = 37
+    TRAP = 38
+    PUT_ROW = 39
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.
@@ -59,7 +62,7 @@ class Step(NamedTuple):
     kernel: Kernel
     operands: list[Place]
     params: tuple[int, ...]
-    sources: tuple[str, ...]  # the model's nodes that it works for
+    sources: tuple[str, ...]  # the model's nodes that it works for; for a trap, its node and then the reason
     flops: int = 0
 
 

@@ -1,8 +1,8 @@
 """Tells parameters from statistics and constants, for formats that do not."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from lite.graph import OPS, Graph, Role, Value
+from lite.graph import OPS, Graph, Node, Role, Value
 from lite.graph.builder import rebuild
 
 # By op, the inputs that hold learned weights, and those that never do.
@@ -26,7 +26,7 @@ def assign_roles(graph: Graph, declared: Collection[Value], stated: Mapping[Valu
     """
     shaping = _shaping_values(graph)
     roles: dict[Value, Role] = {}
-    for node in graph.nodes:
+    for node in _with_inner_nodes(graph.nodes, {}):
         for index, value in enumerate(node.inputs):
             if not (value and value.role and value.name and value.dtype.kind == "f") or value in shaping:
                 continue
@@ -39,21 +39,37 @@ def assign_roles(graph: Graph, declared: Collection[Value], stated: Mapping[Valu
 
     roles |= {v: role for v, role in stated.items() if v.dtype.kind == "f" and v not in shaping}
 
-    replacements = {}
+    replacements, names = {}, set()
     for weight in graph.weights():
         assert weight.data is not None
-        is_named = weight in roles or weight in declared
-        replacements[weight] = Value.weight(
-            weight.data, roles.get(weight, Role.CONSTANT), weight.name * is_named
-        )
+        name = weight.name if weight in roles or weight in declared else ""
+        while name and name in names:  # subgraphs may each use a name for a weight of their own
+            name += "'"
+        names.add(name)
+        replacements[weight] = Value.weight(weight.data, roles.get(weight, Role.CONSTANT), name)
     return rebuild(graph, replacements)
 
 
+def _with_inner_nodes(nodes: list[Node], actuals: Mapping[Value, Value]) -> Iterator[Node]:
+    """With the nodes of bodies in place of the control flow that holds them, reading its inputs."""
+    for node in nodes:
+        inputs = [actuals.get(value, value) for value in node.inputs]
+        bodies = [body for body in node.attrs.values() if isinstance(body, Graph)]
+        for body in bodies:
+            yield from _with_inner_nodes(body.nodes, dict(zip(reversed(body.inputs), reversed(inputs))))
+        if not bodies:
+            yield Node(node.op, inputs, node.attrs, [], node.sources)
+
+
 def _shaping_values(graph: Graph) -> set[Value]:
-    """The values whose content decides some shape."""
+    """The values whose content decides some shape, with no help from the model's inputs."""
     found: set[Value] = set()
+    varying = set(graph.inputs)
+    for node in graph.nodes:
+        if node.op != "shape" and not varying.isdisjoint(node.inputs):
+            varying.update(node.outputs)
     for node in reversed(graph.nodes):
         if node.op != "shape" and not found.isdisjoint(node.outputs):
             found.update(node.inputs)
-        found.update(node.inputs[index] for index in OPS[node.op].shape_inputs)
+        found.update(node.inputs[i] for i in OPS[node.op].shape_inputs if node.inputs[i] not in varying)
     return found

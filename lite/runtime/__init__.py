@@ -1,8 +1,9 @@
 """The only code that touches cffi: the CPU, the thread pool, and loading and running programs."""
 
 from lite.runtime.cpu import CpuInfo, cpu_info
+from lite.runtime.deadline import Deadline
 from lite.runtime.memory import allocate
 from lite.runtime.pool import Pool
 from lite.runtime.program import LoadedProgram, Workspace
 
-__all__ = ["CpuInfo", "LoadedProgram", "Pool", "Workspace", "allocate", "cpu_info"]
+__all__ = ["CpuInfo", "Deadline", "LoadedProgram", "Pool", "Workspace", "allocate", "cpu_info"]

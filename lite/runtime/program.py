@@ -1,14 +1,18 @@
 """Programs in the C library: loaded, which verifies them, and run in a workspace."""
 
+import math
 from array import array
 from collections.abc import Iterable
 from typing import Any
 
 from lite.errors import LiteError
 from lite.graph import Array
-from lite.graph.program import Program, Step
+from lite.graph.program import Kernel, Program, Step
+from lite.runtime.deadline import Deadline
 from lite.runtime.native import failure, ffi, lib
 from lite.runtime.pool import Pool
+
+_SLICE_SECONDS = 0.05
 
 
 def encode(steps: Iterable[Step]) -> "array[int]":
@@ -50,6 +54,7 @@ class LoadedProgram:
         self.program = program
         self._pool = pool
         self._step_count = len(program.steps)
+        self._has_loop = any(step.kernel is Kernel.JUMP and step.params < (0,) for step in program.steps)
         code, sizes = encode(program.steps), array("q", program.region_sizes)
         result, error = ffi.new("lite_program **"), ffi.new("lite_error *")
         code_words, size_words = ffi.from_buffer("int64_t[]", code), ffi.from_buffer("int64_t[]", sizes)
@@ -60,16 +65,49 @@ class LoadedProgram:
         self._handle = ffi.gc(result[0], lib.lite_program_destroy)
         self.scratch_size: int = lib.lite_program_scratch_size(self._handle)
 
-    def run(self, workspace: Workspace, first: int = 0, end: int | None = None) -> None:
-        """Runs steps `first` to `end` - 1 in one call, without the GIL."""
+    def run(
+        self, workspace: Workspace, first: int = 0, end: int | None = None, deadline: Deadline | None = None
+    ) -> int:
+        """Runs from step `first` up to `end`, without the GIL, and returns the step that it came to.
+
+        That is one call, unless there is a deadline or a loop. Then it takes a slice of time a call, so that
+        Python can handle Ctrl-C between them.
+        """
         end = self._step_count if end is None else end
+        if deadline is None and not self._has_loop:
+            return self._call(workspace, first, end)
+        try:
+            while first < end:
+                seconds = min(deadline.check(), _SLICE_SECONDS) if deadline else _SLICE_SECONDS
+                workspace.handle.slice_nanoseconds = math.ceil(seconds * 1e9)
+                first = self._call(workspace, first, end)
+        finally:
+            workspace.handle.slice_nanoseconds = 0
+        return first
+
+    def step(self, workspace: Workspace, index: int) -> int:
+        """Runs one step, and returns the one that comes next."""
+        if self.program.steps[index].kernel is not Kernel.JUMP:
+            return self._call(workspace, index, index + 1)
+        workspace.handle.slice_nanoseconds = 1  # or a jump back would carry on from there
+        try:
+            return self._call(workspace, index, index + 1)
+        finally:
+            workspace.handle.slice_nanoseconds = 0
+
+    def _call(self, workspace: Workspace, first: int, end: int) -> int:
         if status := lib.lite_program_run(
             self._handle, self._pool.handle, workspace.handle, first, end, workspace.error
         ):
             raise self._failure(status, workspace.error)
+        reached: int = workspace.handle.next_step
+        return reached
 
     def _failure(self, status: int, error: Any) -> LiteError:
-        has_step = 0 <= error.step < self._step_count
-        return failure(
-            status, error, f"Node {self.program.steps[error.step].sources[0]!r}: " if has_step else ""
+        if not 0 <= error.step < self._step_count:
+            return failure(status, error)
+        step = self.program.steps[error.step]
+        found = failure(status, error, f"Node {step.sources[0]!r}: ")
+        return (
+            type(found)(" ".join([*found.args, *step.sources[1:]])) if step.kernel is Kernel.TRAP else found
         )

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from lite.compiler import CompiledGraph
+from lite.compiler.cuts import is_dynamic
+from lite.compiler.plan import Plan
 from lite.errors import InputError, ModelError, ResourceError
 from lite.format import Model
 from lite.format.files import PathLike
@@ -42,8 +44,12 @@ def convert(
 
 def _check_that_it_compiles(model: Model) -> None:
     """Does all that a session would, up to the verifier, without touching the weights."""
-    compiled = CompiledGraph(model.graph)
     pool = Pool(1, "scalar")
+    if is_dynamic(model.graph):  # its programs can be made only as the data come
+        for piece in Plan(model.graph).pieces():
+            LoadedProgram(piece.compiled.prepare, pool)
+        return
+    compiled = CompiledGraph(model.graph)
     LoadedProgram(compiled.prepare, pool)
     symbols = {size: _TRIAL_SIZE for info in model.inputs for size in info.shape if isinstance(size, str)}
     try:

@@ -1,7 +1,7 @@
 """A compiled graph, ready to run: its packed weights, and a bounded cache of programs by input shape."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _BYTES_BETWEEN_RELEASES = 4 << 20
 class Shaped(NamedTuple):
     """An engine's program for one set of input shapes."""
 
-    symbols: Mapping[str, int]
+    symbols: Mapping[Any, Any]
     specialization: Specialization
     loaded: LoadedProgram
     literals: Array
@@ -47,7 +47,7 @@ class Engine:
         self._resources = resources
         self._release_sources = release_sources
         self._state = state = state or State()
-        self._cache: dict[tuple[tuple[str, int], ...], Shaped] = {}
+        self._cache: dict[object, Shaped] = {}
         # The tensors that whoever runs the engine gives memory to.
         self.inputs = compiled.inputs[: len(compiled.inputs) - len(state.inputs)]
         self.output_names = list(compiled.outputs)[: len(compiled.outputs) - len(state.outputs)]
@@ -97,7 +97,7 @@ class Engine:
                 self._release_sources()
                 first, released_at = end, reached
 
-    def shaped(self, symbols: Mapping[str, int]) -> Shaped:
+    def shaped(self, symbols: Mapping[Any, Any]) -> Shaped:
         """The program for these sizes of the free dimensions. The least recently used is dropped."""
         key = tuple(symbols.items())
         shaped = self._cache.pop(key, None)
@@ -140,6 +140,10 @@ class Engine:
     def _bind(self, first_region: int, arrays: Sequence[Array], writable: bool = False) -> None:
         for region, array in enumerate(arrays, first_region):
             self.workspace.bind(region, array, writable)
+
+
+# A way to run an engine's program, once that has its memory.
+Execute = Callable[[Engine, Shaped], object]
 
 
 def _literals(program: Program) -> Array:

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from lite.compiler import CompiledGraph
+from lite.compiler.cuts import is_dynamic
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.session import resizing
 from lite.session.engine import Engine
-from lite.session.observe import Callback, run_with_callbacks
+from lite.session.observe import Callback, with_callbacks
 from lite.session.resources import Resources
-from lite.session.runner import Runner
+from lite.session.runner import Runner, Tensors
 
 
 class Inference:
@@ -22,15 +23,11 @@ class Inference:
         self.model = model
         self._resources = resources
         self._optimize = optimize
-        self._unfused: Engine | None = None
-        self.runner = Runner(self._engine(optimize))
+        self.runner = _runner_for(model, resources, optimize)
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
 
-    def _engine(self, optimize: bool) -> Engine:
-        return Engine(CompiledGraph(self.model.graph, optimize), self._resources, self.model.release_pages)
-
-    def fed(self, inputs: Any) -> Runner:
+    def fed(self, inputs: Any) -> Tensors:
         """The runner that infers, with the caller's inputs copied in."""
         self.runner.feed(inputs)
         return self.runner
@@ -53,8 +50,7 @@ class Inference:
         if before is None and after is None:
             self.runner.run()
         else:
-            self._unfused = self._unfused or self._engine(optimize=False)
-            run_with_callbacks(self._unfused, self.runner, before, after)
+            self.runner.execute(with_callbacks(before, after), unfused=True)
 
     def resized(self, given: Any) -> Inference:
         """This one with new input shapes, or a new one if they change a size that the model fixes."""
@@ -76,3 +72,15 @@ class Inference:
 
     def _for(self, model: Model) -> Inference:
         return Inference(model, self._resources, self._optimize)
+
+
+def _runner_for(model: Model, resources: Resources, optimize: bool) -> Tensors:
+    if is_dynamic(model.graph):
+        from lite.session.dynamic import DynamicRunner
+
+        return DynamicRunner(model, resources, optimize)
+
+    def engine(optimize: bool) -> Engine:
+        return Engine(CompiledGraph(model.graph, optimize), resources, model.release_pages)
+
+    return Runner(engine(optimize), lambda: engine(optimize=False))

@@ -1,6 +1,7 @@
 """Running a program a piece at a time, for callbacks and profiles."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -10,8 +11,8 @@ from lite.errors import Cancelled
 from lite.format import TensorInfo
 from lite.graph import Value, dims
 from lite.graph.program import Place
-from lite.session.engine import Engine, Shaped
-from lite.session.runner import Runner
+from lite.session.engine import Engine, Execute, Shaped
+from lite.session.runner import Tensors
 from lite.session.tensor import Tensor
 
 
@@ -31,17 +32,9 @@ class NodeProfile(NamedTuple):
 Callback: TypeAlias = Callable[[NodeInfo, list[Tensor], list[Tensor]], bool | None]
 
 
-def run_with_callbacks(
-    engine: Engine, runner: Runner, before: Callback | None, after: Callback | None
-) -> None:
-    """Runs `engine`, which is the runner's model unoptimized, on the runner's tensors."""
-    shaped = engine.shaped(runner.require_sizes().symbols)
-    engine.reserve(shaped, owns_tensors=False)
-    try:
-        engine.bind(shaped, list(runner.inputs.values()), list(runner.outputs.values()))
-        _run_by_node(engine, shaped, before, after)
-    finally:
-        engine.release()
+def with_callbacks(before: Callback | None, after: Callback | None) -> Execute:
+    """For the programs of an unoptimized graph."""
+    return lambda engine, shaped: _run_by_node(engine, shaped, before, after)
 
 
 def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after: Callback | None) -> None:
@@ -113,22 +106,25 @@ def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
     return Tensor(TensorInfo.of(value.name, concrete), lambda: array)
 
 
-def profile_steps(runner: Runner, runs: int) -> list[NodeProfile]:
-    """The median time of each node, its steps being run one call at a time."""
-    loaded = runner.require_sizes().loaded
-    steps = loaded.program.steps
-    times: list[list[float]] = [[] for _ in steps]
-    for _ in range(runs):
-        for index, samples in enumerate(times):
-            start = time.perf_counter()
-            loaded.run(runner.engine.workspace, index, index + 1)
-            samples.append(time.perf_counter() - start)
+def profile_steps(runner: Tensors, runs: int) -> list[NodeProfile]:
+    """The median time of each node, its steps being run one call at a time. A loop's turns are added up."""
+    seconds: dict[tuple[tuple[str, ...], str], list[float]] = {}
+    flops: Counter[object] = Counter()
 
-    rows: dict[object, NodeProfile] = {}
-    for step, samples in zip(steps, times):
-        key = step.sources, step.kernel
-        row = rows.get(key) or NodeProfile(step.sources[0], step.kernel.name.lower(), step.sources[1:], 0, 0)
-        rows[key] = row._replace(
-            seconds=row.seconds + sorted(samples)[runs // 2], flops=row.flops + step.flops
+    def time_steps(engine: Engine, shaped: Shaped) -> None:
+        steps, index = shaped.loaded.program.steps, 0
+        while index < len(steps):
+            step, start = steps[index], time.perf_counter()
+            index = shaped.loaded.step(engine.workspace, index)
+            taken, key = time.perf_counter() - start, (step.sources, step.kernel.name.lower())
+            seconds.setdefault(key, [0] * runs)[run] += taken
+            flops[key] += step.flops
+
+    for run in range(runs):  # noqa: B007
+        runner.execute(time_steps)
+    return [
+        NodeProfile(
+            name, kernel, tuple(fused), sorted(samples)[runs // 2], flops[(name, *fused), kernel] // runs
         )
-    return list(rows.values())
+        for ((name, *fused), kernel), samples in seconds.items()
+    ]

@@ -1,39 +1,44 @@
-"""An engine with the memory of its inputs and outputs, at one shape at a time."""
+"""The memory of a model's inputs and outputs, at one shape at a time, and what runs on it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lite.errors import StateError
 from lite.graph import Array, Shape, Value
-from lite.runtime import allocate
-from lite.session.engine import Engine, Shaped
+from lite.runtime import Deadline, allocate
+from lite.session.engine import Engine, Execute, Shaped
 from lite.session.feeds import as_array, bind_symbols, by_name
 
 
-class Runner:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.types: dict[str, Value] = {value.name: value for value in engine.inputs}
+class Tensors:
+    def __init__(self, inputs: Sequence[Value]) -> None:
+        self.types: dict[str, Value] = {value.name: value for value in inputs}
         self.declared: dict[str, Shape] = {name: value.shape for name, value in self.types.items()}
-        # These are empty, and `_shaped` is None, until the first `resize`.
+        # These are empty until the first `resize`.
+        self.is_sized = False
         self.symbols: dict[str, int] = {}
         self.inputs: dict[str, Array] = {}
         self.outputs: dict[str, Array] = {}
-        self._shaped: Shaped | None = None
         # The ids of the arrays that own the inputs' memory, to tell a view of it that comes back as a feed.
         self._input_owners: set[int] = set()
 
-    @property
-    def is_sized(self) -> bool:
-        return self._shaped is not None
+    def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
+        """Gets ready for these sizes, and sets `inputs` and `outputs`."""
+        raise NotImplementedError
 
-    def require_sizes(self) -> Shaped:
-        if self._shaped is None:
+    def run(self, deadline: Deadline | None = None) -> None:
+        raise NotImplementedError
+
+    def execute(self, execute: Execute, unfused: bool = False) -> None:
+        """As `run`, with each program run by `execute`; if `unfused`, those of the model unoptimized."""
+        raise NotImplementedError
+
+    def require_sizes(self) -> None:
+        if not self.is_sized:
             free = {name: list(shape) for name, shape in self.declared.items()}
             raise StateError(f"The inputs have free dimensions: {free}. Call `resize` first.")
-        return self._shaped
 
     def resize(
         self, shapes: Mapping[str, tuple[int, ...]], adopted: Mapping[str, Array] | None = None
@@ -41,23 +46,17 @@ class Runner:
         """Takes a shape for every input, and for some the memory too. If it fails, nothing has changed."""
         arrays = {**self.inputs, **(adopted or {})}
         symbols = bind_symbols(self.declared, shapes)
-        shaped = self.engine.shaped(symbols)
-        self.engine.reserve(shaped)
-        inputs = {
-            name: _reuse(arrays.get(name), Value(v.dtype, shapes[name])) for name, v in self.types.items()
-        }
-        names = self.engine.output_names
-        outputs = {
-            name: _reuse(self.outputs.get(name), v) for name, v in zip(names, shaped.specialization.outputs)
-        }
-        self.engine.bind(shaped, list(inputs.values()), list(outputs.values()))
-        self.symbols, self.inputs, self.outputs, self._shaped = symbols, inputs, outputs, shaped
-        self._input_owners = {id(array.base) for array in inputs.values()}
+        self._fit(
+            symbols,
+            lambda: {n: _reuse(arrays.get(n), Value(v.dtype, shapes[n])) for n, v in self.types.items()},
+        )
+        self.symbols, self.is_sized = symbols, True
+        self._input_owners = {id(array.base) for array in self.inputs.values()}
 
     def swap_inputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """Gives up its inputs' memory for this, which the next `resize` or `feed` keeps where it fits."""
         old, self.inputs = self.inputs, {name: arrays[name] for name in self.types if name in arrays}
-        self._input_owners, self._shaped = {id(array.base) for array in self.inputs.values()}, None
+        self._input_owners, self.is_sized = {id(array.base) for array in self.inputs.values()}, False
         return old
 
     def feed(self, given: Any) -> None:
@@ -75,7 +74,7 @@ class Runner:
             ):
                 break
         else:
-            if self._shaped is not None:
+            if self.is_sized:
                 for name, target in self.inputs.items():
                     target[...] = given[name]
                 return
@@ -84,9 +83,7 @@ class Runner:
             name: array.copy() if id(array.base) in self._input_owners else array
             for name, array in self.checked(given).items()
         }
-        if self._shaped is None or any(
-            array.shape != self.inputs[name].shape for name, array in arrays.items()
-        ):
+        if not self.is_sized or any(array.shape != self.inputs[name].shape for name, array in arrays.items()):
             self.resize({name: array.shape for name, array in arrays.items()})
         for name, array in arrays.items():
             self.inputs[name][...] = array
@@ -97,8 +94,48 @@ class Runner:
             for name, x in by_name(given, self.types).items()
         }
 
-    def run(self) -> None:
-        (self._shaped or self.require_sizes()).loaded.run(self.engine.workspace)
+
+class Runner(Tensors):
+    """For a model that is one program for each shape of its inputs."""
+
+    _shaped: Shaped
+
+    def __init__(self, engine: Engine, make_unfused: Callable[[], Engine] | None = None) -> None:
+        super().__init__(engine.inputs)
+        self.engine = engine
+        self._make_unfused = make_unfused
+        self._unfused: Engine | None = None
+
+    def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
+        shaped = self.engine.shaped(symbols)
+        self.engine.reserve(shaped)
+        inputs, types = make_inputs(), zip(self.engine.output_names, shaped.specialization.outputs)
+        outputs = {name: _reuse(self.outputs.get(name), value) for name, value in types}
+        self.engine.bind(shaped, list(inputs.values()), list(outputs.values()))
+        self.inputs, self.outputs, self._shaped = inputs, outputs, shaped
+
+    def run(self, deadline: Deadline | None = None) -> None:
+        if not self.is_sized:
+            self.require_sizes()
+        self._shaped.loaded.run(self.engine.workspace, 0, None, deadline)
+
+    def execute(self, execute: Execute, unfused: bool = False) -> None:
+        self.require_sizes()
+        if not unfused or self._make_unfused is None:
+            execute(self.engine, self._shaped)
+        else:
+            self._unfused = self._unfused or self._make_unfused()
+            self.execute_on(self._unfused, execute)
+
+    def execute_on(self, engine: Engine, execute: Execute) -> None:
+        """Lends the tensors to another engine of the same graph."""
+        shaped = engine.shaped(self.symbols)
+        engine.reserve(shaped, owns_tensors=False)
+        try:
+            engine.bind(shaped, list(self.inputs.values()), list(self.outputs.values()))
+            execute(engine, shaped)
+        finally:
+            engine.release()
 
 
 def _reuse(array: Array | None, wanted: Value) -> Array:

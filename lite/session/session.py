@@ -7,6 +7,7 @@ from typing import Any
 from lite.errors import InputError, StateError, unknown_name
 from lite.format import Model, TensorInfo
 from lite.graph import Array
+from lite.runtime import Deadline
 from lite.session.context import is_whole
 from lite.session.learning import Learning
 from lite.session.observe import Callback, NodeProfile, profile_steps
@@ -25,11 +26,15 @@ class LiteSession(Learning):
 
     # Running
 
-    def run(self, inputs: Any) -> dict[str, Array]:
-        """Takes arrays by input name, or just the array for one input. The caller owns the outputs."""
+    def run(self, inputs: Any, *, timeout: float | None = None) -> dict[str, Array]:
+        """Takes arrays by input name, or just the array for one input. The caller owns the outputs.
+
+        After `timeout` seconds it raises `Cancelled`, once the step that is under way has ended.
+        """
+        deadline = None if timeout is None else Deadline(timeout)
         with self._guard:
             runner = (self._loaded or self._compiled()).fed(inputs)
-            runner.run()
+            runner.run(deadline)
             return {name: array.copy() for name, array in runner.outputs.items()}
 
     def run_graph(self, before: Callback | None = None, after: Callback | None = None) -> None:

@@ -37,7 +37,8 @@ class Tensor:
         array = self._find_array()
         if array is None:
             raise StateError(
-                f"Tensor {self.name!r} has no memory until all sizes are known. Call `resize` first."
+                f"Tensor {self.name!r} has no memory until its sizes are known. Call `resize` first; "
+                "and if they depend on the data, `run_graph`."
             )
         return array.view()
 

@@ -1,6 +1,8 @@
 """Drops nodes that do nothing, merges neighbours, and picks one way to say each thing."""
 
-from lite.graph import Node, Rewriter, Rules, Value, dims
+from lite.errors import ModelError
+from lite.graph import Builder, Node, Rewriter, Rules, Value, dims
+from lite.graph.bodies import inline
 from lite.ops.matmul import swap_last
 
 rules = Rules()
@@ -33,6 +35,19 @@ def _drop_neutral_operand(r: Rewriter, node: Node) -> Value | None:
     if node.op in ("add", "mul") and a.scalar == neutral and b.type == node.output.type:
         return b
     return None
+
+
+@rules.on("if")
+def _take_known_branch(r: Rewriter, node: Node) -> list[Value] | None:
+    condition, *captures = node.inputs
+    if condition.scalar is None:
+        return None
+    branch = node.attrs["then_branch" if condition.scalar else "else_branch"]
+    try:
+        inline(Builder(), branch, captures)
+    except ModelError:  # the run will say so
+        return None
+    return inline(r, branch, captures)
 
 
 @rules.on("pow")

@@ -1,7 +1,7 @@
 """What a lowering writes to, and the table of lowerings."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Call(NamedTuple):
     params: tuple[int, ...]
     flops: int
     offsets: Sequence[int]  # bytes into each operand, if any starts past its first
+    sources: tuple[str, ...]  # if not the node's own
 
 
 class Lowered(NamedTuple):
@@ -32,7 +33,8 @@ class Lowered(NamedTuple):
 class Steps:
     """Collects one node's kernel calls."""
 
-    def __init__(self, operands: Sequence[Value]) -> None:
+    def __init__(self, operands: Sequence[Value], bindings: Mapping[Any, Any]) -> None:
+        self.bindings = bindings  # for a node with bodies to lay out
         self._indices = {value: index for index, value in enumerate(operands)} | {ABSENT: -1}
         self._operand_count = len(operands)
         self.lowered = Lowered([], [], [])
@@ -44,9 +46,10 @@ class Steps:
         *params: int,
         flops: int = 0,
         offsets: Sequence[int] = (),
+        sources: tuple[str, ...] = (),
     ) -> None:
         indices = [self._indices[value] for value in operands]
-        self.lowered.calls.append(Call(kernel, indices, params, flops, offsets))
+        self.lowered.calls.append(Call(kernel, indices, params, flops, offsets, sources))
 
     def temporary(self, *shape: int, dtype: DType = FLOAT32) -> Value:
         """Arena memory that lasts for this node's calls."""
@@ -100,6 +103,8 @@ def refuse_unsupported(nodes: Sequence[Node], evaluated: Collection[Node]) -> No
 
 
 def missing_kernels(node: Node) -> Iterator[str]:
+    if node.op in ("if", "loop"):  # their bodies are checked as they are compiled
+        return
     dtypes = _DTYPES.get(node.op, (FLOAT32,))
     for dtype in {node.inputs[0].dtype, node.output.dtype}:
         if dtype not in dtypes:

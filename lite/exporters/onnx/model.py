@@ -5,6 +5,7 @@ import os
 import onnx
 from onnx import helper
 
+from lite.errors import UnsupportedError
 from lite.exporters.onnx.expansion import expand
 from lite.exporters.onnx.names import name_nodes, name_tensors
 from lite.exporters.onnx.nodes import BASE_OPSET, EXPORTERS
@@ -23,6 +24,9 @@ def export_onnx(model: Model, path: PathLike) -> None:
 
     Weights that come to 2 GB or so, which is all that protobuf holds, go to `path` + ".data".
     """
+    if lacking := [node for node in model.graph.pruned().nodes if node.op in ("if", "loop")]:
+        problems = [(node.name, f"export of {node.op} to ONNX") for node in lacking]
+        raise UnsupportedError.listing(problems, mend="Export a .lite file.")
     proto, weights = _without_weights(_with_own_outputs(expand(model.graph)))
     helper.set_model_props(proto, dict(model.metadata))
     write_with_weights(proto, weights, os.fspath(path))

@@ -7,7 +7,7 @@ try:
 except ImportError:
     raise missing_extra("onnx", "onnx", "Reading an ONNX model") from None
 
-from lite.importers.onnx import arithmetic, layers, movement
+from lite.importers.onnx import arithmetic, control, layers, movement
 from lite.importers.onnx.graph import import_onnx
 
-__all__ = ["arithmetic", "import_onnx", "layers", "movement"]
+__all__ = ["arithmetic", "control", "import_onnx", "layers", "movement"]

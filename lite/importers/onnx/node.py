@@ -7,6 +7,10 @@ from lite.graph import ABSENT, Builder, ShapeError, Value
 from lite.importers.onnx.tensors import Unsupported, check_rank
 
 
+class Blocked(Exception):
+    """A subgraph uses what Lite lacks, which has been noted."""
+
+
 class Source:
     """An ONNX node with its inputs converted. Indexing gives an input, or ABSENT."""
 

@@ -14,7 +14,7 @@ from lite.session.feeds import bind_symbols
 from lite.session.inference import Inference
 from lite.session.observe import Callback
 from lite.session.resources import Resources
-from lite.session.runner import Runner
+from lite.session.runner import Runner, Tensors
 from lite.session.training import checkpoint
 from lite.session.training.trainer import Trainer
 from lite.simplify.input_shapes import with_free_batch
@@ -60,7 +60,7 @@ class Modes:
 
     # Running
 
-    def fed(self, inputs: Any) -> Runner:
+    def fed(self, inputs: Any) -> Tensors:
         if not self.is_training:
             self._runner()
         return self._current_inference().fed(inputs)
@@ -81,6 +81,7 @@ class Modes:
     def _current_inference(self) -> Inference:
         if self._inference is None:
             self._inference = Inference(self.model, self.trainer.resources, self.trainer.optimize)
+        assert isinstance(self._inference.runner, Runner)  # a model whose step compiled is one program
         self.trainer.repack(self._inference.runner.engine)
         return self._inference
 
@@ -107,10 +108,10 @@ class Modes:
         predictions = {name: runner.outputs[PREDICTION + name] for name in self.model.graph.outputs}
         return runner.inputs, {LOSS: runner.outputs[LOSS]} | predictions
 
-    def _runner(self) -> Runner:
+    def _runner(self) -> Tensors:
         """The current mode's, holding the input tensors."""
         if self.is_training:
-            runner = self.trainer.runner
+            runner: Tensors = self.trainer.runner
         else:
             runner = (self._inference or self._current_inference()).runner
         if self._is_parked:
@@ -119,7 +120,7 @@ class Modes:
             self._is_parked = False
         return runner
 
-    def _sized_runner(self) -> Runner:
+    def _sized_runner(self) -> Tensors:
         """The same, with a program for the tensors' shapes if all of those are known."""
         if not self._runner().is_sized and len(shapes := self._shapes()) == len(self.model.graph.inputs):
             self._resize(shapes)

@@ -11,7 +11,7 @@ from lite.errors import InputError, StateError
 from lite.format import Model
 from lite.graph import Array, Graph
 from lite.session.engine import Engine
-from lite.session.observe import Callback, run_with_callbacks
+from lite.session.observe import Callback, with_callbacks
 from lite.session.resizing import Shapes
 from lite.session.resources import Resources
 from lite.session.runner import Runner
@@ -99,7 +99,7 @@ class Trainer:
             if self._unfused is None:
                 step = step_graph(self.model.graph, self.config, self._forms, optimize=False)
                 self._unfused = self._engine(step, optimize=False)
-            run_with_callbacks(self._unfused, self.runner, before, after)
+            self.runner.execute_on(self._unfused, with_callbacks(before, after))
         outputs = self.runner.outputs
         self._predictions = {name: outputs[PREDICTION + name] for name in self.model.graph.outputs}
         return float(outputs[LOSS])

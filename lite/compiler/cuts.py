@@ -1,0 +1,84 @@
+"""Where a graph must be cut, because what comes next cannot be planned until some data are known."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lite.errors import ModelError
+from lite.graph import OPS, Dim, Graph, Node, Role, Value, dims
+from lite.graph.bodies import instantiate
+
+# Inputs up to this size may be read by the compiler, as shape arithmetic. Larger ones are the kernels' work.
+_LARGEST_READ = 64
+CONTROL = ("if", "loop")
+
+
+def bodies_of(node: Node) -> list[Graph | str]:
+    """A control-flow node's bodies as typed graphs; or for one that cannot take its inputs, the reason."""
+    if node.op == "loop":
+        from lite.ops.control import turn_inputs
+
+        body, carried, rest = node.attrs["body"], node.attrs["carried"], node.inputs[2:]
+        return [instantiate(body, turn_inputs(body, rest[:carried], rest[carried:])[0])]
+    bodies: list[Graph | str] = []
+    for branch in node.attrs.values():
+        try:
+            bodies.append(instantiate(branch, node.inputs[1:]))
+        except ModelError as error:
+            bodies.append(str(error))
+    return bodies
+
+
+def is_stable(node: Node) -> bool:
+    """Whether a control-flow node's shapes follow from those of the model's inputs, inside it too."""
+    if not all(dims.are_determined(output.shape) for output in node.outputs):
+        return False
+    return not any(isinstance(body, Graph) and is_dynamic(body) for body in bodies_of(node))
+
+
+def is_dynamic(graph: Graph) -> bool:
+    """Whether one program for each input shape will not do."""
+    return len(stretches(graph, may_read=False)) > 1
+
+
+def stretches(graph: Graph, may_read: bool = True) -> list[list[Node] | Node]:
+    """The nodes in runs that can each be one program, and between them the control flow that is not stable.
+
+    With `may_read`, a run's shapes may depend on the content of small tensors that exist before it starts.
+    """
+    result: list[list[Node] | Node] = []
+    run: list[Node] = []
+    pending: set[Value] = set()  # what the run's kernels have yet to compute
+    early: set[Value] = set()  # what the compiler can compute itself
+
+    def is_known(value: Value) -> bool:
+        if value in early or value.role is Role.CONSTANT:
+            return True
+        return (
+            may_read
+            and value not in pending
+            and not value.is_fixed
+            and value.is_static
+            and value.count <= _LARGEST_READ
+        )
+
+    for node in graph.nodes:
+        op = OPS[node.op]
+        is_unstable = node.op in CONTROL and not is_stable(node)
+        if is_unstable or not all(is_known(node.inputs[index]) for index in op.shape_inputs):
+            result += [run, node] if is_unstable else [run]
+            run, pending, early = [], set(), {value for value in early if value.is_fixed}
+        if not is_unstable:
+            run.append(node)
+            is_early = node.op == "shape" or (op.is_foldable and all(map(is_known, node.inputs)))
+            (early if is_early else pending).update(node.outputs)
+    return [*result, run]
+
+
+def input_bindings(inputs: Sequence[Value], shapes: Sequence[tuple[int, ...]]) -> dict[Any, Any]:
+    """The sizes that inputs which are not the model's own turn out to have, for `dims.evaluate`."""
+    return {
+        size: n
+        for value, shape in zip(inputs, shapes)
+        for size, n in zip(value.shape, shape)
+        if isinstance(size, Dim)
+    }

@@ -1,0 +1,48 @@
+"""The passes between a model's graph and one that can be scheduled, in their order."""
+
+from collections.abc import Collection, Sequence
+
+from lite.compiler import fuse, layout, legalize
+from lite.compiler.cuts import CONTROL, is_stable
+from lite.compiler.lowering import refuse_unsupported
+from lite.compiler.storage import shape_nodes
+from lite.errors import UnsupportedError
+from lite.graph import Graph, Node, Rewriter, Rules, Value
+from lite.simplify import canonical, share, simplify
+
+_LAY_OUT = Rules(canonical.transposes, layout.rules, legalize.rules, share.rules)
+_FUSE = Rules(fuse.rules, share.rules)
+
+
+def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -> tuple[Graph, list[Node]]:
+    """Unoptimized, it also gives the old nodes, with their inputs and outputs in the new graph."""
+    graph = simplify(graph) if optimize else graph.copy()
+    refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
+    graph, source_nodes = (_FUSE.apply(_LAY_OUT.apply(graph)), []) if optimize else _legalize_apart(graph)
+    if control := [node for node in graph.nodes if node.op in CONTROL]:
+        from lite.compiler.control import with_blocks
+
+        if unstable := [
+            (n.name, f"{n.op} with shapes that depend on data") for n in control if not is_stable(n)
+        ]:
+            raise UnsupportedError.listing(unstable)
+        graph = with_blocks(graph, lambda body: run_passes(body, optimize)[0], in_place=optimize)
+    return graph, source_nodes
+
+
+class _KeepingTransposes(Rewriter):
+    """Cancelling one of the model's own transposes would hide that node from callbacks."""
+
+    def transpose(self, value: Value, perm: Sequence[int]) -> Value:
+        return self.op("transpose", value, perm=perm)
+
+
+def _legalize_apart(graph: Graph) -> tuple[Graph, list[Node]]:
+    graph = graph.pruned()
+    rewriter = _KeepingTransposes(legalize.rules, graph)
+    legal = rewriter.run()
+    for node in graph.nodes:
+        for index, old in enumerate(node.outputs):
+            node.outputs[index] = rewriter.replaced.get(old, old)
+            node.outputs[index].name = old.name
+    return legal, graph.nodes

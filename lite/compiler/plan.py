@@ -1,0 +1,91 @@
+"""Compiles a graph whose shapes depend on data: as static pieces, with the steps between them."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lite.compiler.compiled import CompiledGraph
+from lite.compiler.cuts import bodies_of, stretches
+from lite.graph import Graph, Node, Value
+from lite.graph.bodies import varying
+from lite.simplify import simplify
+
+
+class Piece(NamedTuple):
+    compiled: CompiledGraph
+    inputs: list[Value]  # the plan's values behind the compiled graph's inputs
+    outputs: list[Value]
+
+
+class Control(NamedTuple):
+    node: Node
+    captures: list[Value]  # those that the bodies take as inputs
+    bodies: "list[Plan | str]"  # or why a branch cannot run
+    inputs: list[Value]
+    outputs: list[Value]
+
+
+class Plan:
+    """Values pass between the stages as arrays. `spent` lists, by stage, those that no later one needs."""
+
+    def __init__(self, graph: Graph, optimize: bool = True) -> None:
+        graph = simplify(graph) if optimize else graph.pruned()
+        self.inputs, self.outputs = graph.inputs, list(graph.outputs.values())
+        self.stages: list[Piece | Control] = []
+        self.spent: list[list[Value]] = []
+        # Backwards, so that each piece knows which of its values are wanted.
+        wanted = dict.fromkeys(self.outputs)
+        for stretch in reversed(stretches(graph)):
+            stage = (
+                _control(stretch, optimize)
+                if isinstance(stretch, Node)
+                else _piece(stretch, wanted, optimize)
+            )
+            if stage is not None:
+                self.stages.insert(0, stage)
+                self.spent.insert(
+                    0, [v for v in dict.fromkeys([*stage.inputs, *stage.outputs]) if v not in wanted]
+                )
+                wanted = {v: None for v in wanted if v not in stage.outputs} | dict.fromkeys(stage.inputs)
+
+    def pieces(self) -> Iterator[Piece]:
+        for stage in self.stages:
+            if isinstance(stage, Piece):
+                yield stage
+            else:
+                yield from (
+                    piece for body in stage.bodies if isinstance(body, Plan) for piece in body.pieces()
+                )
+
+
+def _control(node: Node, optimize: bool) -> Control:
+    first_capture = 1 if node.op == "if" else 2 + node.attrs["carried"]
+    captures = varying(node.inputs[first_capture:])
+    bodies = [body if isinstance(body, str) else Plan(body, optimize) for body in bodies_of(node)]
+    return Control(node, captures, bodies, node.inputs[:first_capture] + captures, node.outputs)
+
+
+def _piece(nodes: list[Node], wanted: Iterable[Value], optimize: bool) -> Piece | None:
+    """Whatever follows from weights and constants is made by the piece that needs it, and so packed there."""
+    made = {output for node in nodes for output in node.outputs}
+    outputs = [value for value in wanted if value in made or not varying([value])]
+    if not outputs:
+        return None
+    used = [*outputs, *(value for node in nodes for value in node.inputs)]
+    nodes = _fixed_producers(used) + [node for node in nodes if not node.output.is_fixed]
+    graph = Graph([], nodes, {str(index): value for index, value in enumerate(outputs)}).pruned()
+    inputs = varying([value for value in dict.fromkeys(graph.used_values()) if value not in made])
+    graph = graph.copy({value: Value(value.dtype, value.shape, value.name) for value in inputs})
+    return Piece(CompiledGraph(graph, optimize, reads_inputs=True), inputs, outputs)
+
+
+def _fixed_producers(values: list[Value]) -> list[Node]:
+    """In an order that they can run in."""
+    ordered: dict[Node, None] = {}
+    stack = [value.producer for value in values if value.is_fixed and value.producer]
+    while stack:
+        waiting = [v.producer for v in stack[-1].inputs if v.producer and v.producer not in ordered]
+        if waiting:
+            stack += waiting
+        else:
+            ordered[stack.pop()] = None
+    return list(ordered)

@@ -1,0 +1,67 @@
+"""The graphs inside control-flow nodes.
+
+A body is closed: all that it needs from outside, weights too, is among its node's inputs. So passes need
+not look into one. It is also untyped, since it may have to take other shapes each time, or may never run
+with those that it cannot take. Its types come from inlining it.
+"""
+
+from collections.abc import Sequence
+
+from lite.errors import ModelError
+from lite.graph.builder import Builder
+from lite.graph.ir import ABSENT, Graph, Node, Value
+
+NO_BODY = Graph([], [], {})
+# The work of inferring and compiling grows by a factor with each level of nesting.
+MAX_DEPTH = 8
+
+
+def untyped(name: str = "") -> Value:
+    return Value(ABSENT.dtype, (), name)
+
+
+def as_body(inputs: Sequence[Value], nodes: Sequence[Node], outputs: Sequence[Value]) -> Graph:
+    """Anything else that the nodes read must be a constant, which stays in the body."""
+    new = {value: untyped(value.name) for value in inputs}
+
+    def inside(value: Value) -> Value:
+        if value and value not in new:
+            assert value.data is not None
+            new[value] = Value.weight(value.data)
+        return new.get(value, value)
+
+    copies = []
+    for node in nodes:
+        operands = list(map(inside, node.inputs))
+        new.update((output, untyped(output.name)) for output in node.outputs)
+        copies.append(Node(node.op, operands, node.attrs, [new[v] for v in node.outputs], node.sources))
+    return Graph([new[v] for v in inputs], copies, {str(i): inside(v) for i, v in enumerate(outputs)})
+
+
+def inline(b: Builder, body: Graph, inputs: Sequence[Value]) -> list[Value]:
+    """Adds the body's nodes to `b`, and returns its outputs. Raises `ModelError` if they do not fit."""
+    new = dict(zip(body.inputs, inputs))
+    for node in body.nodes:
+        b.sources = node.sources
+        outputs = b.node(node.op, [new.get(value, value) for value in node.inputs], node.attrs)
+        if len(outputs) != len(node.outputs):
+            raise ModelError(f"Node {node.name!r} has {len(outputs)} outputs, not {len(node.outputs)}.")
+        for formal, output in zip(node.outputs, outputs):
+            output.name = output.name or formal.name
+            new[formal] = output
+    return [new.get(value, value) for value in body.outputs.values()]
+
+
+def instantiate(body: Graph, inputs: Sequence[Value]) -> Graph:
+    """The body as a typed graph. Inputs that are known before any run are built in, not inputs of it."""
+    formals = [v if v.is_fixed or v.role else Value(v.dtype, v.shape, v.name) for v in inputs]
+    b = Builder()
+    outputs = inline(b, body, formals)
+    graph = Graph([formal for formal, actual in zip(formals, inputs) if formal is not actual], b.nodes, {})
+    graph.outputs = {str(index): value for index, value in enumerate(outputs)}
+    return graph
+
+
+def varying(inputs: Sequence[Value]) -> list[Value]:
+    """Those of `inputs` that are still inputs after `instantiate`."""
+    return [value for value in inputs if not (value.is_fixed or value.role)]

@@ -1,0 +1,97 @@
+"""ONNX's nodes as plain objects, in an order that they can run in."""
+
+from collections.abc import Collection
+from typing import Any
+
+import onnx
+
+from lite.errors import ModelError
+
+DEFAULT_DOMAINS = ("", "ai.onnx")
+
+
+def text(text: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def _plain_attribute(attribute: onnx.AttributeProto) -> Any:
+    try:
+        value = onnx.helper.get_attribute_value(attribute)
+    except ValueError:
+        return None
+    return tuple(value) if isinstance(value, list) else text(value) if isinstance(value, bytes) else value
+
+
+class ProtoNode:
+    def __init__(self, proto: onnx.NodeProto, index: int) -> None:
+        is_standard = proto.domain in DEFAULT_DOMAINS
+        self.op = text(proto.op_type) if is_standard else f"{text(proto.domain)}.{text(proto.op_type)}"
+        self.name = text(proto.name) or f"{self.op}_{index}"
+        self.inputs = [text(name) for name in proto.input]
+        self.outputs = [text(name) for name in proto.output]
+        self.attrs = {text(attribute.name): _plain_attribute(attribute) for attribute in proto.attribute}
+        # With the tensors that its subgraphs read from around them.
+        self.needs = self.inputs + [
+            name
+            for graph in self.attrs.values()
+            if isinstance(graph, onnx.GraphProto)
+            for name in _captured(graph)
+        ]
+
+
+def _captured(graph: onnx.GraphProto) -> list[str]:
+    nodes = [ProtoNode(node, index) for index, node in enumerate(graph.node)]
+    own = {*local_names(graph), *(name for node in nodes for name in node.outputs)}
+    read = [*(name for node in nodes for name in node.needs), *(text(info.name) for info in graph.output)]
+    return [name for name in dict.fromkeys(read) if name not in own]
+
+
+def local_names(graph: onnx.GraphProto) -> set[str]:
+    """Those that a graph has without running a node."""
+    tensors = [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]
+    return {"", *(text(info.name) for info in graph.input), *(text(tensor.name) for tensor in tensors)}
+
+
+def in_order(
+    nodes: list[ProtoNode], outputs: list[str], given: Collection[str], is_inner: bool
+) -> list[ProtoNode]:
+    """The nodes that `outputs` need, in the file's order where that is one that they can run in."""
+    producers: dict[str, ProtoNode] = {}
+    for node in nodes:
+        for name in filter(None, node.outputs):
+            if name in producers or name in given:
+                raise ModelError(f"The model defines the tensor {name!r} twice. Export it again.")
+            producers[name] = node
+
+    if is_inner:  # what it does not make comes from outside
+        given = {*given, *outputs, *(name for node in nodes for name in node.needs)} - producers.keys()
+
+    def producer(name: str) -> ProtoNode:
+        if name not in producers:
+            raise ModelError(f"Nothing in the model makes the tensor {name!r}. Export it again.")
+        return producers[name]
+
+    needed: set[ProtoNode] = set()
+    pending = list(outputs)
+    while pending:
+        name = pending.pop()
+        if name not in given and producer(name) not in needed:
+            needed.add(producers[name])
+            pending += producers[name].needs
+
+    ordered: dict[ProtoNode, None] = {}
+    entered: set[ProtoNode] = set()
+    stack = [node for node in reversed(nodes) if node in needed]
+    while stack:
+        node = stack[-1]
+        waiting = [
+            producers[name] for name in node.needs if name not in given and producers[name] not in ordered
+        ]
+        if not waiting:
+            ordered[stack.pop()] = None
+        elif node in entered:
+            raise ModelError(f"Node {node.name!r} depends on its own output. Export the model again.")
+        entered.add(node)
+        stack += waiting
+    return list(ordered)

@@ -1,0 +1,157 @@
+"""Converts the nodes of one graph or subgraph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import onnx
+
+from lite.errors import ModelError, UnsupportedError
+from lite.graph import ABSENT, Builder, Role, ShapeError, Value
+from lite.graph.bodies import MAX_DEPTH
+from lite.graph.inference import describe_failure
+from lite.graph.op import require
+from lite.importers.onnx.node import CONVERTERS, Blocked, Source
+from lite.importers.onnx.protos import ProtoNode, in_order, local_names, text
+from lite.importers.onnx.tensors import Unsupported, read_tensor
+
+# Lite's exporter notes each initializer's role in its doc string. A literal is a constant that had no name.
+_LITERAL_NOTE = "lite:literal"
+_ROLE_NOTES = {f"lite:{role.name.lower()}": role for role in Role} | {_LITERAL_NOTE: Role.CONSTANT}
+
+
+class Findings:
+    """What all the scopes of one model share."""
+
+    def __init__(self, path: str | None, opset: int) -> None:
+        self.path = path
+        self.opset = opset
+        self.declared: set[Value] = set()
+        self.stated: dict[Value, Role] = {}
+        self.problems: list[tuple[str, str]] = []
+
+
+class Scope:
+    def __init__(
+        self, graph: onnx.GraphProto, builder: Builder, findings: Findings, outer: Scope | None = None
+    ) -> None:
+        self.nodes = [ProtoNode(node, index) for index, node in enumerate(graph.node)]
+        self.initializers = {text(tensor.name): tensor for tensor in graph.initializer}
+        self.values: dict[str, Value] = {"": ABSENT}
+        self._given = local_names(graph)
+        self._own = self._given.union(*(node.outputs for node in self.nodes))
+        self._sparse = {text(tensor.values.name) for tensor in graph.sparse_initializer}
+        self._builder = builder
+        self._findings = findings
+        self._outer = outer
+        self._depth: int = outer._depth + 1 if outer else 1
+
+    def needed(self, outputs: list[str]) -> tuple[list[ProtoNode], set[str]]:
+        """The nodes that `outputs` need, and the tensors that are read."""
+        nodes = in_order(self.nodes, outputs, self._given, is_inner=self._outer is not None)
+        return nodes, {*outputs, *(name for node in nodes for name in node.needs)} - {""}
+
+    def convert(self, nodes: list[ProtoNode], used: set[str]) -> None:
+        for node in nodes:
+            problems = list(_static_problems(node, used))
+            self._findings.problems += [(node.name, problem) for problem in problems]
+            if not problems:
+                self._convert(node)
+
+    def _subgraph(self, graph: onnx.GraphProto, builder: Builder, inputs: Sequence[Value]) -> list[Value]:
+        if self._depth >= MAX_DEPTH:
+            raise Unsupported(f"control flow nested more than {MAX_DEPTH - 1} deep")
+        require(len(inputs) == len(graph.input), "its subgraph takes another number of inputs")
+        inner = Scope(graph, builder, self._findings, self)
+        inner.values.update(zip((text(info.name) for info in graph.input), inputs))
+        outputs = [text(info.name) for info in graph.output]
+        inner.convert(*inner.needed(outputs))
+        found = [value for name in outputs if (value := inner.value(name, name))]
+        if len(found) < len(outputs):
+            require(self._findings.problems, "an output of its subgraph has no name")
+            raise Blocked
+        return found
+
+    def value(self, name: str, user: str) -> Value | None:
+        """None if something unsupported stands in the way."""
+        if name not in self._own and self._outer:
+            return self._outer.value(name, user)
+        if name in self._sparse:
+            self._findings.problems.append((user, "a sparse initializer"))
+        elif name not in self.values and name in self.initializers:
+            try:
+                self.values[name] = self._weight(name, self.initializers[name])
+            except Unsupported as problem:
+                self._findings.problems.append((user, str(problem)))
+        return self.values.get(name)
+
+    def _weight(self, name: str, tensor: onnx.TensorProto) -> Value:
+        note = tensor.doc_string
+        weight = Value.weight(
+            read_tensor(tensor, self._findings.path), name="" if note == _LITERAL_NOTE else name
+        )
+        self._findings.declared.add(weight)
+        if note in _ROLE_NOTES:
+            self._findings.stated[weight] = _ROLE_NOTES[note]
+        return weight
+
+    def _convert(self, node: ProtoNode) -> None:
+        found = [self.value(name, node.name) for name in node.inputs]
+        inputs = [value for value in found if value is not None]
+        if len(inputs) < len(found):
+            return
+        self._builder.sources = (node.name,)
+        try:
+            attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
+            result = CONVERTERS[node.op].convert(
+                self._builder, Source(node.op, self._findings.opset, inputs, attrs, len(node.outputs))
+            )
+        except Unsupported as problem:
+            self._findings.problems.append((node.name, str(problem)))
+            return
+        except UnsupportedError as error:
+            self._findings.problems += error.problems
+            return
+        except Blocked:
+            return
+        # The others come of an attribute of the wrong type or length, which ONNX's parser lets through.
+        except (ShapeError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+            raise ModelError(describe_failure(node.name, node.op, inputs, ShapeError(error))) from None
+        for name, value in zip(node.outputs, result if isinstance(result, list) else [result]):
+            if name:
+                self.values[name] = self._named(value, name, inputs)
+
+    def _attribute(self, name: str, value: Any) -> Any:
+        if isinstance(value, onnx.GraphProto):
+            return lambda builder, inputs: self._subgraph(value, builder, inputs)
+        if isinstance(value, tuple) and name != "value_floats":
+            require(all(type(item) is int for item in value), f"attribute {name!r} must hold integers")
+        return read_tensor(value, self._findings.path) if isinstance(value, onnx.TensorProto) else value
+
+    def _named(self, value: Value, name: str, inputs: list[Value]) -> Value:
+        if value in self._findings.declared and value not in self._findings.stated:
+            # Other exporters store equal weights once and give them their other names through Identity.
+            # Each name is still a weight of its own, which must train apart from the others.
+            assert value.data is not None
+            value = Value.weight(value.data)
+            self._findings.declared.add(value)
+        elif value in inputs or (value.name and value.name != name):
+            value = self._builder.op("identity", value)
+        value.name = name
+        return value
+
+
+def _static_problems(node: ProtoNode, used: set[str]) -> Iterator[str]:
+    """What can be told without the inputs, and so also for the nodes after an unsupported one."""
+    converter = CONVERTERS.get(node.op)
+    if converter is None:
+        yield f"op {node.op}"
+        return
+    for name, value in node.attrs.items():
+        if name not in converter.attributes:
+            yield f"attribute {name} of {node.op}"
+        elif value not in (converter.attributes[name] or [value]):
+            yield f"{node.op} with {name}={value!r}"
+    if converter.outputs is not None and used.intersection(node.outputs[converter.outputs :]):
+        yield f"the optional outputs of {node.op}"

@@ -1,0 +1,158 @@
+"""Runs a model whose shapes depend on its data: a piece at a time, each in one call of the kernels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.compiler.cuts import input_bindings
+from lite.compiler.plan import Control, Piece, Plan
+from lite.errors import InputError
+from lite.format import Model
+from lite.graph import Array, Value, dims
+from lite.runtime import Deadline, allocate
+from lite.session.engine import Engine, Execute, Shaped
+from lite.session.resources import Resources
+from lite.session.runner import Tensors
+
+
+class PlanEngines:
+    """A plan with an engine for each of its pieces."""
+
+    def __init__(self, model: Model, resources: Resources, optimize: bool) -> None:
+        self.plan = Plan(model.graph, optimize)
+        self.engines = {
+            p.compiled: Engine(p.compiled, resources, model.release_pages) for p in self.plan.pieces()
+        }
+        self.reserved: dict[Engine, Shaped] = {}
+
+    def run(
+        self,
+        inputs: Sequence[Array],
+        symbols: Mapping[str, int],
+        execute: Execute,
+        deadline: Deadline | None = None,
+    ) -> list[Array]:
+        return _Run(self, symbols, execute, deadline).plan(self.plan, inputs)
+
+
+class DynamicRunner(Tensors):
+    """Its outputs have no size, and no memory, until a run has made them."""
+
+    def __init__(self, model: Model, resources: Resources, optimize: bool) -> None:
+        super().__init__(model.graph.inputs)
+        self._make_engines: Callable[[bool], PlanEngines] = lambda fused: PlanEngines(model, resources, fused)
+        self._engines = self._make_engines(optimize)
+        self._unfused: PlanEngines | None = None
+        self._output_names = list(model.graph.outputs)
+
+    def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
+        self.inputs, self.outputs = make_inputs(), {}
+
+    def run(self, deadline: Deadline | None = None) -> None:
+        self._run(
+            self._engines,
+            lambda engine, shaped: shaped.loaded.run(engine.workspace, deadline=deadline),
+            deadline,
+        )
+
+    def execute(self, execute: Execute, unfused: bool = False) -> None:
+        if unfused and self._unfused is None:
+            self._unfused = self._make_engines(False)
+        self._run(self._unfused if unfused and self._unfused else self._engines, execute)
+
+    def _run(self, engines: PlanEngines, execute: Execute, deadline: Deadline | None = None) -> None:
+        self.require_sizes()
+        results = engines.run(list(self.inputs.values()), self.symbols, execute, deadline)
+        self.outputs = dict(zip(self._output_names, results))
+
+
+class _Run:
+    def __init__(
+        self, engines: PlanEngines, symbols: Mapping[str, int], execute: Execute, deadline: Deadline | None
+    ) -> None:
+        self._engines = engines
+        self._symbols = symbols
+        self._execute = execute
+        self._deadline = deadline
+
+    def plan(self, plan: Plan, inputs: Sequence[Array]) -> list[Array]:
+        arrays = dict(zip(plan.inputs, inputs))
+        for stage, spent in zip(plan.stages, plan.spent):
+            operands = [arrays[value] for value in stage.inputs]
+            if isinstance(stage, Piece):
+                results = self._piece(stage, operands)
+            else:
+                results = self._if(stage, operands) if stage.node.op == "if" else self._loop(stage, operands)
+            arrays.update(zip(stage.outputs, results))
+            for value in spent:
+                del arrays[value]
+        return [arrays[value] for value in plan.outputs]
+
+    def _piece(self, piece: Piece, inputs: Sequence[Array]) -> list[Array]:
+        compiled = piece.compiled
+        engine = self._engines.engines[compiled]
+        bindings: dict[Any, Any] = {
+            **self._symbols,
+            **input_bindings(compiled.inputs, [x.shape for x in inputs]),
+        }
+        bindings.update(
+            (v, x.tobytes()) for v, x in zip(compiled.inputs, inputs) if v in compiled.read_inputs
+        )
+        shaped = engine.shaped(bindings)
+        if self._engines.reserved.get(engine) is not shaped:
+            engine.reserve(shaped)
+            self._engines.reserved[engine] = shaped
+        outputs = [allocate(*value.sizes, dtype=value.dtype) for value in shaped.specialization.outputs]
+        engine.bind(shaped, inputs, outputs)
+        self._execute(engine, shaped)
+        return outputs
+
+    def _body(self, control: Control, index: int, inputs: Sequence[Array]) -> list[Array]:
+        body = control.bodies[index]
+        if isinstance(body, str):
+            raise InputError(f"Node {control.node.name!r} took a branch that cannot run. {body}")
+        return self.plan(body, inputs)
+
+    def _if(self, control: Control, operands: Sequence[Array]) -> list[Array]:
+        condition, *captures = operands
+        return self._body(control, 0 if _one(control, condition) else 1, captures)
+
+    def _loop(self, control: Control, operands: Sequence[Array]) -> list[Array]:
+        count = control.node.attrs["carried"]
+        limit, goes_on = (_one(control, array) for array in operands[:2])
+        carried, captures = list(operands[2 : 2 + count]), operands[2 + count :]
+        stacks: list[list[Array]] = [[] for _ in control.outputs[count:]]
+        turn = 0
+        while goes_on and turn < limit:
+            if self._deadline:
+                self._deadline.check()
+            condition, *results = self._body(
+                control, 0, [np.array(turn, np.int64), np.array(True), *carried, *captures]
+            )
+            goes_on, carried, turn = _one(control, condition), results[:count], turn + 1
+            for rows, row in zip(stacks, results[count:]):
+                rows.append(row)
+        return carried + [
+            self._stacked(control, rows, value) for rows, value in zip(stacks, control.outputs[count:])
+        ]
+
+    def _stacked(self, control: Control, rows: list[Array], value: Value) -> Array:
+        if not rows:
+            shape = [
+                dims.evaluate(n, self._symbols) if dims.are_determined([n]) else 0 for n in value.shape[1:]
+            ]
+            return allocate(0, *shape, dtype=value.dtype)
+        if len({row.shape for row in rows}) > 1:
+            raise InputError(
+                f"Node {control.node.name!r} cannot stack values whose shape changes between turns."
+            )
+        return np.stack(rows)
+
+
+def _one(control: Control, array: Array) -> int:
+    if array.size != 1:
+        raise InputError(
+            f"Node {control.node.name!r} needs one number to decide by, but got {list(array.shape)}."
+        )
+    return int(array.item())
