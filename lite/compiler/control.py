@@ -7,7 +7,7 @@ from lite.compiler.cuts import bodies_of, input_bindings
 from lite.compiler.schedule import Layout, Schedule
 from lite.compiler.storage import Roots, operand_roots, own_outputs, shape_nodes
 from lite.graph import Graph, Node, Value
-from lite.graph.bodies import varying
+from lite.graph.bodies import first_capture, varying
 from lite.graph.program import FIRST_TENSOR_REGION
 
 
@@ -55,8 +55,9 @@ def with_blocks(graph: Graph, optimized: Callable[[Graph], Graph], in_place: boo
     for node in graph.nodes:
         if node.op in ("if", "loop"):
             inputs, blocks = list(node.inputs), []
-            first_capture = 1 if node.op == "if" else 2 + node.attrs["carried"]
-            captured = tuple(i for i, value in enumerate(inputs) if i >= first_capture and varying([value]))
+            captured = tuple(
+                i for i, value in enumerate(inputs) if i >= first_capture(node) and varying([value])
+            )
             for body in bodies_of(node):
                 block = body if isinstance(body, str) else Block(optimized(body), in_place)
                 first = len(inputs)

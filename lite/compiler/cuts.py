@@ -17,8 +17,7 @@ def bodies_of(node: Node) -> list[Graph | str]:
     if node.op == "loop":
         from lite.ops.control import turn_inputs
 
-        body, carried, rest = node.attrs["body"], node.attrs["carried"], node.inputs[2:]
-        return [instantiate(body, turn_inputs(body, rest[:carried], rest[carried:])[0])]
+        return [instantiate(node.attrs["body"], turn_inputs(node.inputs, **node.attrs)[0])]
     bodies: list[Graph | str] = []
     for branch in node.attrs.values():
         try:

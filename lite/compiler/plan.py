@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lite.compiler.compiled import CompiledGraph
 from lite.compiler.cuts import bodies_of, stretches
 from lite.graph import Graph, Node, Value
-from lite.graph.bodies import varying
+from lite.graph.bodies import first_capture, varying
 from lite.simplify import simplify
 
 
@@ -58,10 +58,9 @@ class Plan:
 
 
 def _control(node: Node, optimize: bool) -> Control:
-    first_capture = 1 if node.op == "if" else 2 + node.attrs["carried"]
-    captures = varying(node.inputs[first_capture:])
+    captures = varying(node.inputs[first_capture(node) :])
     bodies = [body if isinstance(body, str) else Plan(body, optimize) for body in bodies_of(node)]
-    return Control(node, captures, bodies, node.inputs[:first_capture] + captures, node.outputs)
+    return Control(node, captures, bodies, node.inputs[: first_capture(node)] + captures, node.outputs)
 
 
 def _piece(nodes: list[Node], wanted: Iterable[Value], optimize: bool) -> Piece | None:

@@ -16,6 +16,11 @@ NO_BODY = Graph([], [], {})
 MAX_DEPTH = 8
 
 
+def first_capture(node: Node) -> int:
+    """Where an if's or a loop's own inputs end, and those that it only hands to its bodies start."""
+    return 1 if node.op == "if" else 2 + int(node.attrs["carried"])
+
+
 def untyped(name: str = "") -> Value:
     return Value(ABSENT.dtype, (), name)
 

@@ -67,11 +67,9 @@ class Fail(Op):
         raise ShapeError(message)
 
 
-def turn_inputs(
-    body: Graph, carried: Sequence[Value], captures: Sequence[Value]
-) -> tuple[list[Value], list[Value]]:
+def turn_inputs(operands: Sequence[Value], body: Graph, carried: int) -> tuple[list[Value], list[Value]]:
     """A loop body's inputs, in types that cover every turn, and the outputs that it makes of them."""
-    types = [value.type for value in carried]
+    types, captures = [value.type for value in operands[2 : 2 + carried]], operands[2 + carried :]
     loose: set[tuple[int, int]] = set()  # the axes that were found to change
     while True:
         inputs = [Value(INT64, ()), Value(BOOL, ()), *(Value(*each) for each in types), *captures]
@@ -115,10 +113,10 @@ class Loop(Op):
             len(body.inputs) == len(operands) >= 2 + carried >= 2, "its body takes another number of inputs"
         )
         require(len(body.outputs) > max(carried, 1), "its body has too few outputs")
-        limit, condition, *rest = operands
+        limit, condition = operands[:2]
         _require_one(limit, INT64, "the limit")
         _require_one(condition, BOOL, "the condition")
-        inputs, (goes_on, *outputs) = turn_inputs(body, rest[:carried], rest[carried:])
+        inputs, (goes_on, *outputs) = turn_inputs(operands, body, carried)
         _require_one(goes_on, BOOL, "the body's condition")
         turns: Size = Dim.unknown()
         if (

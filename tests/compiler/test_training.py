@@ -39,9 +39,9 @@ def calls(monkeypatch):
     """The steps that each call of the C library runs."""
     found, run = [], LoadedProgram.run
 
-    def recording(self, workspace, first=0, end=None):
+    def recording(self, workspace, first=0, end=None, deadline=None):
         found.append(self.program.steps[first:end])
-        run(self, workspace, first, end)
+        return run(self, workspace, first, end, deadline)
 
     monkeypatch.setattr(LoadedProgram, "run", recording)
     return found

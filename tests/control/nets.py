@@ -104,7 +104,8 @@ DYNAMIC = [
         start=[0],
     ),
     Net(
-        "v = Transpose(w); k = Slice(x, start, n); m = MatMul(k, v); s = Shape(m); y = Expand(b, s); y1 = Relu(m)",
+        "v = Transpose(w); k = Slice(x, start, n); m = MatMul(k, v); "
+        "s = Shape(m); y = Expand(b, s); y1 = Relu(m)",
         x=("S", 4),
         n=Fed(np.array([3])),
         start=[0],

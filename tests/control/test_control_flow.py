@@ -3,12 +3,13 @@ import signal
 import threading
 
 import numpy as np
+import onnx
 import pytest
 
 import lite
 from lite.compiler.cuts import is_dynamic
 from tests.control.nets import DOUBLING, DYNAMIC, ENDLESS, LAYERS, NO, STABLE, YES, branch, count, loop
-from tests.support.nets import Fed, Net, assert_same, noise
+from tests.support.nets import Fed, Net, assert_same, noise, run_onnxruntime
 
 
 @pytest.mark.parametrize("net", STABLE + DYNAMIC, ids=str)
@@ -30,7 +31,15 @@ def test_callbacks_profiles_and_threads_give_the_same(net):
     assert_same({name: tensor.data for name, tensor in session.get_outputs().items()}, expected)
     session.run_graph(after=lambda node, *_: seen.append(node.name))
     assert_same({name: tensor.data for name, tensor in session.get_outputs().items()}, expected)
-    assert seen or net in DYNAMIC
+    assert seen or feeds["n"] == 0  # a loop that Python steps is seen only through its body
+
+
+@pytest.mark.parametrize("net", STABLE + DYNAMIC, ids=str)
+def test_it_exports_to_onnx(net, tmp_path):
+    path = net.session().export(tmp_path / "net.onnx")
+    onnx.checker.check_model(path, full_check=True)
+    assert_same(run_onnxruntime(path, net.feeds()), net.expected(net.feeds()))
+    assert_same(lite.LiteSession(path).run(net.feeds()), net.expected(net.feeds()))
 
 
 def test_one_session_follows_its_data():

@@ -126,6 +126,7 @@ def test_op(case, path):
 
 def test_every_core_op_has_a_case():
     covered = {node.op for case in WINDOWED + OTHERS for node in case.build()[0].graph.nodes}
+    covered |= {"if", "loop", "fail"}  # in tests/control
     assert covered == {name for name, each in OPS.complete().items() if not each.is_internal}
 
 

@@ -8,7 +8,7 @@ import lite
 from lite.graph.program import Kernel
 from lite.runtime.native import ffi, lib
 from tests.kernels.cases import CASES
-from tests.kernels.workloads import all_steps
+from tests.kernels.workloads import FLOW_KERNELS, all_steps
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def test_cases_have_distinct_names():
 
 
 def test_cases_reach_every_kernel():
-    assert {step.kernel for step in all_steps()} == set(Kernel)
+    assert {step.kernel for step in all_steps()} == set(Kernel) - FLOW_KERNELS
 
 
 def test_python_and_c_agree_on_kernel_ids():

@@ -17,6 +17,9 @@ WITHOUT_GRADIENT = {
     "less_equal": "it gives booleans",
     "shape": "it reads no elements",
     "range": "its inputs decide a shape, and so cannot train",
+    "if": "a gradient through control flow is refused",
+    "loop": "a gradient through control flow is refused",
+    "fail": "it never runs",
 }
 
 

@@ -14,7 +14,7 @@ from lite.runtime.program import encode
 from tests.kernels.child import call_in_child
 from tests.kernels.fences import CAPACITY, fenced_workspace
 from tests.kernels.programs import isolate
-from tests.kernels.workloads import all_steps
+from tests.kernels.workloads import FLOW_KERNELS, all_steps
 
 MUTANTS_PER_KERNEL = 2000
 LARGEST_OPERAND = 1 << 14
@@ -78,4 +78,6 @@ def run_mutants(seed, count):
 
 
 def test_damaged_steps_are_refused_or_harmless(isa):
-    assert call_in_child(run_mutants, isa, MUTANTS_PER_KERNEL) == [kernel.name for kernel in Kernel]
+    assert call_in_child(run_mutants, isa, MUTANTS_PER_KERNEL) == [
+        kernel.name for kernel in Kernel if kernel not in FLOW_KERNELS
+    ]

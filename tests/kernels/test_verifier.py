@@ -65,6 +65,9 @@ VALID = {
     Kernel.DECIDE: (7, {"parts": 2, "statistics": 4}),
     Kernel.OPTIMIZE: (7, {"size": 4}),
     Kernel.COMMIT_STATISTICS: (4, {"size": 4}),
+    Kernel.JUMP: (3, {"distance": 0}),
+    Kernel.TRAP: (0, {}),
+    Kernel.PUT_ROW: (3, {"rows": 2, "bytes": 4}),
 }
 
 
@@ -250,3 +253,11 @@ def test_an_instruction_set_that_the_cpu_lacks():
     lacking = [number for number, name in enumerate(ISAS) if name not in cpu_info().available_isas]
     for number in [*lacking, 99]:
         assert load_words(WHOLE_STEP, isa=number)[0] is UnsupportedError
+
+
+@pytest.mark.parametrize("distance", [-3, 2, -(1 << 63), (1 << 63) - 1])
+def test_a_jump_must_land_in_the_program(distance):
+    for inside in -2, 1:
+        load(step(Kernel.TRAP), step(Kernel.JUMP, distance=inside), step(Kernel.TRAP))
+    with pytest.raises(ModelError, match="jumps out"):
+        load(step(Kernel.TRAP), step(Kernel.JUMP, distance=distance), step(Kernel.TRAP))

@@ -2,10 +2,14 @@
 
 import functools
 
+import lite
+from lite.graph.program import Kernel
+from tests.control.nets import RECURRENCE
 from tests.kernels.backward_cases import BACKWARD_CASES
 from tests.kernels.cases import CASES
 from tests.kernels.updates import OPTIMIZERS, Update
 from tests.support.gradients import GradientCheck
+from tests.support.nets import Net, noise
 from tests.support.running import Compiled
 
 
@@ -18,8 +22,18 @@ def backward(case):
     return GradientCheck(*case.build()).compile()
 
 
+# These mean nothing outside their program, and so are tested in theirs: see tests/control.
+FLOW_KERNELS = {Kernel.JUMP, Kernel.TRAP}
+
+
+def scan_steps():
+    net = Net(f"y0, y1 = {RECURRENCE}(h0, x)", h0=(2, 4), x=(5, 2, 4), w=noise(4, 4))
+    return Compiled(lite.convert(bytes(net)).graph, net.feeds()).steps
+
+
 @functools.cache
 def all_steps():
     updates = [Update(each, 37).program(flush) for each in OPTIMIZERS.values() for flush in (False, True)]
     programs = [*map(forward, CASES), *map(backward, BACKWARD_CASES), *updates]
-    return [step for program in programs for step in program.steps]
+    steps = [step for program in programs for step in program.steps]
+    return steps + [step for step in scan_steps() if step.kernel is Kernel.PUT_ROW]

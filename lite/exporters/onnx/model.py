@@ -5,14 +5,14 @@ import os
 import onnx
 from onnx import helper
 
-from lite.errors import UnsupportedError
+from lite.exporters.onnx.control import subgraphs
 from lite.exporters.onnx.expansion import expand
 from lite.exporters.onnx.names import name_nodes, name_tensors
 from lite.exporters.onnx.nodes import BASE_OPSET, EXPORTERS
 from lite.exporters.onnx.weights import element_type, write_with_weights
 from lite.format import Model
 from lite.format.files import PathLike
-from lite.graph import Array, Builder, Graph, Size, Value, dims
+from lite.graph import Array, Builder, Graph, Node, Size, Value, dims
 from lite.version import __version__
 
 # For each opset that a node may ask for, the first version of the file format that has it.
@@ -24,9 +24,6 @@ def export_onnx(model: Model, path: PathLike) -> None:
 
     Weights that come to 2 GB or so, which is all that protobuf holds, go to `path` + ".data".
     """
-    if lacking := [node for node in model.graph.pruned().nodes if node.op in ("if", "loop")]:
-        problems = [(node.name, f"export of {node.op} to ONNX") for node in lacking]
-        raise UnsupportedError.listing(problems, mend="Export a .lite file.")
     proto, weights = _without_weights(_with_own_outputs(expand(model.graph)))
     helper.set_model_props(proto, dict(model.metadata))
     write_with_weights(proto, weights, os.fspath(path))
@@ -46,26 +43,37 @@ def _with_own_outputs(graph: Graph) -> Graph:
 
 def _without_weights(graph: Graph) -> tuple[onnx.ModelProto, dict[str, Value]]:
     """The model, and the initializers that it lacks."""
-    exported = [EXPORTERS[node.op](node) for node in graph.nodes]
-    operands = [[_as_value(operand) for operand in each.inputs] for each in exported]
-    node_names = name_nodes(graph.nodes)
-    names = name_tensors(graph, node_names, operands)
-    opset = max((each.opset for each in exported), default=BASE_OPSET)
+    nodes, inner = list(graph.nodes), {}
+    for node in nodes:  # it grows by the nodes of the subgraphs, since names are unique across all of those
+        inner[node] = subgraphs(node)
+        nodes += [each for body in inner[node].values() for each in body.nodes]
+    exported = {node: EXPORTERS[node.op](node) for node in nodes}
+    operands = {node: [_as_value(operand) for operand in exported[node].inputs] for node in nodes}
+    node_names = dict(zip(nodes, name_nodes(nodes)))
+    named = [operands[n] + [value for body in inner[n].values() for value in body.inputs] for n in nodes]
+    names = name_tensors(Graph(graph.inputs, nodes, graph.outputs), list(node_names.values()), named)
+    opset = max((each.opset for each in exported.values()), default=BASE_OPSET)
+
+    def graph_proto(name: str, graph: Graph) -> onnx.GraphProto:
+        inputs, outputs = (
+            [_declaration(names[v], v) for v in side] for side in (graph.inputs, graph.outputs.values())
+        )
+        return helper.make_graph(list(map(node_proto, graph.nodes)), name, inputs, outputs)
+
+    def node_proto(node: Node) -> onnx.NodeProto:
+        # ONNX takes a missing list for its default, and cannot tell the type of an empty one.
+        attrs = {key: value for key, value in exported[node].attrs.items() if value != ()}
+        attrs |= {key: graph_proto(key, body) for key, body in inner[node].items()}
+        read, made = [names[value] for value in operands[node]], [names[value] for value in node.outputs]
+        while not read[-1]:
+            read.pop()
+        return helper.make_node(exported[node].op, read, made, node_names[node], **attrs)
 
     proto = onnx.ModelProto(
         ir_version=_IR_VERSIONS[opset], producer_name="Lite", producer_version=__version__
     )
     proto.opset_import.add(domain="", version=opset)
-    proto.graph.name = "main"
-    proto.graph.input.extend(_declaration(value.name, value) for value in graph.inputs)
-    proto.graph.output.extend(_declaration(name, value) for name, value in graph.outputs.items())
-    for node, name, each, inputs in zip(graph.nodes, node_names, exported, operands):
-        # ONNX takes a missing list for its default, and cannot tell the type of an empty one.
-        attrs = {key: value for key, value in each.attrs.items() if value != ()}
-        read, made = [names[value] for value in inputs], [names[value] for value in node.outputs]
-        while not read[-1]:
-            read.pop()
-        proto.graph.node.append(helper.make_node(each.op, read, made, name, **attrs))
+    proto.graph.CopyFrom(graph_proto("main", graph))
     return proto, {name: value for value, name in names.items() if value and value.role}
 
 

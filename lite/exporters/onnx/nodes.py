@@ -8,6 +8,7 @@ import numpy as np
 
 from lite.exporters.onnx.weights import element_type
 from lite.graph import Array, Node, Value
+from lite.graph.bodies import first_capture
 from lite.ops.window import window_axes
 
 BASE_OPSET = 18
@@ -148,3 +149,9 @@ def _pool(node: Node) -> Exported:
     if rounds_up and any(a.after + a.stride > (a.taps - 1) * a.dilation + 1 for a in axes):
         opset = 22  # earlier ones count a last window that starts after the input
     return Exported(_onnx_op(node), node.inputs, attrs, opset)
+
+
+@_exports("if loop")
+def _control(node: Node) -> Exported:
+    """Without its captures, or its subgraphs: see control.py."""
+    return Exported(_onnx_op(node), node.inputs[: first_capture(node)])

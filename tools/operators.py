@@ -1,0 +1,37 @@
+"""Writes docs/operators.md from the importer's table. Run `python -m tools.operators`."""
+
+from pathlib import Path
+
+import lite.importers.onnx  # noqa: F401
+from lite.importers.onnx.node import CONVERTERS
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "operators.md"
+
+_INTRODUCTION = """\
+# ONNX operators
+
+<!-- Written by `python -m tools.operators`. -->
+
+These have converters, for opset 7 and later. Where an attribute is listed with values, only those are
+supported. Layers, reductions and functions such as `Exp` take float32. Arithmetic, comparisons and casts also
+take float64, bool and the integers, and ops that only move elements take float16 too. `lite convert` lists
+all that a given model lacks.
+
+| Operator | Attributes |
+|---|---|
+"""
+
+
+def page() -> str:
+    rows = []
+    for op, converter in sorted(CONVERTERS.items()):
+        attributes = [
+            f"`{name}`" + (f" ({', '.join(str(value) for value in values if value != '')})" if values else "")
+            for name, values in sorted(converter.attributes.items())
+        ]
+        rows.append(f"| {op} | {', '.join(attributes)} |\n")
+    return _INTRODUCTION + "".join(rows)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
