@@ -34,7 +34,7 @@ def run_case(case, optimize):
     model, feeds = with_constant_settings(case.model, feeds)
     session = lite.LiteSession(model.SerializeToString(), lite.Context(threads=1, optimize=optimize))
     results = session.run({name: as_array(data) for name, data in feeds.items()})
-    if "small_log_probability" in case.name:
+    if "small_log_probability" in case.name or "sce_small_loss" in case.name:
         # These want log(1 + 3e-8) to stay above 0, which before opset 29 the op's own definition does not do.
         outputs = run_onnxruntime(model.SerializeToString(), feeds).values()
     for found, expected in zip(results.values(), map(as_array, outputs), strict=True):
@@ -61,4 +61,4 @@ def test_node_cases_match_or_are_refused(cases, optimize):
         except Exception as error:
             failures[case.name] = repr(error)[:400]
     assert not failures, "\n".join(f"{name}: {error}" for name, error in failures.items())
-    assert matched > 450
+    assert matched > 1350

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from lite.importers.onnx.node import CONVERTERS
+from tests.control.nets import STABLE
+from tests.importers.test_onnx_decomposed import EXACT, NETS
 from tests.support.nets import Fed, Net, noise, positive
 
 END = 2**63 - 1
@@ -171,4 +173,5 @@ def test_matches_onnxruntime(net):
 
 
 def test_every_converter_has_a_case():
-    assert {node.op_type for net in CASES for node in net.proto.graph.node} == set(CONVERTERS)
+    tested = {node.op_type for net in [*CASES, *NETS, *STABLE] for node in net.proto.graph.node}
+    assert set(CONVERTERS) <= tested | EXACT.keys()

@@ -17,7 +17,6 @@ UNSUPPORTED = [
     (Net("y = ConvTranspose(x, w)", x=(1, 1, 2), w=(1, "N", 1)), "free dimensions in its weight"),
     (Net("y = ConvTranspose<output_shape=[4]>(x, w)", x=(1, 1, "S"), w=noise(1, 1, 2)), "on free dimensions"),
     (Net("y = ConvTranspose<output_padding=[1]>(x, w)", x=(1, 1, 2), w=noise(1, 1, 2)), "as its stride"),
-    (Net("y = Reshape(x, s)", x=(6,), s=SHAPE), "depends on data"),
     (Net("s = Cast<to=7>(v); y = Reshape(x, s)", x=(6,), v=("N",)), "rank that depends on data"),
     (Net("y = Reshape(x, s)", x=(1,), s=[1] * 9), "more than 8 dimensions"),
     (Net("y = Unsqueeze(x, a)", x=(1,) * 8, a=[0]), "more than 8 dimensions"),
@@ -54,13 +53,13 @@ def test_invalid(net, message):
 
 def test_all_that_is_unsupported_is_listed_at_once():
     text = (
-        'a = Det(x); b = Relu(a); c = Pad<mode="wrap">(b, p); d = Det(c); y = Abs<odd=1>(d); y1 = Squeeze(x)'
+        'a = Det(x); b = Relu(a); c = Pad<mode="odd">(b, p); d = Det(c); y = Abs<odd=1>(d); y1 = Squeeze(x)'
     )
     with pytest.raises(lite.UnsupportedError) as caught:
         lite.convert(bytes(Net(text, x=("N", 2, 2), p=[1, 1])))
     assert str(caught.value).splitlines()[1:-1] == [
         "  op Det: nodes 'A', 'D'",
-        "  Pad with mode='wrap': node 'C'",
+        "  Pad with mode='odd': node 'C'",
         "  attribute odd of Abs: node 'Y'",
         "  Squeeze without axes, on a tensor with free dimensions: node 'Y1'",
     ]
@@ -68,10 +67,10 @@ def test_all_that_is_unsupported_is_listed_at_once():
 
 def test_missing_kernels_are_listed_with_the_rest():
     """Neither a view nor shape arithmetic needs a kernel, whatever its type."""
-    text = "f = Flatten(h); y = Tanh(f); s = Shape(h); n = ReduceMax(s); y1 = Tile(f, n)"
+    text = "f = Flatten(h); y = Tanh(f); s = Shape(h); n = ReduceMax(s); y1 = Det(n)"
     with pytest.raises(lite.UnsupportedError) as caught:
         lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.float16)))))
-    assert str(caught.value).splitlines()[1:-1] == ["  op Tile: node 'Y1'", "  tanh on float16: node 'Y'"]
+    assert str(caught.value).splitlines()[1:-1] == ["  op Det: node 'Y1'", "  tanh on float16: node 'Y'"]
 
 
 def test_a_sparse_initializer_is_unsupported():

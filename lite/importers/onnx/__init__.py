@@ -7,7 +7,32 @@ try:
 except ImportError:
     raise missing_extra("onnx", "onnx", "Reading an ONNX model") from None
 
-from lite.importers.onnx import arithmetic, control, layers, movement
+from lite.importers.onnx import (
+    arithmetic,
+    control,
+    einsum,
+    formulas,
+    indexing,
+    layers,
+    movement,
+    norms,
+    padding,
+    reductions,
+    resize,
+)
 from lite.importers.onnx.graph import import_onnx
 
-__all__ = ["arithmetic", "control", "import_onnx", "layers", "movement"]
+__all__ = [
+    "arithmetic",
+    "control",
+    "einsum",
+    "formulas",
+    "import_onnx",
+    "indexing",
+    "layers",
+    "movement",
+    "norms",
+    "padding",
+    "reductions",
+    "resize",
+]

@@ -1,4 +1,4 @@
-"""Elementwise ops and reductions."""
+"""Elementwise ops that have kernels."""
 
 import functools
 import math
@@ -19,7 +19,7 @@ _RENAMED = {
 }
 
 
-@converts("Relu Sigmoid Tanh Erf Exp Log Sqrt Neg Abs Sign Floor Ceil Sin Cos HardSwish")
+@converts("Sigmoid Tanh Erf Exp Log Sqrt Floor Ceil Sin Cos HardSwish")
 @converts("Add Sub Mul Div Equal Less LessOrEqual And Or Where")
 @converts("LeakyRelu", "alpha")
 @converts("HardSigmoid", "alpha beta")
@@ -84,14 +84,4 @@ def _cast(b: Builder, x: Value, to: str) -> Value:
 def _cast_op(b: Builder, n: Source) -> Value:
     return b.op(
         "cast", n[0], to=(element_dtype(n.required("to")) if n.op == "Cast" else n.inputs[1].dtype).name
-    )
-
-
-@converts("ReduceSum ReduceMean ReduceMax ReduceMin", "axes keepdims noop_with_empty_axes")
-def _reduce(b: Builder, n: Source) -> Value:
-    axes = n.constant_ints(1, "axes") or (
-        () if n.attrs.get("noop_with_empty_axes") else tuple(range(n[0].rank))
-    )
-    return b.op(
-        f"reduce_{n.op.removeprefix('Reduce').lower()}", n[0], axes=axes, keep_dims=n.attrs.get("keepdims", 1)
     )

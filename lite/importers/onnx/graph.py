@@ -10,8 +10,9 @@ from lite.format import Model
 from lite.graph import Builder, Dim, Graph, Shape, Size, Value
 from lite.graph.naming import resolve_outputs, without_unused_inputs, without_unused_nodes
 from lite.importers.kernels import kernel_problems
-from lite.importers.onnx.protos import DEFAULT_DOMAINS, text
-from lite.importers.onnx.scope import Findings, Scope
+from lite.importers.onnx.functions import Functions
+from lite.importers.onnx.protos import default_opset, text
+from lite.importers.onnx.scope import Findings, Frame, Scope
 from lite.importers.onnx.tensors import Unsupported, check_rank, element_dtype
 from lite.importers.roles import assign_roles
 
@@ -53,14 +54,14 @@ def _main_graph(
     fallback_shapes: Mapping[str, Shape],
     wanted: Sequence[str] | None,
 ) -> Graph:
-    opset = max((o.version for o in proto.opset_import if o.domain in DEFAULT_DOMAINS), default=_OLDEST_OPSET)
+    opset = default_opset(proto.opset_import, _OLDEST_OPSET)
     if opset < _OLDEST_OPSET:
         raise UnsupportedError(
             f"The model has opset {opset}, and Lite reads {_OLDEST_OPSET} and later. "
             "Upgrade it with onnx.version_converter."
         )
-    builder, findings = Builder(), Findings(path, opset)
-    scope = Scope(proto.graph, builder, findings)
+    builder, findings = Builder(), Findings(path, Functions(proto.functions))
+    scope = Scope(proto.graph, builder, findings, Frame(opset))
     given = {text(info.name): info for info in proto.graph.input if text(info.name) not in scope.initializers}
     outputs = [text(info.name) for info in proto.graph.output]
     if wanted is not None:

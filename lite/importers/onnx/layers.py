@@ -4,7 +4,8 @@ from typing import Any
 
 from lite.graph import ABSENT, Builder, Value
 from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.tensors import Unsupported
+from lite.importers.onnx.tensors import Unsupported, element_dtype
+from lite.importers.onnx.terms import Term
 from lite.ops.checks import normal_axis
 
 _PADDING = {
@@ -110,9 +111,21 @@ def _batch_norm(b: Builder, n: Source) -> Value:
     return b.op("batch_norm", *n.inputs, epsilon=n.attrs.get("epsilon", 1e-5), momentum=momentum)
 
 
-@converts("LayerNormalization", "axis epsilon stash_type")
-def _layer_norm(b: Builder, n: Source) -> Value:
+@converts("LayerNormalization", "axis epsilon stash_type", outputs=3)
+def _layer_norm(b: Builder, n: Source) -> list[Value]:
     attrs = {"axis": n.attrs.get("axis", -1), "epsilon": n.attrs.get("epsilon", 1e-5)}
+    result = _normalized(b, n, attrs)
+    if n.output_count == 1:
+        return [result]
+    x = Term(b, n[0]).cast(element_dtype(n.attrs.get("stash_type", 1)).name)
+    axes = tuple(range(normal_axis(attrs["axis"], x.rank), x.rank))
+    mean = x.op("reduce_mean", axes=axes)
+    centred = x - mean
+    variance = (centred * centred).op("reduce_mean", axes=axes)
+    return [result, mean.value, (1 / (variance + attrs["epsilon"]).op("sqrt")).value]
+
+
+def _normalized(b: Builder, n: Source, attrs: dict[str, Any]) -> Value:
     normalized = n[0].shape[normal_axis(attrs["axis"], n[0].rank) :]
     if all(value.shape == normalized for value in n.inputs[1:] if value):
         return b.op("layer_norm", *n.inputs, **attrs)

@@ -8,7 +8,8 @@ from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import Unsupported, check_rank
-from lite.ops.checks import normal_axes, normal_axis
+from lite.importers.onnx.terms import Term, number
+from lite.ops.checks import normal_axis
 
 _END = np.iinfo(np.int64).max
 
@@ -95,28 +96,17 @@ def _slice(b: Builder, n: Source) -> Value:
 @converts("Split", "axis split num_outputs", outputs=None)
 def _split(b: Builder, n: Source) -> list[Value]:
     axis = normal_axis(n.attrs.get("axis", 0), n[0].rank)
-    size, sizes = n[0].shape[axis], n.constant_ints(1, "split")
-    if sizes is None:
-        if not isinstance(size, int):
-            raise Unsupported("Split of a free dimension into equal parts")
-        sizes = (-(-size // n.output_count),) * n.output_count
+    x, count = Term(b, n[0]), n.output_count
+    if n[1]:
+        require(n[1].shape == (count,), "the parts do not match the outputs")
+        sizes = [Term(b, n[1]).entry(index) for index in range(count)]
+    elif "split" in n.attrs:
+        sizes = [number(b, size) for size in n.attrs["split"]]
+        require(len(sizes) == count, "the parts do not match the outputs")
     else:
-        require(len(sizes) == n.output_count and min(sizes) >= 0, "the parts do not match the outputs")
-        require(not isinstance(size, int) or sum(sizes) == size, "the parts do not add up")
-    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [b.op("slice", n[0], [start], [end], axes=(axis,), steps=(1,)) for start, end in bounds]
-
-
-@converts("Pad", "pads value", mode=("constant",))
-def _pad(b: Builder, n: Source) -> Value:
-    if not n[1]:
-        return b.op("pad", n[0], n.required("pads"), n.attrs.get("value", 0))
-    pads, axes = n[1], n.constant_ints(3, "axes")
-    if axes is not None:
-        axes = normal_axes(axes, n[0].rank)
-        # Each axis takes its amounts from `pads`, or else the 0 that is put after them.
-        picks = [
-            axes.index(a) + half * len(axes) if a in axes else -1 for half in (0, 1) for a in range(n[0].rank)
-        ]
-        pads = b.op("gather", b.op("concat", pads, [0]), picks)
-    return b.op("pad", n[0], pads, n[2])
+        sizes = [(x.size(axis) + (count - 1)) / count] * count
+    bounds = list(itertools.accumulate(sizes, initial=number(b, 0)))
+    require(all((size.value.scalar or 0) >= 0 for size in sizes), "a part has a negative size")
+    if n[1] or "split" in n.attrs:
+        require(bounds[-1].equals(x.size(axis)).value.scalar != 0, "the parts do not add up")
+    return [x.between(start, end, axis).value for start, end in itertools.pairwise(bounds)]

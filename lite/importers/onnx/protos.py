@@ -1,18 +1,26 @@
 """ONNX's nodes as plain objects, in an order that they can run in."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import onnx
 
 from lite.errors import ModelError
 
-DEFAULT_DOMAINS = ("", "ai.onnx")
+_DEFAULT_DOMAINS = ("", "ai.onnx")
 
 
 def text(text: str | bytes) -> str:
     """Protobuf gives bytes for a string that is not UTF-8."""
     return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def op_name(domain: str, name: str) -> str:
+    return text(name) if domain in _DEFAULT_DOMAINS else f"{text(domain)}.{text(name)}"
+
+
+def default_opset(imports: Iterable[onnx.OperatorSetIdProto], otherwise: int) -> int:
+    return max((entry.version for entry in imports if entry.domain in _DEFAULT_DOMAINS), default=otherwise)
 
 
 def _plain_attribute(attribute: onnx.AttributeProto) -> Any:
@@ -25,8 +33,9 @@ def _plain_attribute(attribute: onnx.AttributeProto) -> Any:
 
 class ProtoNode:
     def __init__(self, proto: onnx.NodeProto, index: int) -> None:
-        is_standard = proto.domain in DEFAULT_DOMAINS
-        self.op = text(proto.op_type) if is_standard else f"{text(proto.domain)}.{text(proto.op_type)}"
+        self.proto = proto
+        self.op = op_name(proto.domain, proto.op_type)
+        self.callee = self.op, proto.overload
         self.name = text(proto.name) or f"{self.op}_{index}"
         self.inputs = [text(name) for name in proto.input]
         self.outputs = [text(name) for name in proto.output]

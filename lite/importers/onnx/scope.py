@@ -1,9 +1,9 @@
-"""Converts the nodes of one graph or subgraph."""
+"""Converts the nodes of one graph, subgraph or function."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 
@@ -12,6 +12,7 @@ from lite.graph import ABSENT, Builder, Role, ShapeError, Value
 from lite.graph.bodies import MAX_DEPTH
 from lite.graph.inference import describe_failure
 from lite.graph.op import require
+from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.node import CONVERTERS, Blocked, Source
 from lite.importers.onnx.protos import ProtoNode, in_order, local_names, text
 from lite.importers.onnx.tensors import Unsupported, read_tensor
@@ -19,14 +20,24 @@ from lite.importers.onnx.tensors import Unsupported, read_tensor
 # Lite's exporter notes each initializer's role in its doc string. A literal is a constant that had no name.
 _LITERAL_NOTE = "lite:literal"
 _ROLE_NOTES = {f"lite:{role.name.lower()}": role for role in Role} | {_LITERAL_NOTE: Role.CONSTANT}
+_DEEPEST_CALL = 32
+
+
+class Frame(NamedTuple):
+    """The main graph or one call of a function, with its subgraphs."""
+
+    opset: int
+    calls: tuple[tuple[str, str], ...] = ()
+    # How many graphs with control flow lie around the call.
+    depth: int = 0
 
 
 class Findings:
     """What all the scopes of one model share."""
 
-    def __init__(self, path: str | None, opset: int) -> None:
+    def __init__(self, path: str | None, functions: Functions) -> None:
         self.path = path
-        self.opset = opset
+        self.functions = functions
         self.declared: set[Value] = set()
         self.stated: dict[Value, Role] = {}
         self.problems: list[tuple[str, str]] = []
@@ -34,7 +45,12 @@ class Findings:
 
 class Scope:
     def __init__(
-        self, graph: onnx.GraphProto, builder: Builder, findings: Findings, outer: Scope | None = None
+        self,
+        graph: onnx.GraphProto,
+        builder: Builder,
+        findings: Findings,
+        frame: Frame,
+        outer: Scope | None = None,
     ) -> None:
         self.nodes = [ProtoNode(node, index) for index, node in enumerate(graph.node)]
         self.initializers = {text(tensor.name): tensor for tensor in graph.initializer}
@@ -44,8 +60,9 @@ class Scope:
         self._sparse = {text(tensor.values.name) for tensor in graph.sparse_initializer}
         self._builder = builder
         self._findings = findings
+        self._frame = frame
         self._outer = outer
-        self._depth: int = outer._depth + 1 if outer else 1
+        self._depth: int = outer._depth + 1 if outer else frame.depth + 1
 
     def needed(self, outputs: list[str]) -> tuple[list[ProtoNode], set[str]]:
         """The nodes that `outputs` need, and the tensors that are read."""
@@ -54,16 +71,17 @@ class Scope:
 
     def convert(self, nodes: list[ProtoNode], used: set[str]) -> None:
         for node in nodes:
-            problems = list(_static_problems(node, used))
+            is_call = node.op not in CONVERTERS and self._findings.functions.defines(node, self._frame.opset)
+            problems = [] if is_call else list(_static_problems(node, used))
             self._findings.problems += [(node.name, problem) for problem in problems]
             if not problems:
-                self._convert(node)
+                self._convert(node, used)
 
     def _subgraph(self, graph: onnx.GraphProto, builder: Builder, inputs: Sequence[Value]) -> list[Value]:
         if self._depth >= MAX_DEPTH:
             raise Unsupported(f"control flow nested more than {MAX_DEPTH - 1} deep")
         require(len(inputs) == len(graph.input), "its subgraph takes another number of inputs")
-        inner = Scope(graph, builder, self._findings, self)
+        inner = Scope(graph, builder, self._findings, self._frame, self)
         inner.values.update(zip((text(info.name) for info in graph.input), inputs))
         outputs = [text(info.name) for info in graph.output]
         inner.convert(*inner.needed(outputs))
@@ -71,6 +89,28 @@ class Scope:
         if len(found) < len(outputs):
             require(self._findings.problems, "an output of its subgraph has no name")
             raise Blocked
+        return found
+
+    def _call(self, node: ProtoNode, inputs: list[Value], used: set[str]) -> list[Value]:
+        """Converts a function's body in place of `node`. The outputs that are not used are absent."""
+        calls = self._frame.calls
+        require(node.callee not in calls, "the function calls itself")
+        if len(calls) >= _DEEPEST_CALL:
+            raise Unsupported(f"functions nested more than {_DEEPEST_CALL} deep")
+        graph, opset = self._findings.functions.body(node, inputs, self._frame.opset)
+        frame = Frame(opset, (*calls, node.callee), self._depth - 1)
+        inner = Scope(graph, self._builder, self._findings, frame)
+        formals = [text(info.name) for info in graph.input]
+        inner.values.update(dict.fromkeys(formals, ABSENT) | dict(zip(formals, inputs)))
+        outputs = [text(info.name) if name in used else "" for info, name in zip(graph.output, node.outputs)]
+        problems, known = self._findings.problems, len(self._findings.problems)
+        inner.convert(*inner.needed(outputs))
+        problems[known:] = [(name, f"{problem} in {node.op}") for name, problem in problems[known:]]
+        found = [value for name in outputs if (value := inner.value(name, node.name)) is not None]
+        if len(found) < len(outputs):
+            require(problems, "its function does not make all of its outputs")
+            raise Blocked
+        require(all(value for name, value in zip(outputs, found) if name), "an output is an absent input")
         return found
 
     def value(self, name: str, user: str) -> Value | None:
@@ -96,17 +136,19 @@ class Scope:
             self._findings.stated[weight] = _ROLE_NOTES[note]
         return weight
 
-    def _convert(self, node: ProtoNode) -> None:
+    def _convert(self, node: ProtoNode, used: set[str]) -> None:
         found = [self.value(name, node.name) for name in node.inputs]
         inputs = [value for value in found if value is not None]
         if len(inputs) < len(found):
             return
         self._builder.sources = (node.name,)
         try:
-            attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
-            result = CONVERTERS[node.op].convert(
-                self._builder, Source(node.op, self._findings.opset, inputs, attrs, len(node.outputs))
-            )
+            if node.op in CONVERTERS:
+                attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
+                source = Source(node.op, self._frame.opset, inputs, attrs, len(node.outputs))
+                result = CONVERTERS[node.op].convert(self._builder, source)
+            else:
+                result = self._call(node, inputs, used)
         except Unsupported as problem:
             self._findings.problems.append((node.name, str(problem)))
             return
@@ -119,13 +161,14 @@ class Scope:
         except (ShapeError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
             raise ModelError(describe_failure(node.name, node.op, inputs, ShapeError(error))) from None
         for name, value in zip(node.outputs, result if isinstance(result, list) else [result]):
-            if name:
-                self.values[name] = self._named(value, name, inputs)
+            if name and value:
+                # A function's own names would come again with each call.
+                self.values[name] = value if self._frame.calls else self._named(value, name, inputs)
 
     def _attribute(self, name: str, value: Any) -> Any:
         if isinstance(value, onnx.GraphProto):
             return lambda builder, inputs: self._subgraph(value, builder, inputs)
-        if isinstance(value, tuple) and name != "value_floats":
+        if isinstance(value, tuple) and name not in ("value_floats", "scales"):
             require(all(type(item) is int for item in value), f"attribute {name!r} must hold integers")
         return read_tensor(value, self._findings.path) if isinstance(value, onnx.TensorProto) else value
 

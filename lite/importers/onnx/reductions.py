@@ -1,0 +1,77 @@
+"""Reductions."""
+
+import math
+from collections.abc import Callable
+
+from lite.graph import Builder, Value
+from lite.graph.op import require
+from lite.importers.onnx.node import Source, converts
+from lite.importers.onnx.tensors import Unsupported
+from lite.importers.onnx.terms import Term, formula
+from lite.ops.checks import normal_axes
+
+Axes = tuple[int, ...]
+_ATTRIBUTES = "axes keepdims noop_with_empty_axes"
+
+
+def _axes(n: Source) -> Axes:
+    return n.constant_ints(1, "axes") or (
+        () if n.attrs.get("noop_with_empty_axes") else tuple(range(n[0].rank))
+    )
+
+
+@converts("ReduceSum ReduceMean ReduceMax ReduceMin", _ATTRIBUTES)
+def _reduce(b: Builder, n: Source) -> Value:
+    op = f"reduce_{n.op.removeprefix('Reduce').lower()}"
+    attrs = {"axes": _axes(n), "keep_dims": n.attrs.get("keepdims", 1)}
+    if n[0].dtype.kind == "b":  # of no elements, the maximum is -inf and so false, and the minimum is true
+        return (Term(b, n[0]).cast("float32").op(op, **attrs) > 0).value
+    return b.op(op, n[0], **attrs)
+
+
+def _log_sum_exp(x: Term, axes: Axes) -> Term:
+    peak = x.op("reduce_max", axes=axes)
+    shift = (abs(peak) < math.inf).choose(peak, 0)
+    return (x - shift).op("exp").op("reduce_sum", axes=axes).op("log") + shift
+
+
+def _product(x: Term, axes: Axes) -> Term:
+    """Multiplies an axis's halves until one element is left."""
+    for axis in axes:
+        size = x.value.shape[axis]
+        if not isinstance(size, int):
+            raise Unsupported("ReduceProd over a free dimension")
+        if size == 0:
+            x = x.op("pad", [int(side == axis) for side in range(2 * x.rank)], 1)
+        while size > 1:
+            half, odd = divmod(size, 2)
+            paired = x.between(0, half, axis) * x.between(half, 2 * half, axis)
+            x = paired.op("concat", x.between(2 * half, size, axis), axis=axis) if odd else paired
+            size = half + odd
+    return x
+
+
+# Each keeps the axes that it reduces.
+COMPOSED: dict[str, Callable[[Term, Axes], Term]] = {
+    "ReduceL1": lambda x, axes: abs(x).op("reduce_sum", axes=axes),
+    "ReduceL2": lambda x, axes: (x * x).op("reduce_sum", axes=axes).op("sqrt"),
+    "ReduceSumSquare": lambda x, axes: (x * x).op("reduce_sum", axes=axes),
+    "ReduceLogSum": lambda x, axes: x.op("reduce_sum", axes=axes).op("log"),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceProd": _product,
+}
+
+
+@converts(" ".join(COMPOSED), _ATTRIBUTES)
+def _composed(b: Builder, n: Source) -> Value:
+    if n[0].dtype.kind != "f" and n.op in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):
+        raise Unsupported(f"{n.op} on {n[0].dtype}")
+    axes = normal_axes(_axes(n), n[0].rank)
+    result = COMPOSED[n.op](Term(b, n[0]), axes)
+    return (result if n.attrs.get("keepdims", 1) else result.op("squeeze", axes=axes)).value
+
+
+@formula("GlobalLpPool", p=2)
+def _global_lp_pool(x: Term, *, p: int) -> Term:
+    require(p > 0, "p must be positive")
+    return abs(x).op("pow", p).op("reduce_sum", axes=tuple(range(2, x.rank))).op("pow", 1 / p)
