@@ -34,7 +34,8 @@ def run_case(case, optimize):
     model, feeds = with_constant_settings(case.model, feeds)
     session = lite.LiteSession(model.SerializeToString(), lite.Context(threads=1, optimize=optimize))
     results = session.run({name: as_array(data) for name, data in feeds.items()})
-    if "small_log_probability" in case.name or "sce_small_loss" in case.name:
+    is_tiny = "small_log_probability" in case.name or "sce_small_loss" in case.name
+    if is_tiny and model.opset_import[0].version < 29:
         # These want log(1 + 3e-8) to stay above 0, which before opset 29 the op's own definition does not do.
         outputs = run_onnxruntime(model.SerializeToString(), feeds).values()
     for found, expected in zip(results.values(), map(as_array, outputs), strict=True):

@@ -9,6 +9,7 @@ from tests.support.nets import Fed, Net, noise, positive
 IMAGE = ("N", 4, "H", "W")
 WHOLE = Fed(np.array([-7, -3, 0, 2, 9]))
 EDGES = Fed(np.array([-np.inf, -2.5, -1.5, -0.5, -0.49999997, 0.5, 1.5, 2.6, 2**23 + 1, np.inf, np.nan], "f"))
+AXES = Fed(np.array([-1, 1]))
 UNARY = """Softplus Mish Softsign Elu<alpha=0.7> Selu Celu<alpha=2.0> ThresholdedRelu<alpha=0.3>
     Shrink<bias=0.2> Size Atan Sinh Cosh Asinh LpNormalization<p=1> LpNormalization<axis=1>
     LRN<size=3,alpha=0.5> GlobalLpPool<p=3> DepthToSpace<blocksize=2> DepthToSpace<blocksize=2,mode="CRD">
@@ -85,6 +86,27 @@ NETS = [
         for rounding in ("floor", "ceil", "round_prefer_ceil", "round_prefer_floor")
     ),
     Net('y = Resize<axes=[2,3],keep_aspect_ratio_policy="not_larger">(x, , , s)', 18, x=IMAGE, s=[9, 20]),
+    *(
+        Net(
+            f'y = Resize<mode="{mode}",antialias=1,exclude_outside={out}>(x, , s)',
+            18,
+            x=IMAGE,
+            s=[1, 1, 0.4, 0.5],
+        )
+        for mode in ("linear", "cubic")
+        for out in (0, 1)
+    ),
+    Net(
+        """y = Resize<mode="linear",coordinate_transformation_mode="tf_crop_and_resize",
+            extrapolation_value=9.0>(x, r, , s)""",
+        x=IMAGE,
+        r=[0, 0, 0.2, -0.3, 1, 1, 0.9, 1.2],
+        s=[2, 4, 8, 5],  # ONNX Runtime, unlike the reference, leaves an axis alone that keeps its size
+    ),
+    Net("y = Unsqueeze(x, a); y1 = Squeeze(y, a)", x=("N", 3), a=AXES),
+    Net("y = ReduceMean(x, a); y1 = ReduceL2<keepdims=0>(x, a)", 18, x=IMAGE, a=AXES),
+    Net("y = Slice(x, s, e, a)", x=IMAGE, s=[1, -3], e=[4, 9], a=AXES),
+    Net('y = Pad(x, p, , a); y1 = Pad<mode="edge">(x, p, , a)', 18, x=IMAGE, p=[1, 2, 0, 3], a=AXES),
     Net("y = Resize(x, s)", 10, x=IMAGE, s=[1, 1, 0.6, 1.5]),
     Net('y = Upsample<mode="linear">(x, s)', 9, x=IMAGE, s=[1, 1, 2.0, 3.0]),
     Net("y = Upsample<scales=[1.0,1.0,2.0,1.5]>(x)", 7, x=IMAGE),

@@ -21,10 +21,10 @@ UNSUPPORTED = [
     (Net("y = Reshape(x, s)", x=(1,), s=[1] * 9), "more than 8 dimensions"),
     (Net("y = Unsqueeze(x, a)", x=(1,) * 8, a=[0]), "more than 8 dimensions"),
     (Net("y = Add(x, w)", x=(1,), w=noise(*[1] * 9)), "more than 8 dimensions"),
-    (Net("y = ReduceSum(x, a)", x=(1, 2, 3, 4), a=SHAPE), "computed axes"),
+    (Net("y = ReduceSum(x, a)", x=(1, 2, 3, 4, 5), a=SHAPE), "computed axes"),
     (Net("y = Squeeze(x)", x=("N", 1)), "Squeeze without axes"),
     (Net("y = Cast<to=8>(x)", x=(2,)), "element type STRING"),
-    (Net("y = Tanh(x)", x=Fed(np.zeros(2, np.float16))), "tanh on float16"),
+    (Net("y = Tanh(x)", x=Fed(np.zeros(2, np.float64))), "tanh on float64"),
 ]
 INVALID = [
     (Net("y = Add(a, b)", a=(2,), b=(3,)), "'Y'.*broadcast"),
@@ -69,8 +69,8 @@ def test_missing_kernels_are_listed_with_the_rest():
     """Neither a view nor shape arithmetic needs a kernel, whatever its type."""
     text = "f = Flatten(h); y = Tanh(f); s = Shape(h); n = ReduceMax(s); y1 = Det(n)"
     with pytest.raises(lite.UnsupportedError) as caught:
-        lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.float16)))))
-    assert str(caught.value).splitlines()[1:-1] == ["  op Det: node 'Y1'", "  tanh on float16: node 'Y'"]
+        lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.float64)))))
+    assert str(caught.value).splitlines()[1:-1] == ["  op Det: node 'Y1'", "  tanh on float64: node 'Y'"]
 
 
 def test_a_sparse_initializer_is_unsupported():

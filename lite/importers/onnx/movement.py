@@ -6,9 +6,10 @@ import numpy as np
 
 from lite.graph import Builder, Value
 from lite.graph.op import require
+from lite.importers.onnx.axes import ComputedAxes, is_computed
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import Unsupported, check_rank
-from lite.importers.onnx.terms import Term, number
+from lite.importers.onnx.terms import Term, number, vector
 from lite.ops.checks import normal_axis
 
 _END = np.iinfo(np.int64).max
@@ -68,6 +69,10 @@ def _reshape(b: Builder, n: Source) -> Value:
 
 @converts("Squeeze Unsqueeze", "axes")
 def _squeeze(b: Builder, n: Source) -> Value:
+    if is_computed(n[1]):
+        if n.op == "Squeeze":
+            return ComputedAxes(b, n[1], n[0].rank).removed(Term(b, n[0])).value
+        return ComputedAxes(b, n[1], n[0].rank + n.sizes(1).count).inserted(Term(b, n[0])).value
     axes = n.constant_ints(1, "axes")
     if axes is None:
         require(n.op == "Squeeze", "it has no axes")
@@ -89,8 +94,17 @@ def _slice(b: Builder, n: Source) -> Value:
     starts, ends = (n.sizes(1), n.sizes(2)) if n[1] else (n.required("starts"), n.required("ends"))
     count = starts.count if isinstance(starts, Value) else len(starts)
     require(count <= n[0].rank, "it has more bounds than axes")
-    axes = n.constant_ints(3, "axes") or tuple(range(count))
-    return b.op("slice", n[0], starts, ends, axes=axes, steps=n.constant_ints(4, "steps") or (1,) * count)
+    steps = n.constant_ints(4, "steps") or (1,) * count
+    if is_computed(n[3]) and steps == (1,) * count:
+        axes, rank = ComputedAxes(b, n[3], n[0].rank), n[0].rank
+        starts, ends = (
+            vector(b, axes.spread(Term(b, bounds).entries(count), whole)).value
+            for bounds, whole in ((n[1], 0), (n[2], _END))
+        )
+        return b.op("slice", n[0], starts, ends, axes=tuple(range(rank)), steps=(1,) * rank)
+    return b.op(
+        "slice", n[0], starts, ends, axes=n.constant_ints(3, "axes") or tuple(range(count)), steps=steps
+    )
 
 
 @converts("Split", "axis split num_outputs", outputs=None)
@@ -98,8 +112,7 @@ def _split(b: Builder, n: Source) -> list[Value]:
     axis = normal_axis(n.attrs.get("axis", 0), n[0].rank)
     x, count = Term(b, n[0]), n.output_count
     if n[1]:
-        require(n[1].shape == (count,), "the parts do not match the outputs")
-        sizes = [Term(b, n[1]).entry(index) for index in range(count)]
+        sizes = Term(b, n[1]).entries(count)
     elif "split" in n.attrs:
         sizes = [number(b, size) for size in n.attrs["split"]]
         require(len(sizes) == count, "the parts do not match the outputs")

@@ -44,6 +44,8 @@ class Source:
         if not self[index]:
             numbers: tuple[int, ...] | None = self.attrs.get(attribute)
             return numbers
+        if self[index].shape == (0,):
+            return ()
         content = self[index].content
         if content is None or content.dtype.kind not in "iu":
             raise Unsupported(f"{self.op} with computed {attribute}")

@@ -1,34 +1,36 @@
 """Pad, in all its modes."""
 
 from lite.graph import Builder, Value
-from lite.graph.op import require
+from lite.importers.onnx.axes import ComputedAxes, is_computed
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.terms import Term, vector
-from lite.ops.checks import normal_axes, require_shape
+from lite.ops.checks import normal_axes
 
 
 @converts("Pad", "pads value", mode=("constant", "reflect", "edge", "wrap"))
 def _pad(b: Builder, n: Source) -> Value:
-    rank, mode = n[0].rank, n.attrs.get("mode", "constant")
-    pads = n[1] or vector(b, n.required("pads")).value
-    axes = n.constant_ints(3, "axes")
-    if axes is not None:
-        axes = normal_axes(axes, rank)
-        require_shape(pads, (2 * len(axes),), "the pads")
-        # Each axis takes its amounts from `pads`, or else the 0 that is put after them.
-        picks = [
-            axes.index(a) + half * len(axes) if a in axes else -1 for half in (0, 1) for a in range(rank)
-        ]
-        pads = b.op("gather", b.op("concat", pads, [0]), picks)
+    x, mode, pads = Term(b, n[0]), n.attrs.get("mode", "constant"), _for_every_axis(b, n)
     if mode == "constant":
-        return b.op("pad", n[0], pads, n[2] if n[1] else n.attrs.get("value", 0))
-    require(pads.shape == (2 * rank,), "pads must hold two numbers an axis")
-    x = Term(b, n[0])
-    for axis in range(rank) if axes is None else axes:
-        before, after = (Term(b, pads).entry(index) for index in (axis, axis + rank))
+        return x.op("pad", pads, n[2] if n[1] else n.attrs.get("value", 0)).value
+    amounts = pads.entries(2 * x.rank)
+    for axis, (before, after) in enumerate(zip(amounts, amounts[x.rank :])):
         if before.value.scalar != 0 or after.value.scalar != 0:
             x = _extended(x, axis, before, after, mode)
     return x.value
+
+
+def _for_every_axis(b: Builder, n: Source) -> Term:
+    pads, rank = Term(b, n[1]) if n[1] else vector(b, n.required("pads")), n[0].rank
+    if not n[3]:
+        return pads
+    count = n.sizes(3).count
+    amounts = pads.entries(2 * count)
+    halves = amounts[:count], amounts[count:]
+    if is_computed(n[3]):
+        computed = ComputedAxes(b, n[3], rank)
+        return vector(b, [amount for half in halves for amount in computed.spread(half, 0)])
+    axes = normal_axes(n.constant_ints(3, "axes") or (), rank)
+    return vector(b, [half[axes.index(a)] if a in axes else 0 for half in halves for a in range(rank)])
 
 
 def _extended(x: Term, axis: int, before: Term, after: Term, mode: str) -> Term:

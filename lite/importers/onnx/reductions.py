@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable
 
 from lite.graph import Builder, Value
+from lite.graph.ir import MAX_RANK
 from lite.graph.op import require
+from lite.importers.onnx.axes import ComputedAxes, is_computed
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import Unsupported
 from lite.importers.onnx.terms import Term, formula
 from lite.ops.checks import normal_axes
 
 Axes = tuple[int, ...]
-_ATTRIBUTES = "axes keepdims noop_with_empty_axes"
 
 
 def _axes(n: Source) -> Axes:
@@ -20,8 +21,20 @@ def _axes(n: Source) -> Axes:
     )
 
 
-@converts("ReduceSum ReduceMean ReduceMax ReduceMin", _ATTRIBUTES)
-def _reduce(b: Builder, n: Source) -> Value:
+def _over_computed_axes(b: Builder, n: Source, reduce: Callable[[Builder, Source], Value]) -> Value:
+    """Splits each axis into a part that is reduced and a part that is kept, one of them of size 1."""
+    x = Term(b, n[0])
+    if 2 * x.rank > MAX_RANK:
+        raise Unsupported(f"{n.op} with computed axes, on more than {MAX_RANK // 2} dimensions")
+    axes = ComputedAxes(b, n[1], x.rank)
+    parts = [(mark.choose(x.size(a), 1), mark.choose(1, x.size(a))) for a, mark in enumerate(axes.marks())]
+    split = x.reshape([size for part in parts for size in part])
+    attrs = {"axes": tuple(range(0, split.rank, 2)), "keepdims": 0}
+    result = reduce(b, Source(n.op, n.opset, [split.value], attrs, 1))
+    return result if n.attrs.get("keepdims", 1) else axes.removed(Term(b, result)).value
+
+
+def _direct(b: Builder, n: Source) -> Value:
     op = f"reduce_{n.op.removeprefix('Reduce').lower()}"
     attrs = {"axes": _axes(n), "keep_dims": n.attrs.get("keepdims", 1)}
     if n[0].dtype.kind == "b":  # of no elements, the maximum is -inf and so false, and the minimum is true
@@ -62,13 +75,20 @@ COMPOSED: dict[str, Callable[[Term, Axes], Term]] = {
 }
 
 
-@converts(" ".join(COMPOSED), _ATTRIBUTES)
 def _composed(b: Builder, n: Source) -> Value:
     if n[0].dtype.kind != "f" and n.op in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):
         raise Unsupported(f"{n.op} on {n[0].dtype}")
     axes = normal_axes(_axes(n), n[0].rank)
     result = COMPOSED[n.op](Term(b, n[0]), axes)
     return (result if n.attrs.get("keepdims", 1) else result.op("squeeze", axes=axes)).value
+
+
+@converts(
+    f"ReduceSum ReduceMean ReduceMax ReduceMin {' '.join(COMPOSED)}", "axes keepdims noop_with_empty_axes"
+)
+def _reduce(b: Builder, n: Source) -> Value:
+    reduce = _composed if n.op in COMPOSED else _direct
+    return _over_computed_axes(b, n, reduce) if is_computed(n[1]) else reduce(b, n)
 
 
 @formula("GlobalLpPool", p=2)

@@ -1,7 +1,7 @@
 """Resize and Upsample, an axis at a time, by gathering the neighbours of each output position."""
 
 import functools
-import operator
+import math
 from typing import NamedTuple
 
 from lite.graph import ABSENT, Builder, Value
@@ -9,9 +9,12 @@ from lite.graph.op import require
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import Unsupported
 from lite.importers.onnx.terms import Term, number
-from lite.ops.checks import normal_axes, require_shape
+from lite.ops.checks import normal_axes
 
 _TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
+_CROP = "tf_crop_and_resize"
+# Each neighbour takes a few nodes.
+_WIDEST_REACH = 64
 _ROUNDINGS = {
     "round_prefer_floor": lambda place: (place - 0.5).op("ceil"),
     "round_prefer_ceil": lambda place: (place + 0.5).op("floor"),
@@ -29,10 +32,9 @@ class _Axis(NamedTuple):
 @converts("Upsample", "scales", mode=("nearest", "linear"))
 @converts(
     "Resize",
-    "axes cubic_coeff_a exclude_outside extrapolation_value",
+    "antialias axes cubic_coeff_a exclude_outside extrapolation_value",
     mode=("nearest", "linear", "cubic"),
-    antialias=(0,),
-    coordinate_transformation_mode=(*_TRANSFORMS, "tf_half_pixel_for_nn"),
+    coordinate_transformation_mode=(*_TRANSFORMS, "tf_half_pixel_for_nn", _CROP),
     nearest_mode=list(_ROUNDINGS),
     keep_aspect_ratio_policy=("stretch", "not_larger", "not_smaller"),
 )
@@ -42,17 +44,23 @@ def _resize(b: Builder, n: Source) -> Value:
     transform = "asymmetric" if is_old else n.attrs.get("coordinate_transformation_mode", "half_pixel")
     if mode != "nearest" and n[0].dtype.name != "float32":
         raise Unsupported(f"{mode} {n.op} on {n[0].dtype}")
-    for axis, length, scale in _plan(x, n, is_old, transform):
-        size = x.size(axis)
-        place = _places(size.cast("float32"), length, scale, transform)
-        if mode != "nearest":
-            x = _interpolated(x, axis, place, n)
-            continue
-        if is_old:
-            nearest = (scale < 1).choose(place.op("ceil"), place.op("floor"))
+    plan, outside = _plan(x, n, is_old, transform), []
+    for index, (axis, length, scale) in enumerate(plan):
+        size = x.size(axis).cast("float32")
+        if transform == _CROP:
+            start, end = Term(b, n[1]).cast("float32").entries(2 * len(plan))[index :: len(plan)]
+            place = _cropped_places(size, length, start, end)
+            outside.append(((place < 0) | (place > size - 1)).along(axis, x.rank))
         else:
-            nearest = _ROUNDINGS[n.attrs.get("nearest_mode", "round_prefer_floor")](place)
-        x = _taken(x, axis, nearest)
+            place = _places(size, length, scale, transform)
+        if mode != "nearest":
+            x = _interpolated(x, axis, place, scale, n)
+        elif is_old:
+            x = _taken(x, axis, (scale < 1).choose(place.op("ceil"), place.op("floor")))
+        else:
+            x = _taken(x, axis, _ROUNDINGS[n.attrs.get("nearest_mode", "round_prefer_floor")](place))
+    for is_outside in outside:
+        x = is_outside.choose(n.attrs.get("extrapolation_value", 0), x)
     return x.value
 
 
@@ -61,13 +69,17 @@ def _plan(x: Term, n: Source, is_old: bool, transform: str) -> list[_Axis]:
     axes = normal_axes(n.attrs.get("axes", range(x.rank)), x.rank)
     scales, sizes = (n[1], ABSENT) if is_old else (n[2], n[3])
     if sizes and sizes.shape != (0,):
-        require_shape(sizes, (len(axes),), "the sizes")
-        return _to_sizes(x, axes, Term(x.b, sizes), n.attrs.get("keep_aspect_ratio_policy", "stretch"))
+        policy = n.attrs.get("keep_aspect_ratio_policy", "stretch")
+        plan = _to_sizes(x, axes, Term(x.b, sizes).entries(len(axes)), policy)
+        return [
+            each for each in plan if transform == _CROP or policy != "stretch" or not _keeps_size(x, each)
+        ]
+    if transform == _CROP:  # the specification sizes the output by the region, and its reference does not
+        raise Unsupported(f"Resize with {_CROP} and scales")
     if "scales" in n.attrs:
         factors = [number(x.b, scale, "float32") for scale in n.attrs["scales"]]
     else:
-        require_shape(scales, (len(axes),), "the scales")
-        factors = [Term(x.b, scales).entry(index) for index in range(len(axes))]
+        factors = Term(x.b, scales).entries(len(axes))
     require(len(factors) == len(axes), "it needs a scale for each axis")
     if transform == "align_corners" and any(factor.value.scalar is None for factor in factors):
         # Where the scaled length is not whole, ONNX's reference and its runtime put the last corner apart.
@@ -89,18 +101,18 @@ def _scaled(size: Term, scale: Term) -> Term:
     return (size.cast("float32") * scale).cast("int64")
 
 
-def _to_sizes(x: Term, axes: tuple[int, ...], sizes: Term, policy: str) -> list[_Axis]:
-    lengths = [sizes.entry(index) for index in range(len(axes))]
+def _to_sizes(x: Term, axes: tuple[int, ...], lengths: list[Term], policy: str) -> list[_Axis]:
     olds = [x.size(axis).cast("float32") for axis in axes]
     scales = [length.cast("float32") / old for length, old in zip(lengths, olds)]
     if policy != "stretch":
         scale = functools.reduce(Term.at_most if policy == "not_larger" else Term.at_least, scales)
         return [_Axis(axis, (old * scale + 0.5).cast("int64"), scale) for axis, old in zip(axes, olds)]
-    return [
-        _Axis(axis, length, scale)
-        for axis, length, scale in zip(axes, lengths, scales)
-        if length.value.content is None or length.value.content.item() != x.value.shape[axis]
-    ]
+    return list(map(_Axis, axes, lengths, scales))
+
+
+def _keeps_size(x: Term, plan: _Axis) -> bool:
+    length = plan.length.value.content
+    return length is not None and length.item() == x.value.shape[plan.axis]
 
 
 def _places(size: Term, count: Term, scale: Term, transform: str) -> Term:
@@ -125,19 +137,34 @@ def _taken(x: Term, axis: int, place: Term) -> Term:
     return x.op("gather", place.cast("int64").at_most(x.size(axis) - 1).at_least(0), axis=axis)
 
 
-def _interpolated(x: Term, axis: int, place: Term, n: Source) -> Term:
-    below = place.op("floor")
-    past = place - below
+def _cropped_places(size: Term, count: Term, start: Term, end: Term) -> Term:
+    position, last = count.positions().cast("float32"), count.cast("float32") - 1
+    spaced = start * (size - 1) + position * (end - start) * (size - 1) / last.at_least(1)
+    return (last > 0).choose(spaced, (start + end) * 0.5 * (size - 1))
+
+
+def _weight(distance: Term, n: Source) -> Term:
     if n.attrs["mode"] == "linear":
-        weights = {0: 1 - past, 1: past}
-    else:
-        a = n.attrs.get("cubic_coeff_a", -0.75)
-        weights = {tap: ((a + 2) * d - (a + 3)) * d * d + 1 for tap, d in ((0, past), (1, 1 - past))}
-        weights |= {tap: (((d - 5) * d + 8) * d - 4) * a for tap, d in ((-1, past + 1), (2, 2 - past))}
-        if n.attrs.get("exclude_outside"):
-            size = x.size(axis).cast("float32")
-            weights = {t: ((below + t >= 0) & (below + t < size)).choose(w, 0) for t, w in weights.items()}
-            total = functools.reduce(operator.add, weights.values())
-            weights = {tap: weight / total for tap, weight in weights.items()}
-    parts = [_taken(x, axis, below + tap) * weight.along(axis, x.rank) for tap, weight in weights.items()]
+        return (1 - distance).at_least(0)
+    a, d = n.attrs.get("cubic_coeff_a", -0.75), distance.at_most(2)
+    return (d <= 1).choose(((a + 2) * d - (a + 3)) * d * d + 1, (d - 1) * (d - 2) * (d - 2) * a)
+
+
+def _interpolated(x: Term, axis: int, place: Term, scale: Term, n: Source) -> Term:
+    # Against aliasing, the filter widens as much as the axis shrinks.
+    shrink = scale.at_most(1).value.scalar if n.attrs.get("antialias") else 1
+    if not shrink:
+        raise Unsupported("Resize with antialias and a computed scale")
+    reach = math.ceil((1 if n.attrs["mode"] == "linear" else 2) / shrink)
+    if reach > _WIDEST_REACH:
+        raise Unsupported("Resize with antialias and a tiny scale")
+    taps = [place.op("floor") + offset for offset in range(1 - reach, reach + 1)]
+    weights = [_weight(abs(tap - place) * shrink, n) for tap in taps]
+    if n.attrs.get("exclude_outside"):
+        size = x.size(axis).cast("float32")
+        weights = [((tap >= 0) & (tap < size)).choose(weight, 0) for tap, weight in zip(taps, weights)]
+    if n.attrs.get("exclude_outside") or shrink < 1:
+        total = sum(weights[1:], weights[0])
+        weights = [weight / total for weight in weights]
+    parts = [_taken(x, axis, tap) * weight.along(axis, x.rank) for tap, weight in zip(taps, weights)]
     return sum(parts[1:], parts[0])

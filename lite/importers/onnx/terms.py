@@ -11,6 +11,7 @@ from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import check_rank
+from lite.ops.checks import require_shape
 
 Argument: TypeAlias = "Term | Value | float"
 
@@ -93,6 +94,10 @@ class Term:
                     return Term(self.b, part).entry(index)
                 index -= part.count
         return self.op("gather", number(self.b, index))
+
+    def entries(self, count: int) -> list[Term]:
+        require_shape(self.value, (count,), "a vector of settings")
+        return [self.entry(index) for index in range(count)]
 
     def only(self) -> Term:
         """Its one element."""
