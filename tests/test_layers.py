@@ -23,7 +23,9 @@ HEIGHTS = {package: -depth for depth, line in enumerate(LAYERS) for package in l
 # The compiler starts by simplifying.
 SIDEWAYS = {("compiler", "simplify")}
 HOMES = {"lite.runtime._kernels": {"runtime"}, "flatbuffers": {"format", "importers", "exporters"}}
-HOMES |= {"onnx": {"importers", "exporters", "backend"}} | {peer: set() for peer in ("onnxruntime", "torch", "tools")}
+HOMES |= {"onnx": {"importers", "exporters", "backend"}} | {
+    peer: set() for peer in ("onnxruntime", "torch", "tools")
+}
 
 
 def imports():

@@ -1,6 +1,7 @@
 """The zoo's real models, from .lite files, against ONNX Runtime."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -64,3 +65,34 @@ def test_resized_to_a_batch_of_two(stored, name):
         session.resize({"input": [2, 3, 224, 224]})
         found = session.run(np.concatenate(images))
     assert_close(found, {output: np.concatenate([first[output], second[output]]) for output in first})
+
+
+@pytest.mark.parametrize("name", ["silero_vad", "silero_vad_16k"])
+def test_silero_streams_with_its_state(stored, name):
+    time = np.arange(20 * 512 + 64) / 16000
+    sound = (np.sin(2 * np.pi * 180 * time) * np.sin(2 * np.pi * 3 * time) ** 2 / 2).astype(np.float32)
+    with lite.LiteSession(stored(name)) as session:
+        ours = theirs = np.zeros((2, 1, 128), np.float32)
+        for start in range(0, 20 * 512, 512):
+            feeds = zoo.inputs(name) | {"input": sound[None, start : start + 576]}
+            found, expected = (
+                session.run(feeds | {"state": ours}),
+                run_onnxruntime(zoo.path(name), feeds | {"state": theirs}),
+            )
+            assert_close(found, expected)
+            (_, ours), (_, theirs) = found.values(), expected.values()
+
+
+def test_ocr_finds_and_reads_text_at_several_sizes(stored):
+    detector, reader = (lite.LiteSession(stored(name)) for name in ("ocr_detection", "ocr_recognition"))
+    alphabet = ["", *reader.model.metadata["character"].splitlines(), " "]
+    for text, height, width in ("Lite reads 42", 96, 256), ("on the device itself", 160, 352):
+        picture = samples.writing(height, width, text)
+        found = detector.run(picture)
+        assert_close(found, run_onnxruntime(zoo.path("ocr_detection"), {"x": picture}))
+        (is_text,) = (array[0, 0] > 0.5 for array in found.values())
+        middle = int(np.nonzero(is_text)[0].mean())
+        (scores,) = reader.run(picture[:, :, middle - 24 : middle + 24]).values()
+        assert (
+            "".join(alphabet[index] for index, _ in itertools.groupby(scores[0].argmax(-1))).strip() == text
+        )

@@ -13,9 +13,9 @@ _INTRODUCTION = """\
 <!-- Written by `python -m tools.operators`. -->
 
 These have converters, for opset 7 and later. Where an attribute is listed with values, only those are
-supported. Layers, reductions and functions such as `Exp` take float32. Arithmetic, comparisons and casts also
-take float64, bool and the integers, and ops that only move elements take float16 too. `lite convert` lists
-all that a given model lacks.
+supported. Layers and functions such as `Exp` take float32, and float16, which they compute in float32.
+Arithmetic, comparisons, reductions and ops that move elements also take float64, bool and the integers.
+`lite convert` lists all that a given model lacks.
 
 | Operator | Attributes |
 |---|---|

@@ -99,6 +99,7 @@ typedef struct {
      * with. */
     int64_t slice_nanoseconds;
     size_t next_step; /* where a run that returned LITE_OK stopped */
+    uint64_t draws;   /* how many steps have drawn random numbers here; it keys the next one's */
 } lite_workspace;
 
 /* Verifies `code` and chooses how each step will run on `threads` threads of `isa`.

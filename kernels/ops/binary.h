@@ -1,6 +1,8 @@
 #ifndef LITE_OPS_BINARY_H
 #define LITE_OPS_BINARY_H
 
+#include "ops/elements.h"
+
 /* Stored programs hold these numbers. */
 typedef enum {
     BINARY_ADD = 0,
@@ -16,5 +18,8 @@ typedef enum {
 } binary_function;
 
 enum { LEFT, RIGHT, RESULT };
+
+/* left = function(left, right), for `count` elements of `kind`. A comparison gives naturals. */
+void lite_combine(binary_function function, element_kind kind, wide *left, const wide *right, int64_t count);
 
 #endif

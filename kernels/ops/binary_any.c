@@ -95,6 +95,12 @@ static void combine_integers(binary_function function, wide *left, const wide *r
     }
 }
 
+void lite_combine(binary_function function, element_kind kind, wide *left, const wide *right, int64_t count) {
+    if (kind == KIND_REAL) combine_reals(function, left, right, count);
+    if (kind == KIND_SIGNED) combine_integers(function, left, right, count);
+    if (kind == KIND_UNSIGNED) combine_naturals(function, left, right, count);
+}
+
 static void combine_row(const binary_any_step *step, const kernel_call *call, const nest_block *block,
                         int64_t row) {
     const loop_nest *nest = &step->params.nest;
@@ -109,9 +115,7 @@ static void combine_row(const binary_any_step *step, const kernel_call *call, co
                     offset = row_offset(nest, block, side, row) + at * stride;
             lite_widen(type, call->operands[side], offset, stride, count, values[side]);
         }
-        if (kind == KIND_REAL) combine_reals(function, values[LEFT], values[RIGHT], count);
-        if (kind == KIND_SIGNED) combine_integers(function, values[LEFT], values[RIGHT], count);
-        if (kind == KIND_UNSIGNED) combine_naturals(function, values[LEFT], values[RIGHT], count);
+        lite_combine(function, kind, values[LEFT], values[RIGHT], count);
         lite_narrow(compares(function) ? KIND_UNSIGNED : kind, values[LEFT], count,
                     compares(function) ? TYPE_BOOL : type, call->operands[RESULT],
                     block->first + row * block->columns + at);

@@ -1,5 +1,25 @@
 #include "ops/elements.h"
 
+#include <math.h>
+
+/* float16 has a sign, 5 bits of exponent and 10 of fraction. C has no such type on every compiler. */
+enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_ONE_STEP = 1 << 10 };
+
+static double from_half(uint16_t bits) {
+    int exponent = (bits & HALF_INFINITY) >> 10, fraction = bits % HALF_ONE_STEP;
+    double size = exponent ? (double)((int64_t)(fraction + HALF_ONE_STEP) << (exponent - 1)) : fraction;
+    if ((bits & HALF_INFINITY) == HALF_INFINITY) size = fraction ? NAN : INFINITY;
+    return size * (bits & HALF_SIGN ? -0x1p-24 : 0x1p-24);
+}
+
+/* To the nearest, ties to even. A fraction that rounds up carries into the exponent by itself. */
+static uint16_t to_half(double x) {
+    int sign = signbit(x) ? HALF_SIGN : 0, exponent;
+    if (!(fabs(x) < 65520)) return (uint16_t)(sign | (isnan(x) ? HALF_NAN : HALF_INFINITY));
+    frexp(fmax(fabs(x), 0x1p-14), &exponent);
+    return (uint16_t)(sign | (((exponent + 13) << 10) + (int)rint(ldexp(fabs(x), 11 - exponent))));
+}
+
 /* type, C type, the member of `wide` that holds it. Bools are apart: any byte but 0 is true. */
 #define NUMBER_TYPES(X)               \
     X(TYPE_FLOAT32, float, real)      \
@@ -17,6 +37,7 @@ int64_t lite_plan_type(planner *plan, int64_t type) {
 #define SIZE(id, c_type, member) \
     if (type == id) return sizeof(c_type);
     NUMBER_TYPES(SIZE)
+    if (type == TYPE_FLOAT16) return sizeof(uint16_t);
     lite_require(plan, type == TYPE_BOOL, "the element type is unknown");
     return 1;
 }
@@ -29,6 +50,10 @@ void lite_widen(element_type type, const void *from, int64_t offset, int64_t str
         break;
     switch (type) {
         NUMBER_TYPES(WIDEN)
+        case TYPE_FLOAT16:
+            for (int64_t i = 0; i < count; i++)
+                to[i].real = from_half(((const uint16_t *)from)[offset + i * stride]);
+            break;
         case TYPE_BOOL:
             for (int64_t i = 0; i < count; i++)
                 to[i].natural = ((const uint8_t *)from)[offset + i * stride] != 0;
@@ -60,6 +85,11 @@ void lite_narrow(element_kind kind, const wide *from, int64_t count, element_typ
         break;
     switch (type) {
         NUMBER_TYPES(NARROW)
+        case TYPE_FLOAT16:
+            STORE_ALL(uint16_t, to_half(kind == KIND_REAL     ? from[i].real
+                                        : kind == KIND_SIGNED ? (double)from[i].integer
+                                                              : (double)from[i].natural));
+            break;
         case TYPE_BOOL:
             STORE_ALL(uint8_t, kind == KIND_REAL ? from[i].real != 0 : from[i].natural != 0);
     }

@@ -17,6 +17,7 @@ typedef enum {
     TYPE_UINT16 = 9,
     TYPE_UINT32 = 10,
     TYPE_UINT64 = 11,
+    TYPE_FLOAT16 = 12,
 } element_type;
 
 typedef enum { KIND_REAL, KIND_SIGNED, KIND_UNSIGNED } element_kind;
@@ -31,9 +32,8 @@ typedef union {
 enum { WIDE_CHUNK = 128 };
 
 INLINE element_kind kind_of(element_type type) {
-    return type <= TYPE_FLOAT64                      ? KIND_REAL
-           : type >= TYPE_INT8 && type <= TYPE_INT64 ? KIND_SIGNED
-                                                     : KIND_UNSIGNED;
+    if (type <= TYPE_FLOAT64 || type == TYPE_FLOAT16) return KIND_REAL;
+    return type >= TYPE_INT8 && type <= TYPE_INT64 ? KIND_SIGNED : KIND_UNSIGNED;
 }
 
 /* The size of an element; the step is refused if the type is unknown. */

@@ -48,6 +48,7 @@ typedef struct {
     int64_t tiles;         /* 1 unless the kernel says otherwise */
     int64_t scratch_bytes; /* for each thread */
     int64_t jump;          /* how many steps it may skip */
+    bool draws;            /* whether it draws random numbers */
 } planner;
 
 /* Refuses the step unless `condition` holds. Returns whether the step still stands. */
@@ -98,6 +99,7 @@ typedef struct {
     void *const *operands; /* NULL where one is left out */
     void *scratch;
     step_report *report;
+    uint64_t draws; /* the workspace's */
 } kernel_call;
 
 INLINE void raise_fault(const kernel_call *call, run_fault fault) {

@@ -20,12 +20,13 @@ static void run_tile(void *context, int thread, int64_t tile) {
     run_state *run = context;
     int64_t scratch_bytes = run->program->scratch_bytes;
     void *scratch = scratch_bytes ? (char *)run->workspace->scratch + thread * scratch_bytes : NULL;
-    kernel_call call = {run->operands, scratch, &run->report};
+    kernel_call call = {run->operands, scratch, &run->report, run->workspace->draws};
     run->step->kernel->run(run->step->self, &call, tile);
 }
 
 static void enter_step(run_state *run, const program_step *step) {
     run->step = step;
+    run->workspace->draws += step->draws;
     for (size_t i = 0; i < MAX_OPERANDS; i++) {
         operand_place place = step->operands[i];
         bool given = i < step->operand_count && place.region >= 0;

@@ -14,6 +14,7 @@ typedef struct {
     const kernel *kernel;
     void *self;
     int64_t tiles, jump;
+    bool draws;
     size_t operand_count;
     operand_place operands[MAX_OPERANDS];
 } program_step;

@@ -42,7 +42,11 @@
     PLAIN(36, commit_statistics)      \
     PLAIN(37, jump)                   \
     PLAIN(38, trap)                   \
-    PLAIN(39, put_row)
+    PLAIN(39, put_row)                \
+    PLAIN(40, accumulate)             \
+    PLAIN(41, scatter)                \
+    PLAIN(42, top_k)                  \
+    PLAIN(43, random)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

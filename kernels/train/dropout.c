@@ -2,6 +2,7 @@
  *
  * Whether an element goes is a hash of its index, the step's stream and the counter. So the same step on a
  * gradient drops the same elements, with no mask kept, and a resumed run draws what it would have. */
+#include "ops/hash.h"
 #include "simd/simd.h"
 
 enum { IN, COUNTER, OUT };
@@ -23,17 +24,11 @@ static void plan_dropout(void *self, planner *plan) {
     step->per_tile = lite_share_out(plan, step->params.count, 3, CACHE_LINE);
 }
 
-/* The finalizers of SplitMix64 and of MurmurHash3. */
-static uint64_t mix_key(uint64_t x) {
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
-    x = (x ^ x >> 27) * 0x94d049bb133111ebu;
-    return x ^ x >> 31;
-}
-
 typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
 typedef int32_t integers __attribute__((vector_size(sizeof(words))));
 typedef float reals __attribute__((vector_size(sizeof(words))));
 
+/* The finalizer of MurmurHash3. */
 INLINE void mix_words(words *x) {
     *x = (*x ^ *x >> 16) * 0x85ebca6bu;
     *x = (*x ^ *x >> 13) * 0xc2b2ae35u;

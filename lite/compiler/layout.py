@@ -73,6 +73,15 @@ def _through_op_with_axes(r: Rewriter, node: Node) -> Value | None:
     return r.transpose(result, perm=perm)
 
 
+@rules.on("gather")
+def _through_gather(r: Rewriter, node: Node) -> Value | None:
+    """With a vector of indices, as resizing and reflecting use, it keeps the axes."""
+    (x, indices), perm = node.inputs, _perm_of(node.inputs[0])
+    if perm is None or indices.rank != 1:
+        return None
+    return r.transpose(r.redo(node, r.transpose(x, inverse(perm)), axis=perm[node.attrs["axis"]]), perm)
+
+
 @rules.on(*REDUCE)
 def _through_reduction(r: Rewriter, node: Node) -> Value | None:
     perm = _perm_of(node.inputs[0])

@@ -1,4 +1,4 @@
-"""Restates each op in the form that its kernel takes. This is the only pass that always runs."""
+"""Restates each op in the form that its kernel takes. It runs even without optimization."""
 
 import math
 from collections.abc import Sequence

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from lite.compiler import fuse, layout, legalize
+import numpy as np
+
+from lite.compiler import fuse, layout, legalize, widen
 from lite.compiler.cuts import CONTROL, is_stable
 from lite.compiler.lowering import refuse_unsupported
 from lite.compiler.storage import shape_nodes
@@ -18,7 +20,12 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
     """Unoptimized, it also gives the old nodes, with their inputs and outputs in the new graph."""
     graph = simplify(graph) if optimize else graph.copy()
     refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
-    graph, source_nodes = (_FUSE.apply(_LAY_OUT.apply(graph)), []) if optimize else _legalize_apart(graph)
+    has_halves = any(value.dtype == np.float16 for value in graph.used_values())
+    source_nodes: list[Node] = []
+    if optimize:
+        graph = _FUSE.apply(_LAY_OUT.apply(widen.rules.apply(graph) if has_halves else graph))
+    else:
+        graph, source_nodes = _legalize_apart(graph)
     if control := [node for node in graph.nodes if node.op in CONTROL]:
         from lite.compiler.control import with_blocks
 
@@ -39,7 +46,7 @@ class _KeepingTransposes(Rewriter):
 
 def _legalize_apart(graph: Graph) -> tuple[Graph, list[Node]]:
     graph = graph.pruned()
-    rewriter = _KeepingTransposes(legalize.rules, graph)
+    rewriter = _KeepingTransposes(Rules(widen.rules, legalize.rules), graph)
     legal = rewriter.run()
     for node in graph.nodes:
         for index, old in enumerate(node.outputs):

@@ -47,6 +47,10 @@ class Kernel(enum.IntEnum):
     JUMP = 37
     TRAP = 38
     PUT_ROW = 39
+    ACCUMULATE = 40
+    SCATTER = 41
+    TOP_K = 42
+    RANDOM = 43
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

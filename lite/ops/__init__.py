@@ -3,6 +3,6 @@
 from lite.graph import OPS
 from lite.ops import convolution, elementwise, indexing, matmul, norms, pooling, reduction, shaping
 
-OPS.defer("lite.ops.backward", "lite.ops.control")
+OPS.defer("lite.ops.backward", "lite.ops.control", "lite.ops.ordered")
 
 __all__ = ["convolution", "elementwise", "indexing", "matmul", "norms", "pooling", "reduction", "shaping"]

@@ -73,6 +73,13 @@ OTHERS = [
     *(op("where", x(3, 1, dtype="bool"), x(4, dtype=t), x(3, 4, dtype=t)) for t in kernels.DTYPES),
     op("cast", x(5, span=(0, 9)), to="int32"),
     op("identity", x(3)),
+    op("cumsum", x(3, 4), axis=-1, reverse=True),
+    op("top_k", x(3, 5), constant([2], np.int32), smallest=True),
+    op("scatter", x(4, 3), constant([3, -3], np.int32), x(2, 3)),
+    *(
+        op("scatter", x(4, 3), x(6, dtype="int64", span=(0, 3)), x(6, 3), combine=c)
+        for c in ("add", "maximum")
+    ),
     op("dropout", x(3, 4), ratio=0.25),
     op("reshape", x(2, 3, 4), [0, -1]),
     op("reshape", x(0, 3), [3, 0], allow_zero=True),
@@ -126,7 +133,7 @@ def test_op(case, path):
 
 def test_every_core_op_has_a_case():
     covered = {node.op for case in WINDOWED + OTHERS for node in case.build()[0].graph.nodes}
-    covered |= {"if", "loop", "fail"}  # in tests/control
+    covered |= {"if", "loop", "fail", "random"}  # in tests/control and tests/importers/test_ordered.py
     assert covered == {name for name, each in OPS.complete().items() if not each.is_internal}
 
 

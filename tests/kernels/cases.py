@@ -13,7 +13,7 @@ import numpy as np
 from lite.compiler.lowering.elementwise import TYPES
 from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
-from tests.kernels.case import op, w, x
+from tests.kernels.case import Case, op, w, x
 
 SPECIALS = (nan, inf, -inf, 0.0, -0.0)
 ELEMENT_SIZES = ("bool", "float16", "float32", "int64")
@@ -342,7 +342,45 @@ def empties():
     yield from (op(name, x(3, 0), axes=(1,)) for name in ("reduce_sum", "reduce_max", "reduce_min"))
 
 
+def orderings():
+    for shape, axis in ((7,), 0), ((3, 5, 131), 1), ((40, 300), -1):
+        for dtype, reverse in ("float32", False), ("float32", True), ("int64", True), ("uint8", False):
+            yield op("cumsum", x(*shape, dtype=dtype), axis=axis, reverse=reverse)
+    for name in "reduce_sum", "reduce_max", "reduce_min":
+        for dtype, axes in ("int64", (1,)), ("uint8", (0, 2)), ("float64", (-1,)), ("bool", (0, 1)):
+            yield op(name, x(3, 5, 131, dtype=dtype), axes=axes)
+        yield op(name, x(3, 0, dtype="int32"), axes=(1,))
+    yield op("reduce_mean", x(3, 5, 7, dtype="float64"), axes=(0, 2))
+    rows = x(9, dtype="int64", span=(-6, 5))  # some repeat
+    for slice_shape in (), (3, 47):
+        for combine in "", "add":
+            yield op("scatter", x(6, *slice_shape), rows, x(9, *slice_shape), combine=combine)
+    for combine, dtype in ("mul", "int32"), ("maximum", "float64"), ("minimum", "uint8"), ("", "bool"):
+        yield op(
+            "scatter",
+            x(6, 5, dtype=dtype),
+            x(9, dtype="int32", span=(0, 5)),
+            x(9, 5, dtype=dtype),
+            combine=combine,
+        )
+    yield op("scatter", x(6), x(0, dtype="int64"), x(0))
+    for smallest in False, True:
+        yield op("top_k", x(2, 3, 7), [3], smallest=smallest)
+        # The positions, which show how ties and NaN are ordered.
+        for operand, k in (
+            (x(70, 300, dtype="int8"), 41),
+            (x(9, dtype="bool"), 9),
+            (x(3, 9, planted=(np.nan, np.inf, 0.0, -0.0)), 8),
+        ):
+            yield Case(
+                f"top_k-positions-{operand}-{smallest}",
+                lambda b, y, k=k, smallest=smallest: b.node("top_k", [y, [k]], {"smallest": smallest})[1],
+                (operand,),
+            )
+
+
 ROUNDED = [
+    orderings,
     linears,
     matmuls,
     convolutions,

@@ -20,6 +20,7 @@ WITHOUT_GRADIENT = {
     "if": "a gradient through control flow is refused",
     "loop": "a gradient through control flow is refused",
     "fail": "it never runs",
+    "random": "its input decides a shape, and so cannot train",
 }
 
 

@@ -67,6 +67,10 @@ VALID = {
     Kernel.COMMIT_STATISTICS: (4, {"size": 4}),
     Kernel.JUMP: (3, {"distance": 0}),
     Kernel.TRAP: (0, {}),
+    Kernel.ACCUMULATE: (2, {"type": 1, "outer": 2, "size": 2, "inner": 2}),
+    Kernel.SCATTER: (3, {"type": 1, "function": -1, "size": 4, "slice": 4, "count": 2, "index_size": 8}),
+    Kernel.TOP_K: (3, {"type": 1, "rows": 2, "columns": 4, "k": 2}),
+    Kernel.RANDOM: (1, {"count": 4}),
     Kernel.PUT_ROW: (3, {"rows": 2, "bytes": 4}),
 }
 

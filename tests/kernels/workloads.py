@@ -27,7 +27,10 @@ FLOW_KERNELS = {Kernel.JUMP, Kernel.TRAP}
 
 
 def scan_steps():
-    net = Net(f"y0, y1 = {RECURRENCE}(h0, x)", h0=(2, 4), x=(5, 2, 4), w=noise(4, 4))
+    """For two kernels that no one op's reference covers."""
+    net = Net(
+        f"r = RandomUniformLike(x); y0, y1 = {RECURRENCE}(h0, r)", h0=(2, 4), x=(5, 2, 4), w=noise(4, 4)
+    )
     return Compiled(lite.convert(bytes(net)).graph, net.feeds()).steps
 
 
@@ -36,4 +39,4 @@ def all_steps():
     updates = [Update(each, 37).program(flush) for each in OPTIMIZERS.values() for flush in (False, True)]
     programs = [*map(forward, CASES), *map(backward, BACKWARD_CASES), *updates]
     steps = [step for program in programs for step in program.steps]
-    return steps + [step for step in scan_steps() if step.kernel is Kernel.PUT_ROW]
+    return steps + [step for step in scan_steps() if step.kernel in (Kernel.PUT_ROW, Kernel.RANDOM)]

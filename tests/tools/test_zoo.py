@@ -72,7 +72,9 @@ def test_random_networks_depend_on_their_input(name: str) -> None:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", zoo.NAMES)
+@pytest.mark.parametrize(
+    "name", [name for name in zoo.NAMES if not name.startswith(("silero", "ocr", "piper"))]
+)
 def test_torch_modules_match_their_files(name: str) -> None:
     import torch
 

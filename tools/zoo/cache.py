@@ -1,7 +1,10 @@
 """Where the zoo keeps its files, and where it fetches them from."""
 
 import os
+import subprocess
+import sys
 import tempfile
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,3 +28,19 @@ def download(repo: str, filename: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(repo, filename))
+
+
+def unpack(requirement: str, filename: str) -> Path:
+    """Fetch one file from its makers' wheel, which is not installed."""
+
+    def fetch(target: Path) -> None:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
+        subprocess.run([*pip, "--dest", target.parent, requirement], check=True)
+        next(target.parent.glob("*.whl")).rename(target)
+
+    def extract(target: Path) -> None:
+        with zipfile.ZipFile(cached(f"{requirement}.zip", fetch)) as wheel:
+            (member,) = (name for name in wheel.namelist() if name.endswith(f"/{filename}"))
+            target.write_bytes(wheel.read(member))
+
+    return cached(f"{requirement}-{filename}", extract)

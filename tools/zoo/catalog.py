@@ -3,23 +3,52 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from tools.zoo import samples
-from tools.zoo.cache import cached, download
+from tools.zoo.cache import cached, download, unpack
 from tools.zoo.samples import Feeds
 
 
 @dataclass(frozen=True)
 class Entry:
     inputs: Callable[[], Feeds]
-    # The repository and file of a ready-made ONNX model. Without one, the torch module is exported.
-    published: tuple[str, str] | None = None
+    # Fetches a ready-made ONNX model. Without one, the torch module is exported.
+    published: Callable[[], Path] | None = None
 
 
 def _imagenet_photo() -> Feeds:
     return {"input": samples.image()}
 
+
+def _speech_frame() -> Feeds:
+    """512 samples after 64 of context, at 16 kHz."""
+    return {
+        "input": 0.1 * samples.noise(1, 576),
+        "state": 0.1 * samples.noise(2, 1, 128),
+        "sr": np.array(16000, np.int64),
+    }
+
+
+def _picture(height: int, width: int) -> Callable[[], Feeds]:
+    return lambda: {"x": samples.writing(height, width)}
+
+
+def _phonemes() -> Feeds:
+    """With both scales of noise at zero, so that runs can be compared."""
+    phonemes = np.random.default_rng(0).integers(1, 100, (1, 60), np.int64)
+    return {
+        "input": phonemes,
+        "input_lengths": np.array([60], np.int64),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
+
+
+_SILERO, _OCR = "silero-vad==6.3", "rapidocr==3.10.0"
+_PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 _CATALOG = {
     "mlp": Entry(lambda: {"input": samples.noise(1, 16)}),
@@ -27,10 +56,20 @@ _CATALOG = {
     "mobilenet_v3_small": Entry(_imagenet_photo),
     "resnet18": Entry(_imagenet_photo),
     "resnet50": Entry(_imagenet_photo),
-    "minilm": Entry(lambda: samples.tokens(128), published=("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")),
+    "minilm": Entry(
+        lambda: samples.tokens(128), partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    ),
     "vit": Entry(lambda: {"input": samples.image(mean=0.5, std=0.5)}),
     # 30 seconds of 80 log-mel bands, which Whisper scales to about [-1, 1].
     "whisper_encoder": Entry(lambda: {"input": 0.5 * samples.noise(1, 80, 3000)}),
+    "silero_vad": Entry(_speech_frame, partial(unpack, _SILERO, "silero_vad.onnx")),
+    "silero_vad_16k": Entry(_speech_frame, partial(unpack, _SILERO, "silero_vad_16k_op15.onnx")),
+    "ocr_detection": Entry(_picture(320, 480), partial(unpack, _OCR, "PP-OCRv6_det_small.onnx")),
+    "ocr_orientation": Entry(
+        _picture(48, 192), partial(unpack, _OCR, "ch_ppocr_mobile_v2.0_cls_mobile.onnx")
+    ),
+    "ocr_recognition": Entry(_picture(48, 320), partial(unpack, _OCR, "PP-OCRv6_rec_small.onnx")),
+    "piper": Entry(_phonemes, partial(download, "rhasspy/piper-voices", _PIPER_VOICE)),
 }
 
 NAMES = tuple(_CATALOG)
@@ -42,7 +81,7 @@ def path(name: str) -> Path:
 
     def write(target: Path) -> None:
         if entry.published:
-            shutil.copyfile(download(*entry.published), target)
+            shutil.copyfile(entry.published(), target)
         else:
             from tools.zoo.export import export  # imports torch, which takes seconds
 

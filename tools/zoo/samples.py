@@ -60,3 +60,14 @@ def tokens(length: int, batch: int = 1) -> Feeds:
     ids = np.random.default_rng(0).integers(first_word, vocabulary, (batch, length), dtype=np.int64)
     ids[:, 0], ids[:, -1] = cls, sep
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def writing(height: int, width: int, text: str = "Lite reads 42") -> NDArray[np.float32]:
+    """A line of black text on white, from -1 to 1, as a batch of one."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    picture = Image.new("RGB", (width, height), "white")
+    ImageDraw.Draw(picture).text((8, height // 2), text, "black", ImageFont.load_default(28), anchor="lm")
+    return (
+        np.ascontiguousarray(np.asarray(picture, np.float32).transpose(2, 0, 1)[None]) / np.float32(127.5) - 1
+    )

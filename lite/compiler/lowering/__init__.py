@@ -3,7 +3,9 @@
 from lite.compiler.lowering import elementwise, movement, norms, products, rows, windows
 from lite.compiler.lowering.steps import LOWERINGS, Lowered, Steps, missing_kernels, refuse_unsupported
 
-LOWERINGS.defer("lite.compiler.lowering.control", "lite.compiler.lowering.transposed")
+LOWERINGS.defer(
+    "lite.compiler.lowering.control", "lite.compiler.lowering.ordered", "lite.compiler.lowering.transposed"
+)
 
 __all__ = [
     "LOWERINGS",

@@ -18,9 +18,9 @@ _UNARY_NAMES = (
 )
 _UNARY_FUNCTIONS = {name: number for number, name in enumerate(_UNARY_NAMES.split(), 1)}
 _BINARY_NAMES = "add sub mul div maximum minimum pow equal less less_equal"
-_BINARY_FUNCTIONS = {name: number for number, name in enumerate(_BINARY_NAMES.split())}
+BINARY_FUNCTIONS = {name: number for number, name in enumerate(_BINARY_NAMES.split())}
 _VECTORIZED = ("add", "sub", "mul", "div", "maximum", "minimum")
-_TYPE_NAMES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+_TYPE_NAMES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16"
 TYPES = {np.dtype(name): number for number, name in enumerate(_TYPE_NAMES.split(), 1)}
 
 
@@ -45,9 +45,9 @@ def combine(
 ) -> None:
     nest = broadcast_nest(result, [a.sizes, b.sizes if b_shape is None else b_shape])
     if a.dtype == FLOAT32 and op in _VECTORIZED:
-        steps.call(Kernel.BINARY, [a, b, result], _BINARY_FUNCTIONS[op], *nest, flops=result.count)
+        steps.call(Kernel.BINARY, [a, b, result], BINARY_FUNCTIONS[op], *nest, flops=result.count)
     else:
-        steps.call(Kernel.BINARY_ANY, [a, b, result], _BINARY_FUNCTIONS[op], TYPES[a.dtype], *nest)
+        steps.call(Kernel.BINARY_ANY, [a, b, result], BINARY_FUNCTIONS[op], TYPES[a.dtype], *nest)
 
 
 @lowers(*UNARY, in_place=(0,))

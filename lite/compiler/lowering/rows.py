@@ -4,9 +4,12 @@ import contextlib
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from lite.compiler.lowering.elementwise import BINARY_FUNCTIONS, TYPES, combine
 from lite.compiler.lowering.movement import fill
-from lite.compiler.lowering.steps import Steps, lowers
-from lite.graph import Node, Value
+from lite.compiler.lowering.steps import FLOAT32, Steps, lowers
+from lite.graph import DType, Node, Value
 from lite.graph.program import Kernel, real
 from lite.ops.checks import normal_axes
 
@@ -44,20 +47,32 @@ def partial_sums(steps: Steps, total: Value, parts: int) -> Iterator[Value]:
         add_parts(steps, sums, total)
 
 
-@lowers(*_REDUCTIONS)
+@lowers(*_REDUCTIONS, dtypes=TYPES)
 def _reduce(steps: Steps, node: Node) -> None:
     (x,), y = node.inputs, node.output
     function, of_nothing = _REDUCTIONS[node.op]
     if not x.count:
-        fill(steps, y, of_nothing)
+        fill(steps, y, of_nothing if y.dtype.kind == "f" else _whole(of_nothing, y.dtype))
         return
     axes = normal_axes(node.attrs["axes"], x.rank)
     outer = math.prod(x.sizes[: min(axes, default=0)])
     size, inner = x.count // y.count, y.count // outer
+    if x.dtype != FLOAT32:
+        combination = BINARY_FUNCTIONS[{"reduce_max": "maximum", "reduce_min": "minimum"}.get(node.op, "add")]
+        steps.call(Kernel.ACCUMULATE, [x, y], TYPES[x.dtype], outer, size, inner, False, combination, True)
+        if node.op == "reduce_mean":
+            combine(steps, "div", y, steps.literal(np.array(size).astype(y.dtype)), y)
+        return
     # Sums down the columns of one tall matrix go a part at a time, which threads can share and caches hold.
     parts = part_count(size, inner) if outer == 1 and node.op in ("reduce_sum", "reduce_mean") else 1
     with partial_sums(steps, y, parts) as sums:
         steps.call(Kernel.REDUCE, [x, sums], function, outer, size, inner, parts, flops=x.count)
+
+
+def _whole(number: float, dtype: DType) -> int:
+    """The nearest that an integer or a bool comes to a result for no elements."""
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return most if number == math.inf else least if number == -math.inf else 0
 
 
 @lowers("sum_to")

@@ -105,9 +105,13 @@ def refuse_unsupported(nodes: Sequence[Node], evaluated: Collection[Node]) -> No
 def missing_kernels(node: Node) -> Iterator[str]:
     if node.op in ("if", "loop"):  # their bodies are checked as they are compiled
         return
+    if node.op not in _DTYPES and {node.inputs[0].dtype, node.output.dtype} != {FLOAT32}:
+        LOWERINGS.complete()
     dtypes = _DTYPES.get(node.op, (FLOAT32,))
     for dtype in {node.inputs[0].dtype, node.output.dtype}:
-        if dtype not in dtypes:
+        if (FLOAT32 if dtype == np.float16 else dtype) not in dtypes:  # see widen.py
             yield f"{node.op} on {dtype}"
+    if node.op == "reduce_mean" and node.output.dtype.kind != "f":
+        yield f"{node.op} on {node.output.dtype}"  # its sum could wrap before it is divided
     if "dilations" in node.attrs and node.output.rank > 4:
         yield f"{node.op} over more than two dimensions"

@@ -33,11 +33,11 @@ def _over_no_axes(r: Rewriter, node: Node) -> Value | None:
     return None if node.attrs.get("axes", x.shape) else r.op("identity", x)
 
 
-@_rules.on("reshape", "expand", "slice", "pad")
-def _sizes_as_int64(r: Rewriter, node: Node) -> Value | None:
+@_rules.on("reshape", "expand", "slice", "pad", "top_k")
+def _sizes_as_int64(r: Rewriter, node: Node) -> list[Value] | None:
     narrow = [index for index in OPS[node.op].shape_inputs if node.inputs[index].dtype != np.int64]
     inputs = [r.op("cast", x, to="int64") if index in narrow else x for index, x in enumerate(node.inputs)]
-    return r.redo(node, *inputs) if narrow else None
+    return r.node(node.op, inputs, node.attrs) if narrow else None
 
 
 @_rules.on("range", "pad")
@@ -95,3 +95,14 @@ def _with_a_scale(r: Rewriter, node: Node) -> Value | None:
     axis, one = node.attrs["axis"] % x.rank, Value.weight(np.ones((), x.dtype))
     shape = r.op("slice", r.op("shape", x), [axis], [x.rank], axes=(0,), steps=(1,))
     return r.redo(node, x, r.op("expand", one, shape))
+
+
+# The two nodes here are left with inputs that are ONNX's, and that their own shape rules would refuse.
+@_rules.on("scatter")
+def _indices_as_column(r: Rewriter, node: Node) -> None:
+    node.inputs[1] = r.op("unsqueeze", r.op("cast", node.inputs[1], to="int64"), axes=(1,))
+
+
+@_rules.on("random")
+def _shape_as_tensor(r: Rewriter, node: Node) -> None:
+    node.inputs[0] = r.op("expand", Value.weight(np.zeros((), np.float32)), node.inputs[0])

@@ -155,3 +155,31 @@ def _pool(node: Node) -> Exported:
 def _control(node: Node) -> Exported:
     """Without its captures, or its subgraphs: see control.py."""
     return Exported(_onnx_op(node), node.inputs[: first_capture(node)])
+
+
+@_exports("cumsum")
+def _cumsum(node: Node) -> Exported:
+    return Exported(
+        "CumSum",
+        [*node.inputs, np.array(node.attrs["axis"], np.int64)],
+        {"reverse": int(node.attrs["reverse"])},
+    )
+
+
+@_exports("scatter")
+def _scatter(node: Node) -> Exported:
+    """Its indices have been made a column."""
+    return Exported("ScatterND", node.inputs, {"reduction": node.attrs["combine"][:3] or "none"})
+
+
+@_exports("top_k")
+def _top_k(node: Node) -> Exported:
+    return Exported("TopK", node.inputs, {"largest": int(not node.attrs["smallest"])})
+
+
+@_exports("random")
+def _random(node: Node) -> Exported:
+    """Its input has been made a tensor of the shape."""
+    return Exported(
+        "RandomUniformLike", node.inputs, {"low": 2.0**-24, "seed": float(node.attrs["seed"] % 2**24)}
+    )

@@ -1,0 +1,150 @@
+"""Running sums, selection, scattering and random numbers."""
+
+import math
+import struct
+import zlib
+
+import numpy as np
+
+from lite.graph import Builder, Value
+from lite.graph.op import require
+from lite.importers.onnx.node import Source, converts
+from lite.importers.onnx.tensors import Unsupported, element_dtype
+from lite.ops.checks import normal_axis
+from lite.ops.shaping import inverse
+
+_START = np.iinfo(np.int64).min
+_COMBINE = {"none": "", "add": "add", "mul": "mul", "max": "maximum", "min": "minimum"}
+
+
+def _size(b: Builder, x: Value, axis: int) -> Value:
+    return b.op("gather", b.op("shape", x), axis)
+
+
+def _count_to(b: Builder, limit: Value) -> Value:
+    return b.op("range", 0, limit, 1)
+
+
+def _last(x: Value, axis: int) -> tuple[int, ...]:
+    """The permutation that makes `axis` the last."""
+    axis = normal_axis(axis, x.rank)
+    return (*range(axis), *range(axis + 1, x.rank), axis)
+
+
+@converts("CumSum", "exclusive reverse")
+def _cumsum(b: Builder, n: Source) -> Value:
+    x, reverse = n[0], bool(n.attrs.get("reverse"))
+    (axis,) = n.constant_ints(1, "axis") or ()
+    if n.attrs.get("exclusive"):  # each element moves on by one, which subtracting it again would not equal
+        pads = [0] * (2 * x.rank)
+        pads[normal_axis(axis, x.rank) :: x.rank] = (-1, 1) if reverse else (1, -1)
+        x = b.op("pad", x, pads)
+    return b.op("cumsum", x, axis=axis, reverse=reverse)
+
+
+@converts("TopK", "axis largest sorted k", outputs=2)
+def _top_k(b: Builder, n: Source) -> list[Value]:
+    perm = _last(n[0], n.attrs.get("axis", -1))
+    k = b.op("reshape", n[1], [1]) if n[1] else [n.required("k")]
+    results = b.node(
+        "top_k", [b.op("transpose", n[0], perm=perm), k], {"smallest": not n.attrs.get("largest", 1)}
+    )
+    return [b.op("transpose", result, perm=inverse(perm)) for result in results]
+
+
+@converts("ArgMax ArgMin", "axis keepdims select_last_index")
+def _arg_extreme(b: Builder, n: Source) -> Value:
+    perm, takes_last = _last(n[0], n.attrs.get("axis", 0)), n.attrs.get("select_last_index")
+    x = b.op("transpose", n[0], perm=perm)
+    if takes_last:
+        x = b.op("slice", x, [-1], [_START], axes=(-1,), steps=(-1,))
+    position = b.node("top_k", [x, [1]], {"smallest": n.op == "ArgMin"})[1]
+    if takes_last:
+        position = b.op("sub", b.op("sub", _size(b, x, -1), 1), position)
+    if n.attrs.get("keepdims", 1):
+        return b.op("transpose", position, perm=inverse(perm))
+    return b.op("squeeze", position, axes=(-1,))
+
+
+def _true_places(b: Builder, flags: Value) -> Value:
+    """Where a vector of bools is true. Each such place is put at its number among them, and the rest at 0."""
+    ones = b.op("cast", flags, to="int64")
+    counts = b.op("cumsum", b.op("pad", ones, [1, 0]))
+    numbers = b.op("mul", b.op("slice", counts, [1], [-_START - 1], axes=(0,), steps=(1,)), ones)
+    places = b.op("scatter", counts, numbers, _count_to(b, _size(b, flags, 0)))
+    return b.op("slice", places, [1], b.op("add", b.op("gather", counts, [-1]), 1), axes=(0,), steps=(1,))
+
+
+@converts("NonZero")
+def _non_zero(b: Builder, n: Source) -> Value:
+    x = n[0]
+    if not x.rank:
+        raise Unsupported("NonZero of a scalar")
+    rest = b.op("unsqueeze", _true_places(b, b.op("cast", b.op("reshape", x, [-1]), to="bool")), axes=(0,))
+    coordinates = []
+    for axis in range(x.rank - 1, 0, -1):
+        outer = b.op("div", rest, _size(b, x, axis))
+        coordinates.append(b.op("sub", rest, b.op("mul", outer, _size(b, x, axis))))
+        rest = outer
+    return b.op("concat", rest, *coordinates[::-1])
+
+
+@converts("Compress", "axis")
+def _compress(b: Builder, n: Source) -> Value:
+    require(n[1].rank == 1, "its condition must be a vector")
+    x = n[0] if "axis" in n.attrs else b.op("reshape", n[0], [-1])
+    return b.op("gather", x, _true_places(b, n[1]), axis=n.attrs.get("axis", 0))
+
+
+def _scatter_at(b: Builder, n: Source, coordinates: list[Value]) -> Value:
+    """Scatters along the first axes of the data, given an index for each that broadcasts to the updates'."""
+    x, depth = n[0], len(coordinates)
+    rows = None
+    for axis, indices in enumerate(coordinates):
+        # Looking an index up in a count checks it, and counts a negative one from the end.
+        checked = b.op("gather", _count_to(b, _size(b, x, axis)), indices)
+        rows = checked if rows is None else b.op("add", b.op("mul", rows, _size(b, x, axis)), checked)
+    require(rows is not None, "its indices name no axis")
+    assert rows is not None
+    table, updates = b.op("flatten", x, axis=depth), b.op("flatten", n[2], axis=n[2].rank - x.rank + depth)
+    flat = b.op("squeeze", b.op("flatten", rows, axis=0), axes=(0,))
+    result = b.op("scatter", table, flat, updates, combine=_COMBINE[n.attrs.get("reduction", "none")])
+    return b.op("reshape", result, b.op("shape", x), allow_zero=True)
+
+
+@converts("ScatterND", reduction=list(_COMBINE))
+def _scatter_nd(b: Builder, n: Source) -> Value:
+    depth = n[1].shape[-1]
+    if not isinstance(depth, int):
+        raise Unsupported("ScatterND with indices of a free length")
+    require(depth <= n[0].rank, "its indices name more axes than the data have")
+    return _scatter_at(b, n, [b.op("gather", n[1], axis, axis=-1) for axis in range(depth)])
+
+
+@converts("Scatter ScatterElements", "axis", reduction=list(_COMBINE))
+def _scatter_elements(b: Builder, n: Source) -> Value:
+    indices, rank = n[1], n[0].rank
+    require(indices.rank == n[2].rank == rank, "the data, indices and updates differ in rank")
+    coordinates = [
+        b.op("unsqueeze", _count_to(b, _size(b, indices, axis)), axes=tuple(range(1, rank - axis)))
+        for axis in range(rank)
+    ]
+    coordinates[normal_axis(n.attrs.get("axis", 0), rank)] = indices
+    return _scatter_at(b, n, coordinates)
+
+
+@converts("RandomUniform RandomUniformLike", "dtype seed shape low high")
+@converts("RandomNormal RandomNormalLike", "dtype seed shape mean scale")
+def _random(b: Builder, n: Source) -> Value:
+    """Without a seed the node's name stands for one."""
+    shape = b.op("shape", n[0]) if n[0] else n.required("shape")
+    dtype = element_dtype(n.attrs["dtype"]) if "dtype" in n.attrs else n[0].dtype
+    seed = zlib.crc32(struct.pack("<d", n.attrs["seed"]) if "seed" in n.attrs else b.sources[0].encode())
+    draws = b.op("random", shape, seed=seed)
+    if "Normal" in n.op:  # Box and Muller's transform
+        angles = b.op("mul", b.op("random", shape, seed=seed + 1), 2 * math.pi)
+        draws = b.op("mul", b.op("sqrt", b.op("mul", b.op("log", draws), -2)), b.op("cos", angles))
+        offset, scale = n.attrs.get("mean", 0), n.attrs.get("scale", 1)
+    else:
+        offset, scale = n.attrs.get("low", 0), n.attrs.get("high", 1) - n.attrs.get("low", 0)
+    return b.op("cast", b.op("add", b.op("mul", draws, scale), offset), to=dtype.name)
