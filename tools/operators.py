@@ -15,7 +15,9 @@ _INTRODUCTION = """\
 These have converters, for opset 7 and later. Where an attribute is listed with values, only those are
 supported. Layers and functions such as `Exp` take float32, and float16, which they compute in float32.
 Arithmetic, comparisons, reductions and ops that move elements also take float64, bool and the integers.
-`lite convert` lists all that a given model lacks.
+A model's own functions are expanded, and so is any other operator that the specification defines by a
+function body, such as Attention; it runs if all in that body does. `lite convert` lists all that a given
+model lacks.
 
 | Operator | Attributes |
 |---|---|

@@ -33,13 +33,26 @@ INLINE float row_sum(const float *row, int64_t count) {
     return vf_sum_lanes(sum);
 }
 
-/* Sums exp(x - shift), and stores the terms unless `terms` is NULL. */
+/* The logarithm of the sum of exp(x - most). The 1 that the largest adds is kept apart, or it would swallow
+ * the others where they are tiny. */
+INLINE float row_log_exp_sum(const float *row, int64_t count, float most) {
+    vf others = vf_zero(), ties = vf_zero();
+    FOR_EACH_VECTOR(i, n, count, {
+        vf below = vf_sub(vf_load_upto(row + i, n), vf_splat(most));
+        vmask is_most = vf_equal(below, vf_zero());
+        others = vf_add(others, vf_first(vf_select(is_most, vf_zero(), vf_exp(below)), n, vf_zero()));
+        ties = vf_add(ties, vf_first(vf_select(is_most, vf_splat(1.0f), vf_zero()), n, vf_zero()));
+    });
+    return log1pf(vf_sum_lanes(others) + (vf_sum_lanes(ties) - 1));
+}
+
+/* Stores exp(x - shift) in `terms`, and returns their sum. */
 INLINE float row_exp_sum(const float *row, int64_t count, float shift, float *terms) {
     vf sum = vf_zero();
     FOR_EACH_VECTOR(i, n, count, {
         vf term = vf_exp(vf_sub(vf_load_upto(row + i, n), vf_splat(shift)));
         sum = vf_add(sum, vf_first(term, n, vf_zero()));
-        if (terms) vf_store_upto(terms + i, term, n);
+        vf_store_upto(terms + i, term, n);
     });
     return vf_sum_lanes(sum);
 }

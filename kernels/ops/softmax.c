@@ -26,7 +26,7 @@ static void run_softmax(const void *self, const kernel_call *call, int64_t tile)
         float *out = (float *)call->operands[OUT] + row * columns;
         float most = row_max(in, columns);
         if (step->params.logarithm) {
-            vf log_sum = vf_splat(logf(row_exp_sum(in, columns, most, NULL)));
+            vf log_sum = vf_splat(row_log_exp_sum(in, columns, most));
             FOR_EACH_VECTOR(
                 i, n, columns,
                 vf_store_upto(out + i, vf_sub(vf_sub(vf_load_upto(in + i, n), vf_splat(most)), log_sum), n););

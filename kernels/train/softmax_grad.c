@@ -80,7 +80,7 @@ static void plan_cross_entropy(void *self, planner *plan) {
 }
 
 static float row_loss(const float *logits, int64_t columns, int64_t label, float smoothing) {
-    float most = row_max(logits, columns), log_sum = logf(row_exp_sum(logits, columns, most, NULL));
+    float most = row_max(logits, columns), log_sum = row_log_exp_sum(logits, columns, most);
     float loss = log_sum - (1 - smoothing) * (logits[label] - most);
     return smoothing ? loss - smoothing * (row_sum(logits, columns) / (float)columns - most) : loss;
 }

@@ -1,6 +1,8 @@
-"""ONNX's own cases: each gives the right answer or an UnsupportedError."""
+"""ONNX's own cases: each gives the right answer or an UnsupportedError, or is a known failure."""
 
+import fnmatch
 import warnings
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -9,9 +11,16 @@ from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import lite
-from tests.support.nets import run_onnxruntime
+import lite.backend
 
 pytestmark = pytest.mark.slow
+
+
+# Cases that run, but whose expected values cannot be met, by a glob over their names.
+KNOWN_FAILURES = {
+    "test_bernoulli*": "the expected values are random draws",
+    "test_logsoftmax_small_log_probability_float32_*_expanded*": "its graph takes log(1 + 3e-8) in float32: 0",
+}
 
 
 def as_array(data):
@@ -28,17 +37,14 @@ def with_constant_settings(model, feeds):
     return model, {name: data for name, data in feeds.items() if name not in stored}
 
 
-def run_case(case, optimize):
+def run_case(case, optimize, stores_settings):
     inputs, outputs = case.data_sets[0]
-    feeds = dict(zip((info.name for info in case.model.graph.input), inputs))
-    model, feeds = with_constant_settings(case.model, feeds)
-    session = lite.LiteSession(model.SerializeToString(), lite.Context(threads=1, optimize=optimize))
-    results = session.run({name: as_array(data) for name, data in feeds.items()})
-    is_tiny = "small_log_probability" in case.name or "sce_small_loss" in case.name
-    if is_tiny and model.opset_import[0].version < 29:
-        # These want log(1 + 3e-8) to stay above 0, which before opset 29 the op's own definition does not do.
-        outputs = run_onnxruntime(model.SerializeToString(), feeds).values()
-    for found, expected in zip(results.values(), map(as_array, outputs), strict=True):
+    model, feeds = case.model, dict(zip((info.name for info in case.model.graph.input), inputs))
+    if stores_settings:
+        model, feeds = with_constant_settings(model, feeds)
+    prepared = lite.backend.prepare(model, context=lite.Context(threads=1, optimize=optimize))
+    results = prepared.run({name: as_array(data) for name, data in feeds.items()}, timeout=60)
+    for found, expected in zip(results, map(as_array, outputs), strict=True):
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
         np.testing.assert_allclose(found, expected, rtol=case.rtol, atol=case.atol)
 
@@ -50,16 +56,21 @@ def cases():
         return load_model_tests(kind="node")
 
 
-@pytest.mark.parametrize("optimize", [True, False])
-def test_node_cases_match_or_are_refused(cases, optimize):
-    matched, failures = 0, {}
+@pytest.mark.parametrize(("optimize", "stores_settings"), [(True, False), (True, True), (False, False)])
+def test_node_cases_match_or_are_refused(cases, optimize, stores_settings):
+    matched, failures, refusals = 0, {}, Counter()
     for case in cases:
         try:
-            run_case(case, optimize)
+            run_case(case, optimize, stores_settings)
             matched += 1
-        except lite.UnsupportedError:
-            pass
+        except lite.UnsupportedError as error:
+            refusals.update({need for _, need in error.problems})
         except Exception as error:
             failures[case.name] = repr(error)[:400]
+    print(f"{matched} of {len(cases)} match. The commonest refusals: {refusals.most_common(20)}")
+    for glob in KNOWN_FAILURES:
+        known = fnmatch.filter(failures, glob)
+        assert known, f"{glob} no longer fails"
+        assert all(failures.pop(name).startswith("AssertionError") for name in known)
     assert not failures, "\n".join(f"{name}: {error}" for name, error in failures.items())
-    assert matched > 1350
+    assert matched > 1500

@@ -6,6 +6,7 @@ import pytest
 from lite.importers.onnx.node import CONVERTERS
 from tests.control.nets import STABLE
 from tests.importers.test_onnx_decomposed import EXACT, NETS
+from tests.importers.test_ordered import ORDERED, RANDOM
 from tests.support.nets import Fed, Net, noise, positive
 
 END = 2**63 - 1
@@ -173,5 +174,6 @@ def test_matches_onnxruntime(net):
 
 
 def test_every_converter_has_a_case():
-    tested = {node.op_type for net in [*CASES, *NETS, *STABLE] for node in net.proto.graph.node}
+    nets = [*CASES, *NETS, *STABLE, *ORDERED, *(net for net, *_ in RANDOM)]
+    tested = {node.op_type for net in nets for node in net.proto.graph.node}
     assert set(CONVERTERS) <= tested | EXACT.keys()
