@@ -20,7 +20,10 @@ import lite
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
 TRAINING_IMAGES = 3200
-TEST_IMAGES = 4000
+TEST_IMAGES = 10_000
+# With the early layers and BatchNorm training too, so short a run turns on rounding: a change of 1e-6 in the
+# new head then moves the accuracy by a point.
+TRAINED_LAYERS = ("layer3", "layer4", "fc")
 BATCH = 32
 RATE = 1e-3
 WARM_UP_STEPS = 10
@@ -51,7 +54,7 @@ def fine_tune(source: Path, target: Path, folder: Path) -> str:
     config = lite.TrainConfig(
         "cross_entropy",
         lite.AdamW(RATE),
-        batch_norm="train",  # ImageNet's statistics do not fit small grey images
+        trainable=[f"{layer}.*" for layer in TRAINED_LAYERS],
         schedule=lite.WarmUp(WARM_UP_STEPS, then=lite.CosineSchedule(DECAY_STEPS)),
     )
     with lite.LiteSession(model, train=config) as session:

@@ -54,8 +54,12 @@ def pytorch_percentage():
     network.load_state_dict(
         network.state_dict() | {k: torch.tensor(v) for k, v in example.new_head().items()}
     )
-    network.to(memory_format=torch.channels_last).train()
-    optimizer = torch.optim.AdamW(network.parameters(), example.RATE, fused=True)
+    network.to(memory_format=torch.channels_last).eval()  # which freezes BatchNorm
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(name.startswith(example.TRAINED_LAYERS))
+    optimizer = torch.optim.AdamW(
+        [p for p in network.parameters() if p.requires_grad], example.RATE, fused=True
+    )
     schedule = lite.WarmUp(example.WARM_UP_STEPS, lite.CosineSchedule(example.DECAY_STEPS))
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule.factor)
     for images, labels in batches("train", example.TRAINING_IMAGES):
@@ -63,7 +67,6 @@ def pytorch_percentage():
         torch.nn.functional.cross_entropy(network(images), labels).backward()
         optimizer.step()
         scheduler.step()
-    network.eval()
     with torch.no_grad():
         hits = [network(x).argmax(1) == labels for x, labels in batches("t10k", example.TEST_IMAGES)]
     return 100 * torch.cat(hits).double().mean().item()

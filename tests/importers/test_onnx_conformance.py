@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 # Cases that run, but whose expected values cannot be met, by a glob over their names.
 KNOWN_FAILURES = {
     "test_bernoulli*": "the expected values are random draws",
-    "test_logsoftmax_small_log_probability_float32_*_expanded*": "its graph takes log(1 + 3e-8) in float32: 0",
+    "test_logsoftmax_small_log_probability_float32_*_expanded*": "it takes log(1 + 3e-8) in float32",
 }
 
 

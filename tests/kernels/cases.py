@@ -234,9 +234,9 @@ def casts():
     for source, target in product(TYPES, TYPES):
         # A float that an integer type cannot hold has no defined result.
         if source.kind == "f" and target.kind in "iu":
-            operand = x(
-                131, dtype=source.name, span=(np.iinfo(target).min * 0.99, np.iinfo(target).max * 0.99)
-            )
+            most = float(np.finfo(source).max)
+            span = max(np.iinfo(target).min, -most) * 0.99, min(np.iinfo(target).max, most) * 0.99
+            operand = x(131, dtype=source.name, span=span)
         else:
             operand = x(131, dtype=source.name, planted=edge_values(source))
         yield op("cast", operand, to=target.name)
