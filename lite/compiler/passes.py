@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from lite.compiler import fuse, layout, legalize, widen
+from lite.compiler import fuse, layout, legalize
 from lite.compiler.cuts import CONTROL, is_stable
 from lite.compiler.lowering import refuse_unsupported
 from lite.compiler.storage import shape_nodes
@@ -20,12 +20,12 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
     """Unoptimized, it also gives the old nodes, with their inputs and outputs in the new graph."""
     graph = simplify(graph) if optimize else graph.copy()
     refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
-    has_halves = any(value.dtype == np.float16 for value in graph.used_values())
+    widening = _widening(graph)
     source_nodes: list[Node] = []
     if optimize:
-        graph = _FUSE.apply(_LAY_OUT.apply(widen.rules.apply(graph) if has_halves else graph))
+        graph = _FUSE.apply(_LAY_OUT.apply(widening[0].apply(graph) if widening else graph))
     else:
-        graph, source_nodes = _legalize_apart(graph)
+        graph, source_nodes = _legalize_apart(graph, Rules(*widening, legalize.rules))
     if control := [node for node in graph.nodes if node.op in CONTROL]:
         from lite.compiler.control import with_blocks
 
@@ -37,6 +37,15 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
     return graph, source_nodes
 
 
+def _widening(graph: Graph) -> list[Rules]:
+    """The pass for float16, if the graph has any."""
+    if np.dtype(np.float16) not in {value.dtype for value in graph.used_values()}:
+        return []
+    from lite.compiler import widen
+
+    return [widen.rules]
+
+
 class _KeepingTransposes(Rewriter):
     """Cancelling one of the model's own transposes would hide that node from callbacks."""
 
@@ -44,9 +53,9 @@ class _KeepingTransposes(Rewriter):
         return self.op("transpose", value, perm=perm)
 
 
-def _legalize_apart(graph: Graph) -> tuple[Graph, list[Node]]:
+def _legalize_apart(graph: Graph, rules: Rules) -> tuple[Graph, list[Node]]:
     graph = graph.pruned()
-    rewriter = _KeepingTransposes(Rules(widen.rules, legalize.rules), graph)
+    rewriter = _KeepingTransposes(rules, graph)
     legal = rewriter.run()
     for node in graph.nodes:
         for index, old in enumerate(node.outputs):
