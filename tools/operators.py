@@ -13,8 +13,9 @@ _INTRODUCTION = """\
 <!-- Written by `python -m tools.operators`. -->
 
 These have converters, for opset 7 and later. Where an attribute is listed with values, only those are
-supported. Layers and functions such as `Exp` take float32, and float16, which they compute in float32.
-Arithmetic, comparisons, reductions and ops that move elements also take float64, bool and the integers.
+supported. Layers and softmax take float32, and float16, which they compute in float32. Functions such as
+`Exp` take float64 too. Arithmetic, comparisons, reductions and ops that move elements also take bool and the
+integers.
 A model's own functions are expanded, and so is any other operator that the specification defines by a
 function body, such as Attention; it runs if all in that body does. `lite convert` lists all that a given
 model lacks.

@@ -46,7 +46,8 @@
     PLAIN(40, accumulate)             \
     PLAIN(41, scatter)                \
     PLAIN(42, top_k)                  \
-    PLAIN(43, random)
+    PLAIN(43, random)                 \
+    PLAIN(44, unary_double)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

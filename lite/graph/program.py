@@ -51,6 +51,7 @@ class Kernel(enum.IntEnum):
     SCATTER = 41
     TOP_K = 42
     RANDOM = 43
+    UNARY_DOUBLE = 44
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 # Cases that run, but whose expected values cannot be met, by a glob over their names.
 KNOWN_FAILURES = {
     "test_bernoulli*": "the expected values are random draws",
-    "test_logsoftmax_small_log_probability_float32_*_expanded*": "it takes log(1 + 3e-8) in float32",
+    "test_logsoftmax_small_log_probability_*_expanded*": "it takes log(1 + x) where 1 + x rounds to 1",
 }
 
 
@@ -73,4 +73,4 @@ def test_node_cases_match_or_are_refused(cases, optimize, stores_settings):
         assert known, f"{glob} no longer fails"
         assert all(failures.pop(name).startswith("AssertionError") for name in known)
     assert not failures, "\n".join(f"{name}: {error}" for name, error in failures.items())
-    assert matched > 1500
+    assert matched > 1600

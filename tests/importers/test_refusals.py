@@ -24,7 +24,7 @@ UNSUPPORTED = [
     (Net("y = ReduceSum(x, a)", x=(1, 2, 3, 4, 5), a=SHAPE), "computed axes"),
     (Net("y = Squeeze(x)", x=("N", 1)), "Squeeze without axes"),
     (Net("y = Cast<to=8>(x)", x=(2,)), "element type STRING"),
-    (Net("y = Tanh(x)", x=Fed(np.zeros(2, np.float64))), "tanh on float64"),
+    (Net("y = Softmax(x)", x=Fed(np.zeros(2, np.float64))), "softmax on float64"),
 ]
 INVALID = [
     (Net("y = Add(a, b)", a=(2,), b=(3,)), "'Y'.*broadcast"),
@@ -67,10 +67,10 @@ def test_all_that_is_unsupported_is_listed_at_once():
 
 def test_missing_kernels_are_listed_with_the_rest():
     """Neither a view nor shape arithmetic needs a kernel, whatever its type."""
-    text = "f = Flatten(h); y = Tanh(f); s = Shape(h); n = ReduceMax(s); y1 = Det(n)"
+    text = "f = Flatten(h); y = Softmax(f); s = Shape(h); n = ReduceMax(s); y1 = Det(n)"
     with pytest.raises(lite.UnsupportedError) as caught:
         lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.float64)))))
-    assert str(caught.value).splitlines()[1:-1] == ["  op Det: node 'Y1'", "  tanh on float64: node 'Y'"]
+    assert str(caught.value).splitlines()[1:-1] == ["  op Det: node 'Y1'", "  softmax on float64: node 'Y'"]
 
 
 def test_a_sparse_initializer_is_unsupported():

@@ -5,6 +5,7 @@ register tiles of up to 6 x 64, 192 rows a tile, depth blocks of 512, depthwise 
 128 and 256 elements. Each family also has cases large enough to be shared among threads.
 """
 
+from dataclasses import replace
 from itertools import product
 from math import inf, nan
 
@@ -342,6 +343,13 @@ def empties():
     yield from (op(name, x(3, 0), axes=(1,)) for name in ("reduce_sum", "reduce_max", "reduce_min"))
 
 
+def doubles():
+    for name in UNARY:
+        span = (0.1, 9) if name in ("log", "sqrt") else (-9, 9)
+        yield replace(op(name, x(1031, dtype="float64", span=span, planted=(np.nan,))), tolerance=1e-14)
+    yield replace(op("clip", x(131, dtype="float64"), low=-0.1, high=0.3), tolerance=0)
+
+
 def orderings():
     for shape, axis in ((7,), 0), ((3, 5, 131), 1), ((40, 300), -1):
         for dtype, reverse in ("float32", False), ("float32", True), ("int64", True), ("uint8", False):
@@ -380,6 +388,7 @@ def orderings():
 
 
 ROUNDED = [
+    doubles,
     orderings,
     linears,
     matmuls,

@@ -71,6 +71,7 @@ VALID = {
     Kernel.SCATTER: (3, {"type": 1, "function": -1, "size": 4, "slice": 4, "count": 2, "index_size": 8}),
     Kernel.TOP_K: (3, {"type": 1, "rows": 2, "columns": 4, "k": 2}),
     Kernel.RANDOM: (1, {"count": 4}),
+    Kernel.UNARY_DOUBLE: (2, {"count": 4}),
     Kernel.PUT_ROW: (3, {"rows": 2, "bytes": 4}),
 }
 

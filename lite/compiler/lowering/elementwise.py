@@ -50,12 +50,11 @@ def combine(
         steps.call(Kernel.BINARY_ANY, [a, b, result], BINARY_FUNCTIONS[op], TYPES[a.dtype], *nest)
 
 
-@lowers(*UNARY, in_place=(0,))
+@lowers(*UNARY, in_place=(0,), dtypes=(FLOAT32, np.dtype(np.float64)))
 def _unary(steps: Steps, node: Node) -> None:
-    count = node.output.count
-    steps.call(
-        Kernel.UNARY, [*node.inputs, node.output], count, *unary_parameters(node.op, node.attrs), flops=count
-    )
+    y = node.output
+    kernel = Kernel.UNARY if y.dtype == FLOAT32 else Kernel.UNARY_DOUBLE
+    steps.call(kernel, [*node.inputs, y], y.count, *unary_parameters(node.op, node.attrs), flops=y.count)
 
 
 @lowers("activation_grad", in_place=(0, 1))
