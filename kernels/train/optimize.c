@@ -33,6 +33,8 @@ typedef struct {
 
 static void plan_gradient_norm(void *self, planner *plan) {
     gradient_norm_step *step = self;
+    /* Without a gradient, no operand would bound the size. */
+    lite_require(plan, plan->given[FRESH] || plan->given[GATHERED], "an operand is missing");
     plan_gradients(plan, step->params.size);
     plan->tiles = plan_parts(plan, step->params.parts, step->params.size);
     lite_may_read(plan, COUNT, 1, sizeof(float));
