@@ -71,14 +71,6 @@ void lite_activate(const activation *f, const float *in, float *out, int64_t cou
 
 enum { IN, OUT };
 
-typedef struct {
-    struct {
-        int64_t count;
-        activation function;
-    } params;
-    int64_t per_tile;
-} unary_step;
-
 static void plan_unary(void *self, planner *plan) {
     unary_step *step = self;
     plan_activation(plan, &step->params.function);

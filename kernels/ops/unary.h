@@ -55,4 +55,13 @@ INLINE bool needs_own_pass(const activation *f) { return f->function > UNARY_CLI
 #define lite_activate PER_ISA(lite_activate)
 void lite_activate(const activation *f, const float *in, float *out, int64_t count);
 
+/* A step that applies a function, or its slope, to each of `count` elements. */
+typedef struct {
+    struct {
+        int64_t count;
+        activation function;
+    } params;
+    int64_t per_tile;
+} unary_step;
+
 #endif

@@ -3,13 +3,7 @@
 
 enum { IN, OUT };
 
-typedef struct {
-    struct {
-        int64_t count;
-        activation function;
-    } params;
-    int64_t per_tile;
-} unary_double_step;
+typedef unary_step unary_double_step;
 
 static void plan_unary_double(void *self, planner *plan) {
     unary_double_step *step = self;

@@ -6,13 +6,7 @@
 
 enum { GRADIENT, SAVED, OUT };
 
-typedef struct {
-    struct {
-        int64_t count;
-        activation function;
-    } params;
-    int64_t per_tile;
-} unary_grad_step;
+typedef unary_step unary_grad_step;
 
 static bool has_slope(int64_t function) { return function >= UNARY_CLIP && function <= UNARY_GELU_TANH; }
 
