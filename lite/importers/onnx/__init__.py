@@ -1,5 +1,8 @@
 """The ONNX importer."""
 
+import importlib
+import pkgutil
+
 from lite.errors import missing_extra
 
 try:
@@ -7,34 +10,10 @@ try:
 except ImportError:
     raise missing_extra("onnx", "onnx", "Reading an ONNX model") from None
 
-from lite.importers.onnx import (
-    arithmetic,
-    control,
-    einsum,
-    formulas,
-    indexing,
-    layers,
-    movement,
-    norms,
-    ordered,
-    padding,
-    reductions,
-    resize,
-)
 from lite.importers.onnx.graph import import_onnx
 
-__all__ = [
-    "arithmetic",
-    "control",
-    "einsum",
-    "formulas",
-    "import_onnx",
-    "indexing",
-    "layers",
-    "movement",
-    "norms",
-    "ordered",
-    "padding",
-    "reductions",
-    "resize",
-]
+# Each family of operators registers its converters as it is imported.
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+__all__ = ["import_onnx"]

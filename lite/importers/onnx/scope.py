@@ -21,6 +21,15 @@ from lite.importers.onnx.tensors import Unsupported, read_tensor
 _LITERAL_NOTE = "lite:literal"
 _ROLE_NOTES = {f"lite:{role.name.lower()}": role for role in Role} | {_LITERAL_NOTE: Role.CONSTANT}
 _DEEPEST_CALL = 32
+# The attributes that hold lists of floats or names. All other lists hold integers.
+_OTHER_LISTS = (
+    "value_floats",
+    "scales",
+    "activations",
+    "activation_alpha",
+    "activation_beta",
+    "activation_params",
+)
 
 
 class Frame(NamedTuple):
@@ -168,7 +177,7 @@ class Scope:
     def _attribute(self, name: str, value: Any) -> Any:
         if isinstance(value, onnx.GraphProto):
             return lambda builder, inputs: self._subgraph(value, builder, inputs)
-        if isinstance(value, tuple) and name not in ("value_floats", "scales"):
+        if isinstance(value, tuple) and name not in _OTHER_LISTS:
             require(all(type(item) is int for item in value), f"attribute {name!r} must hold integers")
         return read_tensor(value, self._findings.path) if isinstance(value, onnx.TensorProto) else value
 
