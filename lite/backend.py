@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lite.errors import InputError, UnsupportedError, missing_extra
+from lite.format.bundles import caller_names
 from lite.graph import Array
 from lite.session import Context, LiteSession
 
@@ -24,7 +25,7 @@ class LiteBackendRep(base.BackendRep):
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Array, ...]:
         """Takes the inputs in the model's order, or by name. The outputs can be indexed either way too."""
         if isinstance(inputs, Sequence):
-            names = [info.name for info in self.session.model.inputs]
+            names = caller_names([info.name for info in self.session.model.inputs])
             if len(inputs) != len(names):
                 raise InputError(f"The model has the inputs {names}, but {len(inputs)} were given.")
             inputs = dict(zip(names, inputs))

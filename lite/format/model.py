@@ -37,6 +37,8 @@ class Model:
         self.training = training  # a checkpoint's
         self.graph = graph
         self.metadata: Mapping[str, str] = MappingProxyType(dict(metadata or {}))
+        # Whether some inputs or outputs may be the parts of one: see bundles.py.
+        self.has_bundles = any("::" in name for name in (*(v.name for v in graph.inputs), *graph.outputs))
         self._mapping: mmap.mmap | None = None
         for weight in graph.weights():
             assert weight.data is not None

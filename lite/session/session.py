@@ -33,7 +33,12 @@ class LiteSession(Learning):
         """
         deadline = None if timeout is None else Deadline(timeout)
         with self._guard:
-            runner = (self._loaded or self._compiled()).fed(inputs)
+            loaded = self._loaded or self._compiled()
+            if loaded.model.has_bundles:
+                from lite.session.bundles import run_with_bundles
+
+                return run_with_bundles(loaded, inputs, deadline)
+            runner = loaded.fed(inputs)
             runner.run(deadline)
             return {name: array.copy() for name, array in runner.outputs.items()}
 

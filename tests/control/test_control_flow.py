@@ -86,12 +86,6 @@ def test_a_loop_with_no_turns_stacks_nothing():
     assert outputs["y1"].shape == (0, 2, 3)
 
 
-def test_branches_of_different_ranks_are_unsupported():
-    net = Net(f"y = {branch('t = Flatten(x)', 'e = Neg(x)')}(c)", c=NO, x=(2, 3, 4))
-    with pytest.raises(lite.UnsupportedError, match=r"differ in rank.*'Y'"):
-        lite.convert(bytes(net))
-
-
 def test_unsupported_ops_inside_bodies_are_listed():
     net = Net(f"y = {branch('t = Det(x)', 'e = StringNormalizer(x)')}(c)", c=NO, x=(2, 2))
     with pytest.raises(lite.UnsupportedError, match=r"(?s)Det.*StringNormalizer"):

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
 
 import lite
 import lite.backend
@@ -24,6 +25,8 @@ KNOWN_FAILURES = {
 
 
 def as_array(data):
+    if isinstance(data, list):
+        return list(map(as_array, data))
     return numpy_helper.to_array(data) if isinstance(data, onnx.TensorProto) else np.asarray(data)
 
 
@@ -45,8 +48,10 @@ def run_case(case, optimize, stores_settings):
     prepared = lite.backend.prepare(model, context=lite.Context(threads=1, optimize=optimize))
     results = prepared.run({name: as_array(data) for name, data in feeds.items()}, timeout=60)
     for found, expected in zip(results, map(as_array, outputs), strict=True):
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        np.testing.assert_allclose(found, expected, rtol=case.rtol, atol=case.atol)
+        assert isinstance(found, list) == isinstance(expected, list)
+        for x, y in zip(found, expected, strict=True) if isinstance(found, list) else [(found, expected)]:
+            assert (x.dtype, x.shape) == (y.dtype, y.shape)
+    Runner.assert_similar_outputs(list(map(as_array, outputs)), results, case.rtol, case.atol)
 
 
 @pytest.fixture(scope="module")

@@ -100,6 +100,10 @@ def assert_same(found, expected):
     """Both are dicts of arrays. Floats may differ by rounding, measured against the largest of them."""
     assert list(found) == list(expected)
     for name, array in expected.items():
+        if isinstance(array, list):
+            assert isinstance(found[name], list)
+            assert_same(*({f"{name}[{i}]": x for i, x in enumerate(side)} for side in (found[name], array)))
+            continue
         assert (found[name].dtype, found[name].shape) == (array.dtype, array.shape), name
         if array.dtype.kind == "f":
             scale = np.abs(array[np.isfinite(array)]).max(initial=1)

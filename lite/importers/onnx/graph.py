@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from lite.errors import InputError, ModelError, UnsupportedError
 from lite.format import Model
-from lite.graph import Builder, Dim, Graph, Shape, Size, Value
+from lite.format.bundles import ELEMENTS, RANK, ROW_LENGTH, TABLE
+from lite.graph import ABSENT, Builder, Dim, Graph, Shape, Size, Value
 from lite.graph.naming import resolve_outputs, without_unused_inputs, without_unused_nodes
 from lite.importers.kernels import kernel_problems
+from lite.importers.onnx.bundles import Bundle, Form, Packed, parts_of
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.protos import default_opset, text
 from lite.importers.onnx.scope import Findings, Frame, Scope
@@ -17,6 +20,8 @@ from lite.importers.onnx.tensors import Unsupported, check_rank, element_dtype
 from lite.importers.roles import assign_roles
 
 _OLDEST_OPSET = 7
+# Each node that reads a tensor of unknown rank is converted once for each of these.
+_UNDECLARED_RANKS = range(5)
 # Exporters give these names to dimensions that have nothing to do with each other.
 _ANONYMOUS = ("", "?", "None", "-1", "*")
 
@@ -72,25 +77,45 @@ def _main_graph(
     for name, info in given.items():
         try:
             if wanted is None or name in used:
-                scope.values[name] = _input(name, info, fallback_shapes)
+                scope.values[name] = _input(name, info.type, fallback_shapes)
         except Unsupported as problem:
             findings.problems.append((name, str(problem)))
     scope.convert(nodes, used)
     results = {name: scope.value(name, name) for name in outputs}
-    inputs = [scope.values[name] for name in given if name in scope.values]
+    inputs = [
+        part
+        for name in given
+        if name in scope.values
+        for part in _parts(builder, name, scope.values[name]).values()
+    ]
+    findings.problems += [
+        (name, "an optional output that is empty") for name in outputs if name and results[name] is ABSENT
+    ]
     if findings.problems:
         raise UnsupportedError.listing([*findings.problems, *kernel_problems(inputs, builder.nodes)])
-    graph = Graph(inputs, builder.nodes, {name: value for name, value in results.items() if value})
-    if len(graph.outputs) < len(results):
+    if not all(results.values()):
         raise ModelError("An output of the model has no name. Export it again.")
+    graph = Graph(inputs, builder.nodes, {})
+    for name, value in results.items():
+        graph.outputs |= _parts(builder, name, value or ABSENT)
     graph = assign_roles(without_unused_nodes(graph), findings.declared, findings.stated)
     return graph if wanted is None else without_unused_inputs(graph)
 
 
-def _input(name: str, info: onnx.ValueInfoProto, fallback_shapes: Mapping[str, Shape]) -> Value:
-    tensor = info.type.tensor_type
-    if not info.type.HasField("tensor_type"):
-        raise Unsupported("an input that is not a tensor")
+def _parts(b: Builder, name: str, value: Value) -> dict[str, Value]:
+    if not isinstance(value, Bundle):
+        return {name: value}
+    b.sources = (name,)
+    suffixes = (ELEMENTS, TABLE) if value.form.is_sequence else ("", RANK)
+    return {name + suffix: part for suffix, part in zip(suffixes, parts_of(b, value, value.form))}
+
+
+def _input(name: str, declared: onnx.TypeProto, fallback_shapes: Mapping[str, Shape]) -> Value:
+    if declared.HasField("sequence_type"):
+        return _sequence_input(name, declared.sequence_type.elem_type)
+    if not declared.HasField("tensor_type"):
+        raise Unsupported("an input that is neither a tensor nor a sequence")
+    tensor = declared.tensor_type
     dtype = element_dtype(tensor.elem_type)
     check_rank(len(tensor.shape.dim))
     if tensor.HasField("shape"):
@@ -102,6 +127,18 @@ def _input(name: str, info: onnx.ValueInfoProto, fallback_shapes: Mapping[str, S
             f"The model does not say what shape its input {name!r} has. Give it in `input_shapes`."
         )
     return Value(dtype, fallback_shapes[name], name)
+
+
+def _sequence_input(name: str, element: onnx.TypeProto) -> Value:
+    """The sizes are read from each run's table, so only the rank matters here."""
+    if not element.HasField("tensor_type"):
+        raise Unsupported("a sequence of anything but tensors")
+    dtype, declared = element_dtype(element.tensor_type.elem_type), len(element.tensor_type.shape.dim)
+    check_rank(declared)
+    shapes = [(Dim.unknown(),) * rank for rank in ([declared] if declared else _UNDECLARED_RANKS)]
+    elements = Value(dtype, (Dim.symbol(f"{name}:elements"),), name + ELEMENTS)
+    table = Value(np.dtype(np.int64), (Dim.symbol(f"{name}:length"), ROW_LENGTH), name + TABLE)
+    return Packed(Form.of_sequence(dtype, shapes), elements, table)
 
 
 def _size(dim: "onnx.TensorShapeProto.Dimension", place: str) -> Size:

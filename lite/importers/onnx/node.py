@@ -1,7 +1,7 @@
 """What a converter sees of an ONNX node, and the table of converters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from lite.graph import ABSENT, Builder, ShapeError, Value
 from lite.importers.onnx.tensors import Unsupported, check_rank
@@ -55,25 +55,35 @@ class Source:
 Convert: TypeAlias = "Callable[[Builder, Source], Value | list[Value]]"
 
 
+_Convert = TypeVar("_Convert", bound=Convert)
+
+
 class Converter(NamedTuple):
     convert: Convert
     # Each attribute that is understood, with the values that are if not all are.
     attributes: Mapping[str, Sequence[Any] | None]
     # How many outputs may be in use; None for any number.
     outputs: int | None
+    takes_sequences: bool
 
 
 CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(
-    ops: str, attributes: str = "", outputs: int | None = 1, **only: Sequence[Any]
-) -> Callable[[Convert], Convert]:
+    ops: str,
+    attributes: str = "",
+    outputs: int | None = 1,
+    takes_sequences: bool = False,
+    **only: Sequence[Any],
+) -> Callable[[_Convert], _Convert]:
     """Registers a converter for `ops`, which takes any value of `attributes` and some of those in `only`."""
 
-    def register(convert: Convert) -> Convert:
+    def register(convert: _Convert) -> _Convert:
         for op in ops.split():
-            CONVERTERS[op] = Converter(convert, {**dict.fromkeys(attributes.split()), **only}, outputs)
+            CONVERTERS[op] = Converter(
+                convert, {**dict.fromkeys(attributes.split()), **only}, outputs, takes_sequences
+            )
         return convert
 
     return register

@@ -12,6 +12,9 @@ from lite.graph import ABSENT, Builder, Role, ShapeError, Value
 from lite.graph.bodies import MAX_DEPTH
 from lite.graph.inference import describe_failure
 from lite.graph.op import require
+from lite.importers.onnx.bfloat16 import Widening
+from lite.importers.onnx.bundles import AnyRank, Bundle
+from lite.importers.onnx.flow import for_each_rank
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.node import CONVERTERS, Blocked, Source
 from lite.importers.onnx.protos import ProtoNode, in_order, local_names, text
@@ -47,6 +50,7 @@ class Findings:
     def __init__(self, path: str | None, functions: Functions) -> None:
         self.path = path
         self.functions = functions
+        self.widening = Widening()
         self.declared: set[Value] = set()
         self.stated: dict[Value, Role] = {}
         self.problems: list[tuple[str, str]] = []
@@ -95,12 +99,14 @@ class Scope:
         outputs = [text(info.name) for info in graph.output]
         inner.convert(*inner.needed(outputs))
         found = [value for name in outputs if (value := inner.value(name, name))]
+        if any(name and inner.values.get(name) is ABSENT for name in outputs):
+            raise Unsupported("an optional value whose presence depends on data")
         if len(found) < len(outputs):
             require(self._findings.problems, "an output of its subgraph has no name")
             raise Blocked
         return found
 
-    def _call(self, node: ProtoNode, inputs: list[Value], used: set[str]) -> list[Value]:
+    def _call(self, b: Builder, node: ProtoNode, inputs: list[Value], used: set[str]) -> list[Value]:
         """Converts a function's body in place of `node`. The outputs that are not used are absent."""
         calls = self._frame.calls
         require(node.callee not in calls, "the function calls itself")
@@ -108,7 +114,7 @@ class Scope:
             raise Unsupported(f"functions nested more than {_DEEPEST_CALL} deep")
         graph, opset = self._findings.functions.body(node, inputs, self._frame.opset)
         frame = Frame(opset, (*calls, node.callee), self._depth - 1)
-        inner = Scope(graph, self._builder, self._findings, frame)
+        inner = Scope(graph, b, self._findings, frame)
         formals = [text(info.name) for info in graph.input]
         inner.values.update(dict.fromkeys(formals, ABSENT) | dict(zip(formals, inputs)))
         outputs = [text(info.name) if name in used else "" for info, name in zip(graph.output, node.outputs)]
@@ -152,12 +158,7 @@ class Scope:
             return
         self._builder.sources = (node.name,)
         try:
-            if node.op in CONVERTERS:
-                attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
-                source = Source(node.op, self._frame.opset, inputs, attrs, len(node.outputs))
-                result = CONVERTERS[node.op].convert(self._builder, source)
-            else:
-                result = self._call(node, inputs, used)
+            results = self._apply(self._builder, node, inputs, used)
         except Unsupported as problem:
             self._findings.problems.append((node.name, str(problem)))
             return
@@ -166,13 +167,37 @@ class Scope:
             return
         except Blocked:
             return
+        self._builder.sources = (node.name,)
+        for name, value in zip(node.outputs, results):
+            if name and (value or node.op == "Optional"):
+                # A function's own names would come again with each call.
+                is_anonymous = self._frame.calls or isinstance(value, Bundle) or not value
+                self.values[name] = value if is_anonymous else self._named(value, name, inputs)
+
+    def _apply(self, b: Builder, node: ProtoNode, inputs: list[Value], used: set[str]) -> list[Value]:
+        try:
+            bundles = [value for value in inputs if isinstance(value, Bundle)]
+            if bundles and node.op == "Identity":
+                return inputs
+            if varying := next((value for value in bundles if isinstance(value, AnyRank)), None):
+
+                def at_one_rank(inner: Builder, x: Value) -> list[Value]:
+                    results = self._apply(inner, node, [x if v is varying else v for v in inputs], used)
+                    return [result or x for result in results]  # nothing reads one that is absent
+
+                return for_each_rank(b, varying, at_one_rank)
+            if node.op not in CONVERTERS:
+                return self._call(b, node, inputs, used)
+            converter, widening = CONVERTERS[node.op], self._findings.widening
+            require(converter.takes_sequences or not bundles, "it takes no sequence")
+            attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
+            wide = widening.inputs(b, node.op, inputs)
+            result = converter.convert(b, Source(node.op, self._frame.opset, wide, attrs, len(node.outputs)))
+            results = result if isinstance(result, list) else [result]
+            return results if wide == inputs else widening.outputs(b, node.op, inputs, results)
         # The others come of an attribute of the wrong type or length, which ONNX's parser lets through.
         except (ShapeError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
             raise ModelError(describe_failure(node.name, node.op, inputs, ShapeError(error))) from None
-        for name, value in zip(node.outputs, result if isinstance(result, list) else [result]):
-            if name and value:
-                # A function's own names would come again with each call.
-                self.values[name] = value if self._frame.calls else self._named(value, name, inputs)
 
     def _attribute(self, name: str, value: Any) -> Any:
         if isinstance(value, onnx.GraphProto):

@@ -1,0 +1,57 @@
+"""Inputs and outputs that a model holds as two tensors, which their names tie together.
+
+A sequence `s` is `s::elements`, which has all its tensors' elements end to end, and `s::table`, which has a
+row for each tensor. A tensor `y` whose rank depends on the data has leading axes of size 1 up to the highest
+that it can have, and `y::rank` beside it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InputError
+from lite.graph import Array, DType
+from lite.graph.ir import MAX_RANK
+
+ELEMENTS, TABLE, RANK = "::elements", "::table", "::rank"
+# A row is the number of elements, the rank, and the sizes after as many ones as fill it.
+COUNT_COLUMN, RANK_COLUMN, ROW_LENGTH = 0, 1, 2 + MAX_RANK
+
+
+def sequence_names(names: Collection[str]) -> list[str]:
+    stems = (name.removesuffix(ELEMENTS) for name in names if name.endswith(ELEMENTS))
+    return [stem for stem in stems if stem + TABLE in names]
+
+
+def caller_names(names: Collection[str]) -> list[str]:
+    """The names by which `run` knows these tensors."""
+    sequences = {stem + suffix: stem for stem in sequence_names(names) for suffix in (ELEMENTS, TABLE)}
+    ranks = {name + RANK: name for name in names}
+    return list(dict.fromkeys(sequences.get(name) or ranks.get(name, name) for name in names))
+
+
+def pack_sequence(name: str, arrays: Sequence[Array], dtype: DType) -> dict[str, Array]:
+    if any(x.ndim > MAX_RANK for x in arrays):
+        raise InputError(f"The tensors of input {name!r} may have at most {MAX_RANK} axes.")
+    rows = [[x.size, x.ndim, *[1] * (MAX_RANK - x.ndim), *x.shape] for x in arrays]
+    return {
+        name + ELEMENTS: np.concatenate([np.zeros(0, dtype), *(x.astype(dtype).ravel() for x in arrays)]),
+        name + TABLE: np.array(rows, np.int64).reshape(-1, ROW_LENGTH),
+    }
+
+
+def unpack(arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """A list for each sequence, and each other tensor at its true rank."""
+    results: dict[str, Any] = {}
+    for name in caller_names(arrays):
+        if name not in arrays:
+            table = arrays[name + TABLE]
+            parts = np.split(arrays[name + ELEMENTS], np.cumsum(table[:, COUNT_COLUMN]))
+            results[name] = [x.reshape(row[ROW_LENGTH - row[RANK_COLUMN] :]) for x, row in zip(parts, table)]
+        else:
+            x = arrays[name]
+            results[name] = x.reshape(x.shape[x.ndim - int(arrays.get(name + RANK, x.ndim)) :])
+    return results
