@@ -29,6 +29,7 @@ _CONSTRUCTORS: dict[str, Callable[[], nn.Module]] = {
     "resnet50": resnet.resnet50,
     "minilm": transformer.minilm,
     "vit": transformer.vit,
+    "distilgpt2": transformer.distilgpt2,
     "whisper_encoder": transformer.whisper_encoder,
 }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def minilm() -> nn.Module:
@@ -29,3 +29,25 @@ def _pretrained(architecture: str, repo: str, **options: Any) -> nn.Module:
         repo, attn_implementation="eager", **options
     )
     return network
+
+
+class CachedDecoder(nn.Module):
+    """A causal language model with its key-value cache as plain inputs and outputs, keys first."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, tokens: Tensor, mask: Tensor, positions: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
+        from transformers import DynamicCache
+
+        cache: Any = DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2])):
+            cache.update(keys, values, layer)
+            cache.layers[layer].keys, cache.layers[layer].values = keys, values  # and not copies of them
+        result = self.network(tokens, attention_mask=mask, position_ids=positions, cache=cache)
+        return result.logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+def distilgpt2() -> nn.Module:
+    return CachedDecoder(_pretrained("GPT2LMHeadModel", "distilbert/distilgpt2"))
