@@ -1,4 +1,4 @@
-"""Recognises LayerNorm in its decomposed form: (x - mean) / sqrt(variance + epsilon) * scale + bias."""
+"""Recognises softmax, and LayerNorm as (x - mean) / sqrt(variance + epsilon) * scale + bias."""
 
 from lite.graph import Node, Rewriter, Rules, Value
 from lite.ops.checks import normal_axes
@@ -48,3 +48,27 @@ def _take_in_scale_or_bias(r: Rewriter, node: Node) -> Value | None:
             r.absorb(norm)
             return r.redo(norm, x, vector) if node.op == "mul" else r.redo(norm, x, scale, vector)
     return None
+
+
+def _reduced(value: Value, op: str) -> tuple[Value, int] | None:
+    """x and an axis, if `value` is x reduced along that one."""
+    node = value.made_by(op)
+    if not node or not node.attrs["keep_dims"] or len(node.attrs["axes"]) != 1:
+        return None
+    return node.inputs[0], node.attrs["axes"][0] % value.rank
+
+
+@rules.on("div", "sub")
+def _recognise_softmax(r: Rewriter, node: Node) -> Value | None:
+    """e / sum(e), or s - log(sum(e)), where e = exp(s) and s = x - max(x)."""
+    first, second = node.inputs
+    logarithm = second.made_by("log") if node.op == "sub" else None
+    total = _reduced(logarithm.inputs[0] if logarithm else second, "reduce_sum")
+    exponential = total[0].made_by("exp") if total and (logarithm or node.op == "div") else None
+    if not (total and exponential) or first is not (exponential.inputs[0] if logarithm else total[0]):
+        return None
+    shift = exponential.inputs[0].made_by("sub")
+    if not shift or _reduced(shift.inputs[1], "reduce_max") != (shift.inputs[0], total[1]):
+        return None
+    r.absorb_between(shift.inputs[0], node)
+    return r.op("log_softmax" if logarithm else "softmax", shift.inputs[0], axis=total[1])

@@ -19,6 +19,7 @@ HALVED = "m = Mul(x, gate); y = Mul(m, half)"
 RELU6 = "s = Add(x, three); c = Clip(s, zero, six); m = Mul(x, c); y = Div(m, six)"
 NORM = """m = ReduceMean<axes=[-1]>(x); c = Sub(x, m); p = Pow(c, two); v = ReduceMean<axes=[2]>(p);
     s = Add(v, epsilon); d = Sqrt(s); n = Div(c, d); k = Mul(n, vector); y = Add(k, vector)"""
+TERMS = "m = ReduceMax<axes=[1]>(x); s = Sub(x, m); e = Exp(s); t = ReduceSum(e, axes);"
 BIASED = "m = MatMul(x, square); y = Add(vector, m)"
 
 
@@ -44,6 +45,9 @@ BECOMES = {
     "silu": (net("s = Sigmoid(x); y = Mul(s, x)"), "silu"),
     "hard swish": (net("s = HardSigmoid<alpha=0.16666667>(x); y = Mul(x, s)"), "hard_swish"),
     "hard swish by clip": (net(RELU6), "hard_swish"),
+    "softmax": (net(TERMS + "y = Div(e, t)", axes=[-2]), "softmax"),
+    "log softmax": (net(TERMS + "l = Log(t); y = Sub(s, l)", axes=[1]), "log_softmax"),
+    "a sum along another axis": (net(TERMS + "y = Div(e, t)", axes=[2]), "reduce_max sub exp reduce_sum div"),
     "layer norm": (net(NORM), "layer_norm"),
     "layer norm, two axes": (
         net(NORM.replace("[-1]", "[1,2]").replace("[2]", "[-1,-2]"), vector=noise(3, 4)),
