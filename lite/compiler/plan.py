@@ -1,6 +1,6 @@
 """Compiles a graph whose shapes depend on data: as static pieces, with the steps between them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lite.compiler.compiled import CompiledGraph
@@ -27,14 +27,21 @@ class Control(NamedTuple):
 class Plan:
     """Values pass between the stages as arrays. `spent` lists, by stage, those that no later one needs."""
 
-    def __init__(self, graph: Graph, optimize: bool = True) -> None:
+    def __init__(self, graph: Graph, optimize: bool = True, state_inputs: int | None = None) -> None:
+        """With `state_inputs`, the last piece ends a training step: it takes that many of the graph's last
+        inputs as its own last, and gives all the outputs, under their names."""
         graph = simplify(graph) if optimize else graph.pruned()
         self.inputs, self.outputs = graph.inputs, list(graph.outputs.values())
         self.stages: list[Piece | Control] = []
         self.spent: list[list[Value]] = []
         # Backwards, so that each piece knows which of its values are wanted.
-        wanted = dict.fromkeys(self.outputs)
-        for stretch in reversed(stretches(graph)):
+        wanted, pending = dict.fromkeys(self.outputs), stretches(graph)
+        if state_inputs is not None:
+            last, state = pending.pop(), graph.inputs[len(graph.inputs) - state_inputs :]
+            assert isinstance(last, list)
+            self.stages, self.spent = [_compiled(last, graph.outputs, optimize, state)], [[]]
+            wanted = dict.fromkeys(self.stages[0].inputs)
+        for stretch in reversed(pending):
             stage = (
                 _control(stretch, optimize)
                 if isinstance(stretch, Node)
@@ -64,17 +71,22 @@ def _control(node: Node, optimize: bool) -> Control:
 
 
 def _piece(nodes: list[Node], wanted: Iterable[Value], optimize: bool) -> Piece | None:
-    """Whatever follows from weights and constants is made by the piece that needs it, and so packed there."""
     made = {output for node in nodes for output in node.outputs}
     outputs = [value for value in wanted if value in made or not varying([value])]
-    if not outputs:
-        return None
-    used = [*outputs, *(value for node in nodes for value in node.inputs)]
+    return _compiled(nodes, {str(i): value for i, value in enumerate(outputs)}, optimize) if outputs else None
+
+
+def _compiled(
+    nodes: list[Node], outputs: dict[str, Value], optimize: bool, state: Sequence[Value] = ()
+) -> Piece:
+    """Whatever follows from weights and constants is made by the piece that needs it, and so packed there."""
+    own = {*state, *(output for node in nodes for output in node.outputs)}
+    used = [*outputs.values(), *(value for node in nodes for value in node.inputs)]
     nodes = _fixed_producers(used) + [node for node in nodes if not node.output.is_fixed]
-    graph = Graph([], nodes, {str(index): value for index, value in enumerate(outputs)}).pruned()
-    inputs = varying([value for value in dict.fromkeys(graph.used_values()) if value not in made])
+    graph = Graph([], nodes, outputs).pruned()
+    inputs = [*varying([value for value in dict.fromkeys(graph.used_values()) if value not in own]), *state]
     graph = graph.copy({value: Value(value.dtype, value.shape, value.name) for value in inputs})
-    return Piece(CompiledGraph(graph, optimize, reads_inputs=True), inputs, outputs)
+    return Piece(CompiledGraph(graph, optimize, reads_inputs=True), inputs, list(outputs.values()))
 
 
 def _fixed_producers(values: list[Value]) -> list[Node]:

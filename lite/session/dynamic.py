@@ -8,23 +8,24 @@ import numpy as np
 from lite.compiler.cuts import input_bindings
 from lite.compiler.plan import Control, Piece, Plan
 from lite.errors import InputError
-from lite.format import Model
-from lite.graph import Array, Value, dims
+from lite.graph import Array, Graph, Value, dims
 from lite.runtime import Deadline, allocate
-from lite.session.engine import Engine, Execute, Shaped
-from lite.session.resources import Resources
+from lite.session.engine import Engine, Execute, Host, Shaped, State
 from lite.session.runner import Tensors
 
 
 class PlanEngines:
     """A plan with an engine for each of its pieces."""
 
-    def __init__(self, model: Model, resources: Resources, optimize: bool) -> None:
-        self.plan = Plan(model.graph, optimize)
+    def __init__(self, graph: Graph, optimize: bool, host: Host) -> None:
+        self.plan = Plan(graph, optimize, len(host.state.inputs) if host.state else None)
+        last, stateless = self.plan.stages[-1:], host._replace(state=None)
         self.engines = {
-            p.compiled: Engine(p.compiled, resources, model.release_pages) for p in self.plan.pieces()
+            piece.compiled: Engine(piece.compiled, host if piece in last else stateless)
+            for piece in self.plan.pieces()
         }
         self.reserved: dict[Engine, Shaped] = {}
+        self._state = host.state or State()
 
     def run(
         self,
@@ -33,18 +34,22 @@ class PlanEngines:
         execute: Execute,
         deadline: Deadline | None = None,
     ) -> list[Array]:
-        return _Run(self, symbols, execute, deadline).plan(self.plan, inputs)
+        return _Run(self, symbols, execute, deadline).plan(self.plan, [*inputs, *self._state.inputs])
 
 
 class DynamicRunner(Tensors):
     """Its outputs have no size, and no memory, until a run has made them."""
 
-    def __init__(self, model: Model, resources: Resources, optimize: bool) -> None:
-        super().__init__(model.graph.inputs)
-        self._make_engines: Callable[[bool], PlanEngines] = lambda fused: PlanEngines(model, resources, fused)
-        self._engines = self._make_engines(optimize)
+    def __init__(self, graph: Graph, unfused: Callable[[], Graph], optimize: bool, host: Host) -> None:
+        state = host.state or State()
+        super().__init__(graph.inputs[: len(graph.inputs) - len(state.inputs)], graph.outputs)
+        self._engines = PlanEngines(graph, optimize, host)
+        self._make_unfused: Callable[[], PlanEngines] = lambda: PlanEngines(unfused(), False, host)
         self._unfused: PlanEngines | None = None
-        self._output_names = list(model.graph.outputs)
+        self._output_names = list(graph.outputs)[: len(graph.outputs) - len(state.outputs)]
+
+    def engines(self) -> list[Engine]:
+        return list(self._engines.engines.values())
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         self.inputs, self.outputs = make_inputs(), {}
@@ -58,7 +63,7 @@ class DynamicRunner(Tensors):
 
     def execute(self, execute: Execute, unfused: bool = False) -> None:
         if unfused and self._unfused is None:
-            self._unfused = self._make_engines(False)
+            self._unfused = self._make_unfused()
         self._run(self._unfused if unfused and self._unfused else self._engines, execute)
 
     def _run(self, engines: PlanEngines, execute: Execute, deadline: Deadline | None = None) -> None:
@@ -87,7 +92,7 @@ class _Run:
             arrays.update(zip(stage.outputs, results))
             for value in spent:
                 del arrays[value]
-        return [arrays[value] for value in plan.outputs]
+        return [arrays[value] for value in plan.outputs if value in arrays]  # the rest are in the state
 
     def _piece(self, piece: Piece, inputs: Sequence[Array]) -> list[Array]:
         compiled = piece.compiled
@@ -103,8 +108,9 @@ class _Run:
         if self._engines.reserved.get(engine) is not shaped:
             engine.reserve(shaped)
             self._engines.reserved[engine] = shaped
-        outputs = [allocate(*value.sizes, dtype=value.dtype) for value in shaped.specialization.outputs]
-        engine.bind(shaped, inputs, outputs)
+        types = shaped.specialization.outputs[: len(engine.output_names)]
+        outputs = [allocate(*value.sizes, dtype=value.dtype) for value in types]
+        engine.bind(shaped, inputs[: len(engine.inputs)], outputs)
         self._execute(engine, shaped)
         return outputs
 

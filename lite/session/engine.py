@@ -35,18 +35,20 @@ class State(NamedTuple):
     steps: Callable[[int, Mapping[str, Place]], list[Step]] = lambda *_: []
 
 
+class Host(NamedTuple):
+    """What an engine works with, besides its graph."""
+
+    resources: Resources
+    release_sources: Callable[[], None]  # lets go of the mapped weights that were read
+    state: State | None = None
+
+
 class Engine:
-    def __init__(
-        self,
-        compiled: CompiledGraph,
-        resources: Resources,
-        release_sources: Callable[[], None],
-        state: State | None = None,
-    ) -> None:
+    def __init__(self, compiled: CompiledGraph, host: Host) -> None:
         self.compiled = compiled
-        self._resources = resources
-        self._release_sources = release_sources
-        self._state = state = state or State()
+        self._resources = resources = host.resources
+        self._release_sources = host.release_sources
+        self._state = state = host.state or State()
         self._cache: dict[object, Shaped] = {}
         # The tensors that whoever runs the engine gives memory to.
         self.inputs = compiled.inputs[: len(compiled.inputs) - len(state.inputs)]

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lite.compiler import CompiledGraph
-from lite.compiler.cuts import is_dynamic
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.session import resizing
-from lite.session.engine import Engine
+from lite.session.engine import Host
 from lite.session.observe import Callback, with_callbacks
 from lite.session.resources import Resources
-from lite.session.runner import Runner, Tensors
+from lite.session.runner import Tensors, runner_for
 
 
 class Inference:
@@ -23,7 +21,7 @@ class Inference:
         self.model = model
         self._resources = resources
         self._optimize = optimize
-        self.runner = _runner_for(model, resources, optimize)
+        self.runner = runner_for(model.graph, optimize, Host(resources, model.release_pages))
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
 
@@ -72,15 +70,3 @@ class Inference:
 
     def _for(self, model: Model) -> Inference:
         return Inference(model, self._resources, self._optimize)
-
-
-def _runner_for(model: Model, resources: Resources, optimize: bool) -> Tensors:
-    if is_dynamic(model.graph):
-        from lite.session.dynamic import DynamicRunner
-
-        return DynamicRunner(model, resources, optimize)
-
-    def engine(optimize: bool) -> Engine:
-        return Engine(CompiledGraph(model.graph, optimize), resources, model.release_pages)
-
-    return Runner(engine(optimize), lambda: engine(optimize=False))

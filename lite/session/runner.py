@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from lite.compiler import CompiledGraph
+from lite.compiler.cuts import is_dynamic
 from lite.errors import StateError
-from lite.graph import Array, Shape, Value
+from lite.graph import Array, Graph, Shape, Value
 from lite.runtime import Deadline, allocate
-from lite.session.engine import Engine, Execute, Shaped
+from lite.session.engine import Engine, Execute, Host, Shaped
 from lite.session.feeds import as_array, bind_symbols, by_name
 
 
 class Tensors:
-    def __init__(self, inputs: Sequence[Value]) -> None:
+    def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
+        self.output_types = outputs
         self.types: dict[str, Value] = {value.name: value for value in inputs}
         self.declared: dict[str, Shape] = {name: value.shape for name, value in self.types.items()}
         # These are empty until the first `resize`.
@@ -33,6 +36,10 @@ class Tensors:
 
     def execute(self, execute: Execute, unfused: bool = False) -> None:
         """As `run`, with each program run by `execute`; if `unfused`, those of the model unoptimized."""
+        raise NotImplementedError
+
+    def engines(self) -> list[Engine]:
+        """Those that `run` uses. The unfused ones pack nothing ahead."""
         raise NotImplementedError
 
     def require_sizes(self) -> None:
@@ -100,11 +107,14 @@ class Runner(Tensors):
 
     _shaped: Shaped
 
-    def __init__(self, engine: Engine, make_unfused: Callable[[], Engine] | None = None) -> None:
-        super().__init__(engine.inputs)
-        self.engine = engine
-        self._make_unfused = make_unfused
+    def __init__(self, graph: Graph, unfused: Callable[[], Graph], optimize: bool, host: Host) -> None:
+        self.engine = Engine(CompiledGraph(graph, optimize), host)
+        super().__init__(self.engine.inputs, graph.outputs)
+        self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)
         self._unfused: Engine | None = None
+
+    def engines(self) -> list[Engine]:
+        return [self.engine]
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         shaped = self.engine.shaped(symbols)
@@ -121,14 +131,10 @@ class Runner(Tensors):
 
     def execute(self, execute: Execute, unfused: bool = False) -> None:
         self.require_sizes()
-        if not unfused or self._make_unfused is None:
+        if not unfused:
             execute(self.engine, self._shaped)
-        else:
-            self._unfused = self._unfused or self._make_unfused()
-            self.execute_on(self._unfused, execute)
-
-    def execute_on(self, engine: Engine, execute: Execute) -> None:
-        """Lends the tensors to another engine of the same graph."""
+            return
+        engine = self._unfused = self._unfused or self._make_unfused()
         shaped = engine.shaped(self.symbols)
         engine.reserve(shaped, owns_tensors=False)
         try:
@@ -136,6 +142,17 @@ class Runner(Tensors):
             execute(engine, shaped)
         finally:
             engine.release()
+
+
+def runner_for(
+    graph: Graph, optimize: bool, host: Host, unfused: Callable[[], Graph] | None = None
+) -> Tensors:
+    """`unfused` makes the graph that callbacks are to see, if that is another."""
+    if is_dynamic(graph):
+        from lite.session.dynamic import DynamicRunner
+
+        return DynamicRunner(graph, unfused or (lambda: graph), optimize, host)
+    return Runner(graph, unfused or (lambda: graph), optimize, host)
 
 
 def _reuse(array: Array | None, wanted: Value) -> Array:

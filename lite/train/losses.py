@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lite.errors import InputError, UnsupportedError
-from lite.graph import OPS, Builder, Node, Shape, Value, dims
+from lite.errors import InputError
+from lite.graph import OPS, Builder, Dim, Node, Shape, Value, dims
 from lite.ops.reduction import size_over
 from lite.train.config import Loss
 
@@ -32,10 +32,6 @@ class Objective:
             raise InputError(
                 f"The loss reads {name!r}, which is {tensor.dtype}. Name a float32 tensor in `output`."
             )
-        if loss.kind != "model" and not dims.are_determined(tensor.shape):
-            raise UnsupportedError(
-                f"The shape of {name!r}, and so of its labels, does not follow from the inputs'."
-            )
         if loss.kind == "cross_entropy" and not -tensor.rank <= (loss.axis or 0) < tensor.rank:
             raise InputError(f"The classes' axis is out of range for {name!r}, which is {tensor}.")
         if loss.kind == "cross_entropy" and all(tensor.shape[form.axis] == 1 for form in self.label_forms()):
@@ -60,7 +56,11 @@ class Objective:
         return [LabelForm(axis % rank) for axis in axes] + [LabelForm(axes[0] % rank, is_soft=True)]
 
     def label_type(self, form: LabelForm) -> tuple["np.dtype[np.generic]", Shape]:
-        shape = self.tensor.shape
+        """A size that only a run can tell is free, and so whatever the given labels have."""
+        shape = tuple(
+            size if dims.are_determined([size]) else Dim.symbol(f"labels of {self.name}:{axis}")
+            for axis, size in enumerate(self.tensor.shape)
+        )
         if form.is_soft:
             return np.dtype(np.float32), shape
         return np.dtype(np.int64), shape[: form.axis] + shape[form.axis + 1 :]

@@ -116,6 +116,8 @@ def _with_losses(
         if objective.name in names:
             labels = Value(*objective.label_type(form), names[objective.name])
             inputs.append(labels)
+            if form.is_soft and labels.shape != objective.tensor.shape:  # or a size of 1 would broadcast
+                labels = b.reshape_like(labels, outputs[SCORES + objective.name])
         term = add_loss(b, objective.loss, outputs.pop(SCORES + objective.name), labels, form)
         if term.scores is not outputs.get(PREDICTION + objective.name):
             outputs[SCORES + objective.name] = term.scores

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lite.errors import InputError, ModelError
-from lite.graph import Array, Graph, Value, dims
+from lite.graph import Array, Graph, Shape, Value, dims
 from lite.graph.builder import rebuild
 from lite.session.feeds import as_array, bind_symbols, by_name
 from lite.session.resizing import Shapes
@@ -67,7 +67,7 @@ class Labels:
         for index, objective in enumerate(self.objectives):
             if name := self.names.get(objective.name):
                 wanted = {
-                    form: tuple(dims.evaluate(size, symbols) for size in objective.label_type(form)[1])
+                    form: _label_shape(objective.label_type(form)[1], symbols, given.get(name, ()))
                     for form in objective.label_forms()
                 }
                 if name in given:
@@ -115,6 +115,12 @@ class Labels:
                 tally.correct, tally.judged = int(hits.sum()), hits.size
                 break
         return tally
+
+
+def _label_shape(declared: Shape, symbols: Mapping[str, int], given: tuple[int, ...]) -> tuple[int, ...]:
+    """Sizes that do not follow from the inputs' are taken as given."""
+    own = dict(zip(map(str, declared), (*given, *[1] * len(declared))))
+    return tuple(dims.evaluate(size, {**own, **symbols}) for size in declared)
 
 
 def _as_numbers(given: Any, name: str) -> Array:

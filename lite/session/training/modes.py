@@ -14,7 +14,7 @@ from lite.session.feeds import bind_symbols
 from lite.session.inference import Inference
 from lite.session.observe import Callback
 from lite.session.resources import Resources
-from lite.session.runner import Runner, Tensors
+from lite.session.runner import Tensors
 from lite.session.training import checkpoint
 from lite.session.training.trainer import Trainer
 from lite.simplify.input_shapes import with_free_batch
@@ -81,20 +81,19 @@ class Modes:
     def _current_inference(self) -> Inference:
         if self._inference is None:
             self._inference = Inference(self.model, self.trainer.resources, self.trainer.optimize)
-        assert isinstance(self._inference.runner, Runner)  # a model whose step compiled is one program
-        self.trainer.repack(self._inference.runner.engine)
+        self.trainer.repack(self._inference.runner)
         return self._inference
 
     # Tensors
 
     def input_infos(self) -> list[TensorInfo]:
-        values = self.trainer.runner.engine.inputs if self.is_training else self.model.graph.inputs
+        values = self.trainer.runner.types.values() if self.is_training else self.model.graph.inputs
         return [TensorInfo.of(value.name, value) for value in values]
 
     def output_infos(self) -> list[TensorInfo]:
         if not self.is_training or LOSS in self.model.graph.outputs:
             return self.model.outputs
-        return [*self.model.outputs, TensorInfo.of(LOSS, self.trainer.runner.engine.compiled.outputs[LOSS])]
+        return [*self.model.outputs, TensorInfo.of(LOSS, self.trainer.runner.output_types[LOSS])]
 
     def has_tensors(self) -> bool:
         return not self._is_parked and self._runner().is_sized
@@ -103,7 +102,7 @@ class Modes:
         runner = self._sized_runner()
         if not runner.is_sized:
             return {}, {}
-        if not self.is_training:
+        if not (self.is_training and runner.outputs):
             return runner.inputs, runner.outputs
         predictions = {name: runner.outputs[PREDICTION + name] for name in self.model.graph.outputs}
         return runner.inputs, {LOSS: runner.outputs[LOSS]} | predictions

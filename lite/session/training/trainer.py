@@ -6,15 +6,14 @@ import weakref
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from lite.compiler import CompiledGraph
 from lite.errors import InputError, StateError
 from lite.format import Model
 from lite.graph import Array, Graph
-from lite.session.engine import Engine
+from lite.session.engine import Engine, Host
 from lite.session.observe import Callback, with_callbacks
 from lite.session.resizing import Shapes
 from lite.session.resources import Resources
-from lite.session.runner import Runner
+from lite.session.runner import Tensors, runner_for
 from lite.session.training import checkpoint
 from lite.session.training.labels import Forms, Labels
 from lite.session.training.place import FitPlace, Tally
@@ -50,15 +49,17 @@ class Trainer:
         self.place = checkpoint.restore(self.state, saved) if saved else FitPlace()
         # Unlike any other model, this one changes: the weights that train are views of the state.
         self.model = model.with_graph(replace_weights(model.graph, self.state.weights()))
-        self.runner = Runner(self._engine(step, optimize))
-        self._unfused: Engine | None = None
+        self.runner = self._step_runner(step, self._forms)
         self._predictions: Mapping[str, Array] | None = None
-        self._evaluation: tuple[Forms, Runner] | None = None
+        self._evaluation: tuple[Forms, Tensors] | None = None
         self._packed_versions: weakref.WeakKeyDictionary[Engine, object] = weakref.WeakKeyDictionary()
 
-    def _engine(self, step: StepGraph, optimize: bool) -> Engine:
-        compiled = CompiledGraph(step.graph, optimize)
-        return Engine(compiled, self.resources, self.model.release_pages, self.state.for_engine())
+    def _step_runner(self, step: StepGraph, forms: Forms) -> Tensors:
+        graph, config = self.model.graph, self.config  # not `self`, which would make a cycle
+        host = Host(self.resources, self.model.release_pages, self.state.for_engine())
+        return runner_for(
+            step.graph, self.optimize, host, lambda: step_graph(graph, config, forms, False).graph
+        )
 
     # Steps
 
@@ -66,26 +67,22 @@ class Trainer:
         feeds, forms = self.labels.feeds(inputs, labels, self._forms)
         runner = self._runner_for(forms)
         runner.feed(feeds)
-        self._use(runner, forms)
+        self.runner, self._forms = runner, forms
 
     def resize(self, shapes: Shapes) -> None:
         """Takes the shapes of all the model's inputs, and of any labels."""
         shapes, forms = self.labels.shapes(shapes, self._forms)
         runner = self._runner_for(forms)
         runner.resize(shapes)
-        self._use(runner, forms)
+        self.runner, self._forms = runner, forms
 
-    def _runner_for(self, forms: Forms) -> Runner:
+    def _runner_for(self, forms: Forms) -> Tensors:
         if forms == self._forms:
             return self.runner
         step = step_graph(self.model.graph, self.config, forms, self.optimize)
-        runner = Runner(self._engine(step, self.optimize))
+        runner = self._step_runner(step, forms)
         runner.swap_inputs(self.runner.inputs)
         return runner
-
-    def _use(self, runner: Runner, forms: Forms) -> None:
-        if runner is not self.runner:
-            self.runner, self._forms, self._unfused = runner, forms, None
 
     def step(self, may_update: bool, before: Callback | None = None, after: Callback | None = None) -> float:
         """Runs on what the runner's inputs hold, and returns the loss."""
@@ -96,10 +93,7 @@ class Trainer:
         if before is None and after is None:
             self.runner.run()
         else:
-            if self._unfused is None:
-                step = step_graph(self.model.graph, self.config, self._forms, optimize=False)
-                self._unfused = self._engine(step, optimize=False)
-            self.runner.execute_on(self._unfused, with_callbacks(before, after))
+            self.runner.execute(with_callbacks(before, after), unfused=True)
         outputs = self.runner.outputs
         self._predictions = {name: outputs[PREDICTION + name] for name in self.model.graph.outputs}
         return float(outputs[LOSS])
@@ -120,22 +114,26 @@ class Trainer:
 
     # Evaluation
 
-    def repack(self, engine: Engine) -> None:
-        """Brings an engine of `model` up to date with the weights. The first call must follow its making."""
+    def repack(self, runner: Tensors) -> None:
+        """Brings a runner of `model` up to date with the weights. The first call must follow its making."""
         version = self.state.version
-        if self._packed_versions.setdefault(engine, version) != version:
-            engine.prepare()
-            self._packed_versions[engine] = version
+        for engine in runner.engines():
+            if self._packed_versions.setdefault(engine, version) != version:
+                engine.prepare()
+                self._packed_versions[engine] = version
 
     def evaluate(self, inputs: Any, labels: Any) -> Tally:
         feeds, forms = self.labels.feeds(inputs, labels, self._forms)
         self.labels.check(feeds, forms)
         if self._evaluation is None or self._evaluation[0] != forms:
             self.end_evaluation()
-            compiled = CompiledGraph(evaluation_graph(self.model.graph, self.config, forms), self.optimize)
-            self._evaluation = forms, Runner(Engine(compiled, self.resources, self.model.release_pages))
+            graph, host = (
+                evaluation_graph(self.model.graph, self.config, forms),
+                Host(self.resources, self.model.release_pages),
+            )
+            self._evaluation = forms, runner_for(graph, self.optimize, host)
         _, runner = self._evaluation
-        self.repack(runner.engine)
+        self.repack(runner)
         runner.feed(feeds)
         runner.run()
         return self.labels.tally(runner.inputs, runner.outputs, forms)
