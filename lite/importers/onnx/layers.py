@@ -1,47 +1,29 @@
-"""Convolution, pooling, products and norms."""
+"""Convolution, global pools, products and norms."""
 
 from typing import Any
 
 from lite.graph import ABSENT, Builder, Value
+from lite.graph.op import require
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import Unsupported, element_dtype
 from lite.importers.onnx.terms import Term
+from lite.importers.onnx.volumes import convolved, spread
+from lite.importers.onnx.windows import PADDING, WINDOW, window_of
 from lite.ops.checks import normal_axis
 
-_PADDING = {
-    "NOTSET": "explicit",
-    "": "explicit",
-    "VALID": "explicit",
-    "SAME_UPPER": "same_upper",
-    "SAME_LOWER": "same_lower",
-}
-_WINDOW = "kernel_shape strides dilations pads"
 
-
-def _window(n: Source) -> dict[str, Any]:
-    if n[0].rank > 4:
-        raise Unsupported(f"{n.op} over more than two dimensions")
-    rule = n.attrs.get("auto_pad", "NOTSET")
-    return {
-        "strides": n.attrs.get("strides", ()),
-        "dilations": n.attrs.get("dilations", ()),
-        "pads": n.attrs.get("pads", ()) if rule in ("NOTSET", "") else (),
-        "padding": _PADDING[rule],
-    }
-
-
-@converts("Conv", f"{_WINDOW} group", auto_pad=list(_PADDING))
+@converts("Conv", f"{WINDOW} group", auto_pad=list(PADDING))
 def _conv(b: Builder, n: Source) -> Value:
     if not n[1].is_static:
         raise Unsupported("Conv with free dimensions in its weight")
-    return b.op("conv", *n.inputs, groups=n.attrs.get("group", 1), **_window(n))
+    return convolved(Term(b, n[0]), Term(b, n[1]), n[2], n.attrs.get("group", 1), window_of(n)).value
 
 
-@converts("ConvTranspose", f"{_WINDOW} group output_padding output_shape", auto_pad=list(_PADDING))
+@converts("ConvTranspose", f"{WINDOW} group output_padding output_shape", auto_pad=list(PADDING))
 def _conv_transpose(b: Builder, n: Source) -> Value:
     if not n[1].is_static:
         raise Unsupported("ConvTranspose with free dimensions in its weight")
-    window, rank = _window(n), n[0].rank - 2
+    window, rank = window_of(n), n[0].rank - 2
     strides, dilations = window["strides"] or (1,) * rank, window["dilations"] or (1,) * rank
     extra = n.attrs.get("output_padding", (0,) * rank)
     if "output_shape" in n.attrs or window["padding"] != "explicit":
@@ -58,16 +40,8 @@ def _conv_transpose(b: Builder, n: Source) -> Value:
         window |= {"padding": "explicit", "pads": (*before, *(t - a for t, a in zip(totals, before)))}
     if any(e >= s for e, s in zip(extra, strides)):
         raise Unsupported("ConvTranspose with an output padding as large as its stride")
-    return b.op("conv_transpose", *n.inputs, groups=n.attrs.get("group", 1), output_padding=extra, **window)
-
-
-@converts("MaxPool", f"{_WINDOW} ceil_mode storage_order", auto_pad=list(_PADDING))
-@converts("AveragePool", f"{_WINDOW} ceil_mode count_include_pad", auto_pad=list(_PADDING))
-def _pool(b: Builder, n: Source) -> Value:
-    attrs = {**_window(n), "kernel": n.required("kernel_shape"), "ceil_mode": n.attrs.get("ceil_mode", 0)}
-    if n.op == "MaxPool":
-        return b.op("max_pool", n[0], **attrs)
-    return b.op("average_pool", n[0], count_padding=n.attrs.get("count_include_pad", 0), **attrs)
+    attrs = window | {"groups": n.attrs.get("group", 1), "output_padding": extra}
+    return spread(Term(b, n[0]), Term(b, n[1]), n[2], attrs).value
 
 
 @converts("GlobalAveragePool GlobalMaxPool")
@@ -89,12 +63,17 @@ def _matmul(b: Builder, n: Source) -> Value:
 
 @converts("Gemm", "alpha beta transA transB")
 def _gemm(b: Builder, n: Source) -> Value:
-    if n[0].rank == 1:
-        raise Unsupported("Gemm of a vector")
+    is_vector = n[0].rank == 1
+    left = b.op("unsqueeze", n[0], axes=(0,)) if is_vector else n[0]
     alpha, beta, addend = n.attrs.get("alpha", 1), n.attrs.get("beta", 1), n[2]
-    flags = {"transpose_a": n.attrs.get("transA", 0), "transpose_b": n.attrs.get("transB", 0)}
+    flags = {
+        "transpose_a": not is_vector and n.attrs.get("transA", 0),
+        "transpose_b": n.attrs.get("transB", 0),
+    }
     is_bias = alpha == beta == 1 and addend.shape == (n[1].shape[0 if flags["transpose_b"] else 1],)
-    result = b.op("matmul", n[0], n[1], addend if is_bias else ABSENT, **flags)
+    result = b.op("matmul", left, n[1], addend if is_bias else ABSENT, **flags)
+    if is_vector:
+        result = b.op("squeeze", result, axes=(0,))
     if alpha != 1:
         result = b.op("mul", result, alpha)
     if addend and beta != 0 and not is_bias:
@@ -102,13 +81,24 @@ def _gemm(b: Builder, n: Source) -> Value:
     return result
 
 
-@converts("BatchNormalization", "epsilon momentum", spatial=(1,), training_mode=(0,))
-def _batch_norm(b: Builder, n: Source) -> Value:
-    if any(value.dtype != n[0].dtype for value in n.inputs):
-        raise Unsupported("BatchNormalization with mixed element types")
+@converts("BatchNormalization", "epsilon momentum training_mode", outputs=3, spatial=(1,))
+def _batch_norm(b: Builder, n: Source) -> list[Value]:
+    require(len(n.inputs) == 5, "it needs a scale, a bias, a mean and a variance")
+    given = [Term(b, value) for value in n.inputs]
+    widest = max((value.dtype for value in n.inputs), key=lambda dtype: dtype.itemsize).name
+    x, scale, bias, *statistics = (term.cast(widest) for term in given)
     # ONNX's momentum is the share that is kept. Rounding takes off the noise of its having been a float32.
-    momentum = round(1 - n.attrs.get("momentum", 0.9), 7)
-    return b.op("batch_norm", *n.inputs, epsilon=n.attrs.get("epsilon", 1e-5), momentum=momentum)
+    momentum, running = round(1 - n.attrs.get("momentum", 0.9), 7), []
+    # Before opset 14, it is the further outputs that ask for the batch's own statistics.
+    if n.attrs.get("training_mode", n.opset < 14 and n.output_count > 1):
+        over = {"axes": (0, *range(2, x.rank)), "keep_dims": False}
+        mean = x.op("reduce_mean", **over)
+        centred = x - mean.along(1, x.rank)
+        stored, statistics = statistics, [mean, (centred * centred).op("reduce_mean", **over)]
+        running = [old * (1 - momentum) + new * momentum for old, new in zip(stored, statistics)]
+    require(running or n.output_count == 1, "only in training mode has it more than one output")
+    y = x.op("batch_norm", scale, bias, *statistics, epsilon=n.attrs.get("epsilon", 1e-5), momentum=momentum)
+    return [result.cast_like(like).value for result, like in zip([y, *running], [given[0], *given[3:]])]
 
 
 @converts("LayerNormalization", "axis epsilon stash_type", outputs=3)
@@ -141,3 +131,14 @@ def _softmax(b: Builder, n: Source) -> Value:
         return b.op(op, x, axis=axis)
     # Before opset 13 it runs over all the axes from `axis` on.
     return b.op("reshape", b.op(op, b.op("flatten", x, axis=axis)), b.op("shape", x), allow_zero=True)
+
+
+@converts("Hardmax", "axis")
+def _hardmax(b: Builder, n: Source) -> Value:
+    x = Term(b, n[0])
+    axis = normal_axis(n.attrs.get("axis", -1 if n.opset >= 13 else 1), x.rank)
+    end = axis + 1 if n.opset >= 13 else x.rank
+    size = x.count(range(axis, end))
+    rows = x.reshape([x.count(range(axis)), size, x.count(range(end, x.rank))]).transpose(0, 2, 1)
+    is_first = rows.best(size.at_most(1))[1].equals(size.positions())
+    return is_first.cast_like(x).transpose(0, 2, 1).reshape_like(x).value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -75,6 +76,9 @@ class Term:
         size = self.value.shape[axis]
         return number(self.b, size) if isinstance(size, int) else self.op("shape").op("gather", axis)
 
+    def sizes(self) -> list[Term]:
+        return [self.size(axis) for axis in range(self.rank)]
+
     def count(self, axes: Iterable[int]) -> Term:
         """The product of the sizes of `axes`."""
         product = number(self.b, 1)
@@ -110,6 +114,28 @@ class Term:
     def reshape_like(self, other: Term) -> Term:
         return self.op("reshape", other.op("shape"), allow_zero=True)
 
+    def flat(self) -> Term:
+        return self.reshape([self.count(range(self.rank))])
+
+    def transpose(self, *perm: int) -> Term:
+        return self.op("transpose", perm=perm)
+
+    def padded(self, before: Term | int, after: Term | int, axis: int) -> Term:
+        """With zeros. A negative amount crops."""
+        if all((a.value.scalar if isinstance(a, Term) else a) == 0 for a in (before, after)):
+            return self
+        pads = [amount if each == axis else 0 for amount in (before, after) for each in range(self.rank)]
+        return self.op("pad", vector(self.b, pads))
+
+    def best(self, count: Term | int, smallest: bool = False) -> tuple[Term, Term]:
+        """The largest or smallest along the last axis, in order, and their positions."""
+        found = self.b.node("top_k", [self.value, vector(self.b, [count]).value], {"smallest": smallest})
+        return Term(self.b, found[0]), Term(self.b, found[1])
+
+    def checked_below(self, limit: Term) -> Term:
+        """These indices, after a lookup that fails for any that is negative or not below `limit`."""
+        return limit.positions().op("gather", (self < 0).choose(self - limit, self))
+
     def between(self, start: Term | int, end: Term | int, axis: int) -> Term:
         return self.op("slice", vector(self.b, [start]), vector(self.b, [end]), axes=(axis,), steps=(1,))
 
@@ -130,6 +156,16 @@ def vector(b: Builder, sizes: Sequence[Term | int]) -> Term:
     if not sizes:
         return Term(b, Value.weight(np.zeros(0, np.int64)))
     return _apply(b, "concat", [s.op("unsqueeze", axes=(0,)) if isinstance(s, Term) else [s] for s in sizes])
+
+
+def filled(x: Term, sizes: Sequence[Term | int]) -> Term:
+    """`x`, broadcast to a shape."""
+    return x.op("expand", vector(x.b, sizes))
+
+
+def total(terms: Iterable[Term]) -> Term:
+    """Adds each term as it comes, so that few of them exist at once."""
+    return functools.reduce(Term.__add__, terms)
 
 
 def with_sign_of(divisor: Term, remainder: Term) -> Term:
