@@ -2,9 +2,7 @@
 
 import math
 
-from lite.graph.op import require
-from lite.importers.onnx.tensors import Unsupported
-from lite.importers.onnx.terms import Term, formula, with_sign_of
+from lite.importers.onnx.terms import Term, formula
 
 # The square of a float32 below this is finite, and adding 1 to one above it changes nothing.
 _HUGE = 1e18
@@ -19,8 +17,8 @@ def _expm1(x: Term) -> Term:
 def _log1p(x: Term) -> Term:
     # The second term gives back what rounding took from 1 + x. It is 0 at both ends of the clip.
     small = x.op("clip", low=-0.5, high=1.0)
-    rounded = small + 1
-    return (x + 1).op("log") - (rounded - 1 - small) / rounded
+    whole = small + 1
+    return (x + 1).op("log") - (whole - 1 - small) / whole
 
 
 @formula("Softplus")
@@ -118,32 +116,12 @@ def _is_inf(x: Term, *, detect_negative: int, detect_positive: int) -> Term:
 
 
 @formula("Round")
-def _round(x: Term) -> Term:
+def rounded(x: Term) -> Term:
     """Halves go to the even side."""
     below = x.op("floor")
     is_odd = (below * 0.5).op("floor") * 2 < below
     rest = x - below
     return ((rest > 0.5) | (rest.equals(0.5) & is_odd)).choose(x.op("ceil"), below)
-
-
-@formula("Mod", fmod=0)
-def _mod(x: Term, y: Term, *, fmod: int) -> Term:
-    require(x.value.dtype == y.value.dtype, "the element types differ")
-    if x.value.dtype.kind != "f":
-        return x - x / y * y if fmod else x % y
-    if x.value.dtype.name != "float32":
-        raise Unsupported(f"Mod on {x.value.dtype}")
-    # Long division, 28 bits at a time: a float64 holds such a digit times a float32 exactly, and ten digits
-    # span the largest quotient.
-    rest, divisor = x.cast("float64"), y.cast("float64")
-    for place in reversed(range(10)):
-        unit = divisor * 2.0 ** (28 * place)
-        rest -= (rest / unit).cast("int64").cast("float64") * unit
-    remainder = (abs(x) < abs(y)).choose(x, rest.cast("float32"))
-    remainder = ((abs(x) < math.inf) & (abs(y) > 0)).choose(remainder, math.nan)
-    if fmod:
-        return remainder.equals(0).choose(x * 0, remainder)  # a zero has a sign too
-    return remainder.equals(0).choose(y.op("sign") * 0, with_sign_of(y, remainder))
 
 
 @formula("Tan")

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from lite.graph import ABSENT, Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.tensors import Unsupported
-from lite.importers.onnx.terms import Term, number
+from lite.importers.onnx.tensors import Unsupported, check_rank
+from lite.importers.onnx.terms import Term, number, total
 from lite.ops.checks import normal_axes
 
 _TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 _CROP = "tf_crop_and_resize"
-# Each neighbour takes a few nodes.
+# Up to this, each neighbour takes a few nodes. Beyond it they are an axis, which takes more memory.
 _WIDEST_REACH = 64
 _ROUNDINGS = {
     "round_prefer_floor": lambda place: (place - 0.5).op("ceil"),
@@ -42,7 +42,7 @@ def _resize(b: Builder, n: Source) -> Value:
     x, is_old = Term(b, n[0]), n.op == "Upsample" or n.opset < 11
     mode = n.attrs.get("mode", "nearest")
     transform = "asymmetric" if is_old else n.attrs.get("coordinate_transformation_mode", "half_pixel")
-    if mode != "nearest" and n[0].dtype.name != "float32":
+    if mode != "nearest" and n[0].dtype.kind != "f":
         raise Unsupported(f"{mode} {n.op} on {n[0].dtype}")
     plan, outside = _plan(x, n, is_old, transform), []
     for index, (axis, length, scale) in enumerate(plan):
@@ -81,9 +81,6 @@ def _plan(x: Term, n: Source, is_old: bool, transform: str) -> list[_Axis]:
     else:
         factors = Term(x.b, scales).entries(len(axes))
     require(len(factors) == len(axes), "it needs a scale for each axis")
-    if transform == "align_corners" and any(factor.value.scalar is None for factor in factors):
-        # Where the scaled length is not whole, ONNX's reference and its runtime put the last corner apart.
-        raise Unsupported("Resize with align_corners and computed scales")
     return [
         _Axis(axis, _scaled(x.size(axis), factor), factor)
         for axis, factor in zip(axes, factors)
@@ -143,28 +140,41 @@ def _cropped_places(size: Term, count: Term, start: Term, end: Term) -> Term:
     return (last > 0).choose(spaced, (start + end) * 0.5 * (size - 1))
 
 
-def _weight(distance: Term, n: Source) -> Term:
-    if n.attrs["mode"] == "linear":
-        return (1 - distance).at_least(0)
-    a, d = n.attrs.get("cubic_coeff_a", -0.75), distance.at_most(2)
+def cubic_weight(distance: Term, a: float) -> Term:
+    d = distance.at_most(2)
     return (d <= 1).choose(((a + 2) * d - (a + 3)) * d * d + 1, (d - 1) * (d - 2) * (d - 2) * a)
+
+
+def _weight(tap: Term, distance: Term, size: Term, n: Source) -> Term:
+    if n.attrs["mode"] == "linear":
+        weight = (1 - distance).at_least(0)
+    else:
+        weight = cubic_weight(distance, n.attrs.get("cubic_coeff_a", -0.75))
+    return ((tap >= 0) & (tap < size)).choose(weight, 0) if n.attrs.get("exclude_outside") else weight
 
 
 def _interpolated(x: Term, axis: int, place: Term, scale: Term, n: Source) -> Term:
     # Against aliasing, the filter widens as much as the axis shrinks.
     shrink = scale.at_most(1).value.scalar if n.attrs.get("antialias") else 1
-    if not shrink:
-        raise Unsupported("Resize with antialias and a computed scale")
-    reach = math.ceil((1 if n.attrs["mode"] == "linear" else 2) / shrink)
-    if reach > _WIDEST_REACH:
-        raise Unsupported("Resize with antialias and a tiny scale")
+    radius, size = 1 if n.attrs["mode"] == "linear" else 2, x.size(axis).cast("float32")
+    if not shrink or radius / shrink > _WIDEST_REACH:
+        return _filtered(x, axis, place, scale.at_most(1), radius, n)
+    reach = math.ceil(radius / shrink)
     taps = [place.op("floor") + offset for offset in range(1 - reach, reach + 1)]
-    weights = [_weight(abs(tap - place) * shrink, n) for tap in taps]
-    if n.attrs.get("exclude_outside"):
-        size = x.size(axis).cast("float32")
-        weights = [((tap >= 0) & (tap < size)).choose(weight, 0) for tap, weight in zip(taps, weights)]
+    weights = [_weight(tap, abs(tap - place) * shrink, size, n) for tap in taps]
     if n.attrs.get("exclude_outside") or shrink < 1:
-        total = sum(weights[1:], weights[0])
-        weights = [weight / total for weight in weights]
-    parts = [_taken(x, axis, tap) * weight.along(axis, x.rank) for tap, weight in zip(taps, weights)]
-    return sum(parts[1:], parts[0])
+        whole = total(weights)
+        weights = [weight / whole for weight in weights]
+    return total(_taken(x, axis, tap) * w.cast_like(x).along(axis, x.rank) for tap, w in zip(taps, weights))
+
+
+def _filtered(x: Term, axis: int, place: Term, shrink: Term, radius: int, n: Source) -> Term:
+    """Interpolates with any number of neighbours, even a computed one."""
+    check_rank(x.rank + 1)
+    reach = (shrink > 0).choose((radius / shrink).op("ceil"), 1).cast("int64")
+    place = place.along(0, 2)
+    taps = place.op("floor") + ((reach * 2).positions() + 1 - reach).cast("float32")
+    weights = _weight(taps, abs(taps - place) * shrink, x.size(axis).cast("float32"), n)
+    weights = (weights / weights.op("reduce_sum", axes=(1,))).cast_like(x)
+    parts = _taken(x, axis, taps) * weights.op("unsqueeze", axes=tuple(range(2, x.rank + 1 - axis)))
+    return parts.op("reduce_sum", axes=(axis + 1,), keep_dims=False)
