@@ -54,3 +54,19 @@ class ComputedAxes:
                 for kept in range(self._rank - len(self._axes))
             ]
         )
+
+
+class Around:
+    """A tensor's axes as three: those before one axis, that axis, and those after. It may be computed."""
+
+    def __init__(self, x: Term, axis: Term) -> None:
+        self._x = x
+        self._axis = number(x.b, x.rank).positions().op("gather", axis.only())
+        self.sizes = [number(x.b, 1)] * 3
+        for index, size in enumerate(x.sizes()):
+            sides = self._axis > index, self._axis.equals(index), self._axis < index
+            self.sizes = [count * side.choose(size, 1) for count, side in zip(self.sizes, sides)]
+
+    def resized(self, length: Term) -> list[Term]:
+        """The tensor's sizes, with another for that axis."""
+        return [self._axis.equals(index).choose(length, size) for index, size in enumerate(self._x.sizes())]
