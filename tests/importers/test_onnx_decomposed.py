@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lite
-from tests.support.nets import Fed, Net, noise, positive
+from tests.support.nets import Fed, Net, assert_same, noise, positive
 
 IMAGE = ("N", 4, "H", "W")
 WHOLE = Fed(np.array([-7, -3, 0, 2, 9]))
@@ -13,7 +13,7 @@ AXES = Fed(np.array([-1, 1]))
 UNARY = """Softplus Mish Softsign Elu<alpha=0.7> Selu Celu<alpha=2.0> ThresholdedRelu<alpha=0.3>
     Shrink<bias=0.2> Size Atan Sinh Cosh Asinh LpNormalization<p=1> LpNormalization<axis=1>
     LRN<size=3,alpha=0.5> GlobalLpPool<p=3> DepthToSpace<blocksize=2> DepthToSpace<blocksize=2,mode="CRD">
-    Trilu Trilu<upper=0>"""
+    Trilu Trilu<upper=0> Hardmax Hardmax<axis=1>"""
 EQUATIONS = {
     "ij,jk": [("N", 3), (3, 4)],
     "bhqd,bhkd->bhqk": [("N", 2, "S", 3), ("N", 2, "H", 3)],
@@ -107,6 +107,38 @@ NETS = [
     Net("y = ReduceMean(x, a); y1 = ReduceL2<keepdims=0>(x, a)", 18, x=IMAGE, a=AXES),
     Net("y = Slice(x, s, e, a)", x=IMAGE, s=[1, -3], e=[4, 9], a=AXES),
     Net('y = Pad(x, p, , a); y1 = Pad<mode="edge">(x, p, , a)', 18, x=IMAGE, p=[1, 2, 0, 3], a=AXES),
+    Net("y = Hardmax(x); y1 = Hardmax<axis=2>(x)", 11, x=IMAGE),
+    Net("y = Hardmax(x)", x=Fed(np.ones((2, 3), "f"))),
+    *(
+        Net("y = Det(x)", x=x)
+        for x in (("N", 3, 5, 5), (1, 1), Fed(np.array([[0, 1, 2], [0, 3, 4], [0, 5, 7]], "f")))
+    ),
+    Net("y = ReverseSequence(x, n)", x=("S", 3, "N"), n=Fed(np.array([5, 1, 3]))),
+    Net("y = ReverseSequence<batch_axis=0,time_axis=1>(x, n)", x=("N", "S"), n=[2, 4]),
+    Net("y, y1 = Dropout(x, r)", x=IMAGE, r=Fed(np.array(0.5, "f"))),
+    Net(
+        "y, y1, y2 = BatchNormalization<training_mode=1,momentum=0.8>(x, s, b, m, v)",
+        x=IMAGE,
+        s=noise(4),
+        b=(4,),
+        m=(4,),
+        v=positive(4),
+    ),
+    *(
+        Net("y = Slice(x, s, e, a, k)", x=IMAGE, s=starts, e=ends, a=axes, k=Fed(np.array(steps)))
+        for axes in (AXES, [-1, 1])
+        for starts, ends, steps in (([1, -1], [2**63 - 1, -(2**63)], [2, -1]), ([9, 3], [-5, 1], [-3, 2]))
+    ),
+    *(
+        Net(f"y = Resize<{attributes}>(x, , s)", 18, x=IMAGE, s=Fed(np.array([1, 1, 0.45, 1.3], "f")))
+        for attributes in (
+            'mode="linear",antialias=1,exclude_outside=1',
+            'mode="cubic",antialias=1',
+            'mode="linear",coordinate_transformation_mode="align_corners"',
+        )
+    ),
+    Net('y = Resize<mode="linear",antialias=1,axes=[2,3]>(x, , , s)', 18, x=IMAGE, s=[3, 4]),
+    Net('y = Resize<mode="linear",antialias=1>(x, , , s)', 18, x=(1, 1, 300, 2), s=[1, 1, 3, 2]),
     Net("y = Resize(x, s)", 10, x=IMAGE, s=[1, 1, 0.6, 1.5]),
     Net('y = Upsample<mode="linear">(x, s)', 9, x=IMAGE, s=[1, 1, 2.0, 3.0]),
     Net("y = Upsample<scales=[1.0,1.0,2.0,1.5]>(x)", 7, x=IMAGE),
@@ -142,5 +174,43 @@ def test_a_real_remainder_is_exact():
 @pytest.mark.parametrize("index", [3, -4])
 def test_an_index_beyond_its_axis_does_not_reach_the_next_row(op, index):
     net = Net(f"y = {op}(x, i)", x=(4, 3), i=Fed(np.array([[1, index]])))
+    with pytest.raises(lite.InputError, match="'Y'"):
+        net.session().run(net.feeds())
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_other_floats_have_exact_remainders_too(dtype):
+    # Random bits give every size. Denormal results are flushed to zero.
+    x, d = np.frombuffer(np.random.default_rng(0).bytes(4000 * dtype().itemsize), dtype).reshape(2, -1)
+    x = np.concatenate([x, np.array([6, -6, 0, np.inf, 1, 1, 5.5], dtype)])
+    d = np.concatenate([d, np.array([2, 3, 1, 1, 0, np.inf, 0.1], dtype)])
+    found = Net("y = Mod<fmod=1>(x, d)", x=Fed(x), d=Fed(d)).session().run({"x": x, "d": d})["y"]
+    with np.errstate(all="ignore"):
+        expected = np.fmod(x, d)
+        is_normal = ~(abs(expected) < np.finfo(float).tiny) | (expected == 0)
+    np.testing.assert_array_equal(found[is_normal], expected[is_normal])
+
+
+def test_gemm_of_a_vector():
+    net = Net("y = Gemm<transA=1,transB=1,beta=2.0>(a, b, c)", 29, a=(4,), b=(3, 4), c=(3,))
+    a, b, c = net.feeds().values()
+    assert_same(net.session().run(net.feeds()), {"y": b @ a + 2 * c})
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        *(
+            Net("y, y1 = Split(x, s)", x=(5, 2), s=Fed(np.array(s)))
+            for s in ([1, 3], [2, 4], [-1, 6], [0, -1])
+        ),
+        Net("y, y1 = Split(x, s)", x=("S", 2), s=[3, 3]),
+        Net("y = Slice(x, a, a, a, k)", x=(5,), a=[0], k=Fed(np.array([0]))),
+        Net("y = ReverseSequence(x, n)", x=(3, 2), n=Fed(np.array([4, 1]))),
+        Net("y = CumSum(x, a)", x=(3, 2), a=Fed(np.array(2))),
+    ],
+    ids=str,
+)
+def test_settings_that_do_not_fit_are_input_errors(net):
     with pytest.raises(lite.InputError, match="'Y'"):
         net.session().run(net.feeds())

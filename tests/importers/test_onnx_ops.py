@@ -6,7 +6,10 @@ import pytest
 from lite.importers.onnx.node import CONVERTERS
 from tests.control.nets import STABLE
 from tests.importers.test_onnx_decomposed import EXACT, NETS
-from tests.importers.test_ordered import ORDERED, RANDOM
+from tests.importers.test_ordered import CHOICES, ORDERED, RANDOM
+from tests.importers.test_sampling import SAMPLING
+from tests.importers.test_signals import SIGNALS
+from tests.importers.test_volumes import WINDOWED
 from tests.support.nets import Fed, Net, noise, positive
 
 END = 2**63 - 1
@@ -174,6 +177,16 @@ def test_matches_onnxruntime(net):
 
 
 def test_every_converter_has_a_case():
-    nets = [*CASES, *NETS, *STABLE, *ORDERED, *(net for net, *_ in RANDOM)]
+    nets = [
+        *CASES,
+        *NETS,
+        *STABLE,
+        *ORDERED,
+        CHOICES,
+        *SAMPLING,
+        *SIGNALS,
+        *WINDOWED,
+        *(net for net, *_ in RANDOM),
+    ]
     tested = {node.op_type for net in nets for node in net.proto.graph.node}
     assert set(CONVERTERS) <= tested | EXACT.keys()

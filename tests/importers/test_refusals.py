@@ -11,8 +11,11 @@ SHAPE = Fed(np.array([3, 2]))
 UNSUPPORTED = [
     (Net("y = com.example.Relu(x)", x=(2,)), "op com.example.Relu"),
     (Net("y = Relu<leak=1>(x)", x=(2,)), "attribute leak of Relu"),
-    (Net("y, y1 = MaxPool<kernel_shape=[2]>(x)", x=(1, 1, 4)), "optional outputs"),
-    (Net("y = Conv(x, w)", x=(1, 1, 2, 2, 2), w=noise(1, 1, 1, 1, 1)), "more than two dimensions"),
+    (Net("y, a, b, y1, c = BatchNormalization(x, v, v, v, v)", 9, x=(1, 2), v=(2,)), "optional outputs"),
+    (Net("y = Dropout(x, r, t)", x=(2,), r=0.5, t=Fed(np.array(True))), "computed mode"),
+    (Net("y = Det(x)", x=("S", "S")), "free size"),
+    (Net("y = Unique<axis=0>(x)", x=(3, "S")), "free dimensions"),
+    (Net("y = DFT(x)", x=(1, 4, "N")), "real or complex"),
     (Net("y = Conv(x, w)", x=(1, 1, 2), w=("N", 1, 1)), "free dimensions in its weight"),
     (Net("y = ConvTranspose(x, w)", x=(1, 1, 2), w=(1, "N", 1)), "free dimensions in its weight"),
     (Net("y = ConvTranspose<output_shape=[4]>(x, w)", x=(1, 1, "S"), w=noise(1, 1, 2)), "on free dimensions"),
@@ -53,12 +56,12 @@ def test_invalid(net, message):
 
 def test_all_that_is_unsupported_is_listed_at_once():
     text = (
-        'a = Det(x); b = Relu(a); c = Pad<mode="odd">(b, p); d = Det(c); y = Abs<odd=1>(d); y1 = Squeeze(x)'
+        'a = Odd(x); b = Relu(a); c = Pad<mode="odd">(b, p); d = Odd(c); y = Abs<odd=1>(d); y1 = Squeeze(x)'
     )
     with pytest.raises(lite.UnsupportedError) as caught:
         lite.convert(bytes(Net(text, x=("N", 2, 2), p=[1, 1])))
     assert str(caught.value).splitlines()[1:-1] == [
-        "  op Det: nodes 'A', 'D'",
+        "  op Odd: nodes 'A', 'D'",
         "  Pad with mode='odd': node 'C'",
         "  attribute odd of Abs: node 'Y'",
         "  Squeeze without axes, on a tensor with free dimensions: node 'Y1'",
@@ -67,10 +70,10 @@ def test_all_that_is_unsupported_is_listed_at_once():
 
 def test_missing_kernels_are_listed_with_the_rest():
     """Neither a view nor shape arithmetic needs a kernel, whatever its type."""
-    text = "f = Flatten(h); y = Softmax(f); s = Shape(h); n = ReduceMax(s); y1 = Det(n)"
+    text = "f = Flatten(h); y = Softmax(f); s = Shape(h); n = ReduceMax(s); y1 = Odd(n)"
     with pytest.raises(lite.UnsupportedError) as caught:
         lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.float64)))))
-    assert str(caught.value).splitlines()[1:-1] == ["  op Det: node 'Y1'", "  softmax on float64: node 'Y'"]
+    assert str(caught.value).splitlines()[1:-1] == ["  op Odd: node 'Y1'", "  softmax on float64: node 'Y'"]
 
 
 def test_a_sparse_initializer_is_unsupported():

@@ -113,3 +113,16 @@ def _gather_nd(x: Term, indices: Term, *, batch_dims: int) -> Term:
     batch = [indices.size(axis).positions().along(axis, indices.rank - 1) for axis in range(batch_dims)]
     given = [indices.op("gather", number(x.b, index), axis=-1) for index in range(depth)]
     return _pick(x, batch + given)
+
+
+@formula("ReverseSequence", batch_axis=1, time_axis=0)
+def _reverse_sequence(x: Term, lengths: Term, *, batch_axis: int, time_axis: int) -> Term:
+    require(
+        x.rank >= 2 and {batch_axis, time_axis} == {0, 1}, "the batch and time must be the first two axes"
+    )
+    require_shape(lengths.value, (x.value.shape[batch_axis],), "the lengths")
+    ends = lengths.checked_below(x.size(time_axis) + 1).reshape([x.size(batch_axis)]).along(batch_axis, 2)
+    coordinates = [x.size(axis).positions().along(axis, 2) for axis in (0, 1)]
+    time = coordinates[time_axis]
+    coordinates[time_axis] = (time < ends).choose(ends - 1 - time, time)
+    return _pick(x, coordinates)

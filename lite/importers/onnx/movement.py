@@ -10,9 +10,11 @@ from lite.importers.onnx.axes import ComputedAxes, is_computed
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import Unsupported, check_rank
 from lite.importers.onnx.terms import Term, number, vector
-from lite.ops.checks import normal_axis
+from lite.ops.checks import normal_axes, normal_axis
 
 _END = np.iinfo(np.int64).max
+# A reshape would fill in a -1.
+_NO_SIZE = -2
 
 
 @converts("Constant", "value value_float value_floats value_int value_ints")
@@ -34,13 +36,20 @@ def _identity(b: Builder, n: Source) -> Value:
     return n.inputs[0]
 
 
-@converts("Dropout", "ratio seed")
-def _dropout(b: Builder, n: Source) -> Value:
+@converts("Dropout", "ratio seed", outputs=2)
+def _dropout(b: Builder, n: Source) -> list[Value]:
     """The session's mode, not the model's `training_mode`, says whether it drops anything."""
     ratio = n[1].scalar if n[1] else n.attrs.get("ratio", 0.5)
-    if ratio is None or (n[2] and n[2].scalar is None):
-        raise Unsupported("Dropout with a computed ratio or mode")
-    return b.op("dropout", n[0], ratio=ratio)
+    mode = n[2].scalar if n[2] else False
+    if mode is None or (mode and ratio is None):
+        raise Unsupported("Dropout with a computed mode, or in training mode with a computed ratio")
+    x = Term(b, n[0])
+    y = x.op("dropout", ratio=ratio or 0.0)  # outside training mode, ONNX ignores the ratio
+    if n.output_count == 1:
+        return [y.value]
+    # No mask is stored, so it is read off the result. A zero counts as kept.
+    is_kept = x.equals(0) | ~y.equals(0)
+    return [y.value, (is_kept if n.opset >= 10 else is_kept.cast_like(x)).value]
 
 
 @converts("Expand")
@@ -94,8 +103,10 @@ def _slice(b: Builder, n: Source) -> Value:
     starts, ends = (n.sizes(1), n.sizes(2)) if n[1] else (n.required("starts"), n.required("ends"))
     count = starts.count if isinstance(starts, Value) else len(starts)
     require(count <= n[0].rank, "it has more bounds than axes")
-    steps = n.constant_ints(4, "steps") or (1,) * count
-    if is_computed(n[3]) and steps == (1,) * count:
+    steps = None if is_computed(n[4]) else n.constant_ints(4, "steps") or (1,) * count
+    if steps is None or (is_computed(n[3]) and steps != (1,) * count):
+        return _gathered_slice(b, n, count).value
+    if is_computed(n[3]):
         axes, rank = ComputedAxes(b, n[3], n[0].rank), n[0].rank
         starts, ends = (
             vector(b, axes.spread(Term(b, bounds).entries(count), whole)).value
@@ -105,6 +116,25 @@ def _slice(b: Builder, n: Source) -> Value:
     return b.op(
         "slice", n[0], starts, ends, axes=n.constant_ints(3, "axes") or tuple(range(count)), steps=steps
     )
+
+
+def _gathered_slice(b: Builder, n: Source, count: int) -> Term:
+    """The slice op's steps are fixed, so with computed ones each axis is gathered."""
+    x = Term(b, n[0])
+    bounds = [Term(b, n[index]).cast("int64").entries(count) for index in (1, 2, 4)]
+    if is_computed(n[3]):
+        computed, axes = ComputedAxes(b, n[3], x.rank), list(range(x.rank))
+        bounds = [computed.spread(given, whole) for given, whole in zip(bounds, (0, _END, 1))]
+    else:
+        axes = list(normal_axes(n.constant_ints(3, "axes") or range(count), x.rank))
+    for axis, start, end, step in zip(axes, *bounds, strict=True):
+        size, back = x.size(axis), (step < 0).cast("int64")
+        start, end = (
+            (bound < 0).choose(bound + size, bound).at_least(lowest).at_most(size - back)
+            for bound, lowest in ((start, number(b, 0)), (end, -back))
+        )
+        x = x.op("gather", start.op("range", end, step), axis=axis)
+    return x
 
 
 @converts("Split", "axis split num_outputs", outputs=None)
@@ -121,5 +151,12 @@ def _split(b: Builder, n: Source) -> list[Value]:
     bounds = list(itertools.accumulate(sizes, initial=number(b, 0)))
     require(all((size.value.scalar or 0) >= 0 for size in sizes), "a part has a negative size")
     if n[1] or "split" in n.attrs:
-        require(bounds[-1].equals(x.size(axis)).value.scalar != 0, "the parts do not add up")
+        adds_up = bounds[-1].equals(x.size(axis)).value.scalar
+        require(adds_up != 0, "the parts do not add up")
+        if adds_up is None:  # a slice would clamp what a reshape refuses
+            length = bounds[-1]
+            for size in sizes:
+                if size.value.content is None:
+                    length = (size < 0).choose(_NO_SIZE, length)
+            x = x.reshape([length if each == axis else x.size(each) for each in range(x.rank)])
     return [x.between(start, end, axis).value for start, end in itertools.pairwise(bounds)]

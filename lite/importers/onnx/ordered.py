@@ -8,9 +8,11 @@ import numpy as np
 
 from lite.graph import Builder, Value
 from lite.graph.op import require
+from lite.importers.onnx.axes import Around, is_computed
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.tensors import Unsupported, element_dtype
-from lite.ops.checks import normal_axis
+from lite.importers.onnx.terms import Term, filled, number, vector
+from lite.ops.checks import normal_axis, require_shape
 from lite.ops.shaping import inverse
 
 _START = np.iinfo(np.int64).min
@@ -34,12 +36,16 @@ def _last(x: Value, axis: int) -> tuple[int, ...]:
 @converts("CumSum", "exclusive reverse")
 def _cumsum(b: Builder, n: Source) -> Value:
     x, reverse = n[0], bool(n.attrs.get("reverse"))
-    (axis,) = n.constant_ints(1, "axis") or ()
+    if is_computed(n[1]):
+        x, axis = Term(b, x).reshape(Around(Term(b, x), Term(b, n[1])).sizes).value, 1
+    else:
+        (axis,) = n.constant_ints(1, "axis") or ()
     if n.attrs.get("exclusive"):  # each element moves on by one, which subtracting it again would not equal
         pads = [0] * (2 * x.rank)
         pads[normal_axis(axis, x.rank) :: x.rank] = (-1, 1) if reverse else (1, -1)
         x = b.op("pad", x, pads)
-    return b.op("cumsum", x, axis=axis, reverse=reverse)
+    sums = Term(b, x).op("cumsum", axis=axis, reverse=reverse)
+    return (sums.reshape_like(Term(b, n[0])) if is_computed(n[1]) else sums).value
 
 
 @converts("TopK", "axis largest sorted k", outputs=2)
@@ -66,7 +72,7 @@ def _arg_extreme(b: Builder, n: Source) -> Value:
     return b.op("squeeze", position, axes=(-1,))
 
 
-def _true_places(b: Builder, flags: Value) -> Value:
+def true_places(b: Builder, flags: Value) -> Value:
     """Where a vector of bools is true. Each such place is put at its number among them, and the rest at 0."""
     ones = b.op("cast", flags, to="int64")
     counts = b.op("cumsum", b.op("pad", ones, [1, 0]))
@@ -78,9 +84,9 @@ def _true_places(b: Builder, flags: Value) -> Value:
 @converts("NonZero")
 def _non_zero(b: Builder, n: Source) -> Value:
     x = n[0]
-    if not x.rank:
-        raise Unsupported("NonZero of a scalar")
-    rest = b.op("unsqueeze", _true_places(b, b.op("cast", b.op("reshape", x, [-1]), to="bool")), axes=(0,))
+    rest = b.op("unsqueeze", true_places(b, b.op("cast", b.op("reshape", x, [-1]), to="bool")), axes=(0,))
+    if not x.rank:  # a scalar's one place has no coordinates
+        return Term(b, rest).between(0, 0, 0).value
     coordinates = []
     for axis in range(x.rank - 1, 0, -1):
         outer = b.op("div", rest, _size(b, x, axis))
@@ -93,7 +99,28 @@ def _non_zero(b: Builder, n: Source) -> Value:
 def _compress(b: Builder, n: Source) -> Value:
     require(n[1].rank == 1, "its condition must be a vector")
     x = n[0] if "axis" in n.attrs else b.op("reshape", n[0], [-1])
-    return b.op("gather", x, _true_places(b, n[1]), axis=n.attrs.get("axis", 0))
+    return b.op("gather", x, true_places(b, n[1]), axis=n.attrs.get("axis", 0))
+
+
+def _scattered_mean(table: Term, rows: Term, updates: Term) -> Term:
+    """Of each row and its updates. Dividing first keeps the sum from overflowing. Integers round down."""
+    dtype, one = table.value.dtype, number(table.b, 1)
+    require(dtype.kind != "b" and dtype == updates.value.dtype, "a mean needs numbers of one type")
+    wide = f"{dtype.name.rstrip('0123456789')}{32 if dtype.kind == 'f' and dtype.itemsize < 8 else 64}"
+    counts = filled(one, [table.size(0), 1]).op(
+        "scatter", rows, filled(one, [rows.size(0), 1]), combine="add"
+    )
+    counts = counts.cast(wide)
+    parts = (table.cast(wide), counts), (updates.cast(wide), counts.op("gather", rows))
+
+    def summed(own: Term, added: Term) -> Term:
+        return own.op("scatter", rows, added, combine="add")
+
+    mean = summed(*(x / count for x, count in parts))
+    if dtype.kind != "f":
+        rest = summed(*(x - x / count * count for x, count in parts))
+        mean += (rest - rest % counts) / counts
+    return mean.cast_like(table)
 
 
 def _scatter_at(b: Builder, n: Source, coordinates: list[Value]) -> Value:
@@ -108,11 +135,14 @@ def _scatter_at(b: Builder, n: Source, coordinates: list[Value]) -> Value:
     assert rows is not None
     table, updates = b.op("flatten", x, axis=depth), b.op("flatten", n[2], axis=n[2].rank - x.rank + depth)
     flat = b.op("squeeze", b.op("flatten", rows, axis=0), axes=(0,))
-    result = b.op("scatter", table, flat, updates, combine=_COMBINE[n.attrs.get("reduction", "none")])
+    if n.attrs.get("reduction") == "mean":
+        result = _scattered_mean(Term(b, table), Term(b, flat), Term(b, updates)).value
+    else:
+        result = b.op("scatter", table, flat, updates, combine=_COMBINE[n.attrs.get("reduction", "none")])
     return b.op("reshape", result, b.op("shape", x), allow_zero=True)
 
 
-@converts("ScatterND", reduction=list(_COMBINE))
+@converts("ScatterND", reduction=[*_COMBINE, "mean"])
 def _scatter_nd(b: Builder, n: Source) -> Value:
     depth = n[1].shape[-1]
     if not isinstance(depth, int):
@@ -121,7 +151,7 @@ def _scatter_nd(b: Builder, n: Source) -> Value:
     return _scatter_at(b, n, [b.op("gather", n[1], axis, axis=-1) for axis in range(depth)])
 
 
-@converts("Scatter ScatterElements", "axis", reduction=list(_COMBINE))
+@converts("Scatter ScatterElements", "axis", reduction=[*_COMBINE, "mean"])
 def _scatter_elements(b: Builder, n: Source) -> Value:
     indices, rank = n[1], n[0].rank
     require(indices.rank == n[2].rank == rank, "the data, indices and updates differ in rank")
@@ -133,13 +163,45 @@ def _scatter_elements(b: Builder, n: Source) -> Value:
     return _scatter_at(b, n, coordinates)
 
 
+@converts("TensorScatter", "axis", mode=("linear", "circular"))
+def _tensor_scatter(b: Builder, n: Source) -> Value:
+    cache, update = Term(b, n[0]), Term(b, n[1])
+    axis = normal_axis(n.attrs.get("axis", -2), cache.rank)
+    require(axis > 0 and update.rank == cache.rank, "the axis is the batch's, or the ranks differ")
+    require_shape(n[1], (*n[0].shape[:axis], n[1].shape[axis], *n[0].shape[axis + 1 :]), "the update")
+    require_shape(n[2], n[0].shape[:1], "the write indices")
+    size, places = cache.size(axis), update.size(axis).positions()
+    if n[2]:
+        places += Term(b, n[2]).cast("int64").along(0, 3)
+    places = places % size if n.attrs.get("mode") == "circular" else places.checked_below(size)
+    lines = cache.count(range(axis)).positions().reshape([cache.size(0), cache.count(range(1, axis)), 1])
+    table, rows = (x.op("flatten", axis=axis + 1) for x in (cache, update))
+    return table.op("scatter", (lines * size + places).flat(), rows).reshape_like(cache).value
+
+
+def _seed(b: Builder, n: Source) -> int:
+    """Without a seed the node's name stands for one."""
+    return zlib.crc32(struct.pack("<d", n.attrs["seed"]) if "seed" in n.attrs else b.sources[0].encode())
+
+
+@converts("Multinomial", "sample_size seed", dtype=(6, 7))
+def _multinomial(b: Builder, n: Source) -> Value:
+    """A draw's class is the number of running sums of the chances that lie below it."""
+    x, samples = Term(b, n[0]), n.attrs.get("sample_size", 1)
+    require(x.rank == 2, "it needs a row of scores for each sample")
+    sums = x.cast("float32").op("softmax").op("cumsum", axis=1).op("unsqueeze", axes=(1,))
+    draws = vector(b, [x.size(0), samples, 1]).op("random", seed=_seed(b, n))
+    passed = sums < draws * sums.between(-1, x.size(1), 2)  # rounding leaves the last sum a little off 1
+    dtype = element_dtype(n.attrs.get("dtype", 6))
+    return passed.cast(dtype.name).op("reduce_sum", axes=(2,), keep_dims=False).value
+
+
 @converts("RandomUniform RandomUniformLike", "dtype seed shape low high")
 @converts("RandomNormal RandomNormalLike", "dtype seed shape mean scale")
 def _random(b: Builder, n: Source) -> Value:
-    """Without a seed the node's name stands for one."""
     shape = b.op("shape", n[0]) if n[0] else n.required("shape")
     dtype = element_dtype(n.attrs["dtype"]) if "dtype" in n.attrs else n[0].dtype
-    seed = zlib.crc32(struct.pack("<d", n.attrs["seed"]) if "seed" in n.attrs else b.sources[0].encode())
+    seed = _seed(b, n)
     draws = b.op("random", shape, seed=seed)
     if "Normal" in n.op:  # Box and Muller's transform
         angles = b.op("mul", b.op("random", shape, seed=seed + 1), 2 * math.pi)
