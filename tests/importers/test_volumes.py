@@ -120,3 +120,22 @@ def test_a_volume_that_is_shallower_than_the_window_is_an_input_error():
     net = CONVOLUTIONS[4]
     with pytest.raises(lite.InputError, match="'Y'"):
         net.session().run(net.feeds(S=2))
+
+
+def test_a_model_of_fixed_sizes_takes_others():
+    text = """c = Conv<pads=[1,1,1,1,1,1]>(x, w); p = MaxPool<kernel_shape=[2,2,2]>(c);
+        y = ConvTranspose<strides=[2,2,2]>(p, w)"""
+    fixed, free = (Net(text, x=shape, w=noise(4, 4, 3, 3, 3)) for shape in ((1, 4, 3, 3, 3), VOLUME))
+    model = lite.convert(bytes(fixed), input_shapes={"x": VOLUME})
+    assert_same(lite.LiteSession(model.to_bytes()).run(free.feeds()), free.expected(free.feeds()))
+
+
+def test_it_learns_new_classes_at_another_batch_size():
+    text = """c = Conv(x, w); r = Relu(c); p = AveragePool<kernel_shape=[2,2,2]>(r); h = Conv(p, head, b);
+        y = Flatten(h)"""
+    net = Net(text, x=(1, 2, 3, 3, 3), w=noise(8, 2, 2, 2, 2), head=noise(2, 8, 1, 1, 1), b=noise(2))
+    session = lite.LiteSession(bytes(net), train=lite.TrainConfig(optimizer=lite.Adam(lr=0.05)))
+    session.resize_weights({"head": (3, 8, 1, 1, 1), "b": (3,)})
+    x, labels = noise(6, 2, 3, 3, 3), np.arange(6) % 3
+    session.fit((x, labels), epochs=60, batch_size=6)
+    np.testing.assert_array_equal(session.run({"x": x})["y"].argmax(1), labels)

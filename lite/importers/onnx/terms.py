@@ -73,8 +73,8 @@ class Term:
         return self.cast(other.value.dtype.name)
 
     def size(self, axis: int) -> Term:
-        size = self.value.shape[axis]
-        return number(self.b, size) if isinstance(size, int) else self.op("shape").op("gather", axis)
+        """Never a literal, since `input_shapes`, training and `resize_weights` change even fixed sizes."""
+        return self.op("shape").op("gather", axis)
 
     def sizes(self) -> list[Term]:
         return [self.size(axis) for axis in range(self.rank)]
