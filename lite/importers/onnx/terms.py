@@ -73,7 +73,11 @@ class Term:
         return self.cast(other.value.dtype.name)
 
     def size(self, axis: int) -> Term:
-        """Never a literal, since `input_shapes`, training and `resize_weights` change even fixed sizes."""
+        """`input_shapes` and training change even fixed sizes, so few can be literals: a weight's, and the
+        length of what may be a shape, by which an If picks its branch for a rank."""
+        value, size = self.value, self.value.shape[axis]
+        if isinstance(size, int) and (value.is_fixed or (value.rank == 1 and value.dtype == np.int64)):
+            return number(self.b, size)
         return self.op("shape").op("gather", axis)
 
     def sizes(self) -> list[Term]:
