@@ -1,11 +1,12 @@
-"""Reverse-mode differentiation. The rules are the ops' own `gradient` methods."""
+"""Reverse-mode differentiation. The rules are the ops' own `gradient` and `gradients` methods."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from lite.errors import UnsupportedError
-from lite.graph import OPS, Builder, Node, Value
+from lite.graph import ABSENT, OPS, Builder, Gradients, Node, Value
+from lite.ops.several import SeveralOutputs
 
 
 def dependants(nodes: Iterable[Node], sources: Iterable[Value]) -> set[Value]:
@@ -27,12 +28,12 @@ def add_gradients(b: Builder, loss: Value, wanted: Sequence[Value]) -> dict[Valu
     gradients = {loss: Value.weight(np.ones((), loss.dtype))} if loss in active else {}
     problems = []
     for node in reversed(forward):
-        if node.output not in gradients:
+        grads = [gradients.get(output, ABSENT) for output in node.outputs]
+        if not any(grads):
             continue
         b.sources = node.sources
-        grad = gradients[node.output]
         try:
-            results = OPS[node.op].gradient(b, grad, node.output, *node.inputs, **node.attrs)
+            results = _through(b, node, grads)
         except NotImplementedError:
             problems.append((node.name, f"a gradient through {node.op}"))
             results = node.inputs  # stand-ins, so that the walk finds the other such ops too
@@ -43,6 +44,16 @@ def add_gradients(b: Builder, loss: Value, wanted: Sequence[Value]) -> dict[Valu
     if problems:
         raise UnsupportedError.listing(problems, mend="Train only the layers after these, with `trainable`.")
     return {value: gradients[value] for value in wanted if value in gradients}
+
+
+def _through(b: Builder, node: Node, grads: Sequence[Value]) -> Gradients:
+    """The gradients of a node's inputs, given those of its outputs."""
+    op = OPS[node.op]
+    if isinstance(op, SeveralOutputs):
+        return op.gradients(b, grads, node.outputs, *node.inputs, **node.attrs)
+    if any(grads[1:]):
+        raise NotImplementedError
+    return op.gradient(b, grads[0], node.output, *node.inputs, **node.attrs)
 
 
 def _unbroadcast(b: Builder, grad: Value, value: Value) -> Value:

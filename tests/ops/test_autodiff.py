@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from lite import UnsupportedError
-from lite.graph import Builder, Graph, Value
+from lite.graph import OPS, Builder, Graph, Op, Value
+from lite.ops.several import SeveralOutputs
 from lite.train.autodiff import add_gradients
 from tests.support.graphs import evaluate
 
@@ -50,3 +51,32 @@ def test_every_op_without_a_gradient_is_named_at_once():
     with pytest.raises(UnsupportedError, match="a gradient through range") as raised:
         add_gradients(b, y, [x])
     assert "first" in str(raised.value) and "second" in str(raised.value)
+
+
+class DoubleAndTriple(Op):
+    def infer(self, x):
+        return [x.type, x.type]
+
+    def gradient(self, b, grad, y, x):
+        return [b.op("mul", grad, 2)]
+
+
+class ThroughBoth(SeveralOutputs, DoubleAndTriple):
+    def gradients(self, b, grads, outputs, x):
+        return [b.op("add", *(b.op("mul", grad, n) if grad else 0 for grad, n in zip(grads, (2, 3))))]
+
+
+@pytest.mark.parametrize(("used", "expected"), [((0, 0), 4), ((1, 1), 6), ((0, 1), 5)])
+def test_gradients_come_through_every_output(used, expected, monkeypatch):
+    monkeypatch.setitem(OPS, "pair", ThroughBoth())
+    b, (x,) = Builder(), scalars("x")
+    outputs = b.node("pair", [x], {})
+    gradients = add_gradients(b, b.op("add", *(outputs[index] for index in used)), [x])
+    assert evaluate(Graph([x], b.nodes, gradients).pruned(), {"x": 1.0}) == {x: expected}
+
+
+def test_an_output_that_has_no_rule_is_not_passed_over(monkeypatch):
+    monkeypatch.setitem(OPS, "pair", DoubleAndTriple())
+    b, (x,) = Builder(), scalars("x")
+    with pytest.raises(UnsupportedError, match="a gradient through pair"):
+        add_gradients(b, b.op("add", *b.node("pair", [x], {})), [x])
