@@ -47,7 +47,9 @@
     PLAIN(41, scatter)                \
     PLAIN(42, top_k)                  \
     PLAIN(43, random)                 \
-    PLAIN(44, unary_double)
+    PLAIN(44, unary_double)           \
+    VECTOR(45, recur)                 \
+    VECTOR(46, recur_grad)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

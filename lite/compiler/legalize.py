@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lite.graph import Attributes, Node, Rewriter, Rules, Value
+from lite.graph import ABSENT, Attributes, Node, Rewriter, Rules, Value
 from lite.ops.checks import normal_axes, normal_axis
 from lite.ops.matmul import swap_last
 from lite.ops.reduction import REDUCE
@@ -142,6 +142,24 @@ def _matmul(r: Rewriter, node: Node) -> Value:
     perms = {"perm_a": swap_last(a.rank, transpose_a), "perm_b": swap_last(b.rank, transpose_b)}
     product = r.op("strided_matmul", a, b, perm_out=tuple(range(node.output.rank)), **perms)
     return r.op("add", product, bias) if bias else product
+
+
+@rules.on("rnn", "gru", "lstm", "tape")
+def _recurrent(r: Rewriter, node: Node) -> list[Value]:
+    """The input's share of the gates' sums is one product, for all times and directions."""
+    x, weight, recurrent, bias, lengths, *others = node.inputs
+    directions, rows, size = recurrent.sizes
+    biases = [
+        r.op("reshape", r.op("slice", bias, [start], [start + rows], axes=(1,), steps=(1,)), [-1])
+        if bias
+        else ABSENT
+        for start in (0, rows)
+    ]
+    projected = r.op("matmul", x, r.op("flatten", weight, axis=2), biases[0], transpose_b=True)
+    gates = directions * rows // size, size * size
+    packed = r.op("pack", recurrent, groups=gates, columns=(size, size), depth=(size, 1))
+    results = r.node("recur", [projected, packed, biases[1], lengths, *others], {"of": node.op} | node.attrs)
+    return results[:3] if node.op == "tape" else results[3 : 3 + len(node.outputs)]
 
 
 # Ops whose kernels want `axis` last, with how many of their first inputs have the shape of the first output.

@@ -52,6 +52,8 @@ class Kernel(enum.IntEnum):
     TOP_K = 42
     RANDOM = 43
     UNARY_DOUBLE = 44
+    RECUR = 45
+    RECUR_GRAD = 46
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -12,6 +12,9 @@ _LEARNED = {
     "matmul": (0, 1, 2),
     "batch_norm": (1, 2),
     "layer_norm": (1, 2),
+    "rnn": (1, 2, 3),
+    "gru": (1, 2, 3),
+    "lstm": (1, 2, 3, 7),
 }
 _STATISTICS = {"batch_norm": (3, 4)}
 _SETTINGS = {"pow": (1,), "pad": (2,), "range": (0, 1, 2), "maximum": (0, 1), "minimum": (0, 1)}

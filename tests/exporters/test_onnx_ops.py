@@ -10,6 +10,7 @@ from lite.simplify.input_shapes import with_input_shapes
 from tests.exporters.checks import round_trip, run
 from tests.kernels import cases as kernels
 from tests.kernels.case import Case, op, w, x
+from tests.kernels.recurrent_cases import CELLS, layer
 from tests.support.graphs import evaluate
 from tests.support.nets import assert_same, run_onnxruntime
 from tests.support.random_graphs import random_feeds, random_model
@@ -114,6 +115,7 @@ OTHERS = [
     op("layer_norm", x(2, 3, 4), axis=0),
     op("conv", x(2, 3, 9), w(4, 3, 2), strides=(2,)),
     op("conv_transpose", x(2, 3, 5), w(3, 4, 3), ABSENT, [12], strides=(2,)),
+    *(layer(name, 4, 3, 5, shortest=1, lengths="int64", direction="bidirectional", **v) for name, v in CELLS),
 ]
 
 

@@ -15,6 +15,7 @@ from lite.compiler.lowering.elementwise import TYPES
 from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
 from tests.kernels.case import Case, op, w, x
+from tests.kernels.recurrent_cases import recurrent_layers
 
 SPECIALS = (nan, inf, -inf, 0.0, -0.0)
 ELEMENT_SIZES = ("bool", "float16", "float32", "int64")
@@ -403,6 +404,7 @@ ROUNDED = [
     softmaxes,
     norms,
     training_layers,
+    recurrent_layers,
 ]
 EXACT = [casts, selections, copies, empties]
 

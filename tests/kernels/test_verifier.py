@@ -26,6 +26,16 @@ PACKING = {"groups": 1, "group": 0, "columns": 4, "column": 1, "taps": 1, "tap":
 PACKING |= {"tap_rows": 1, "tap_row": 0, "reversed": 0}
 ROWS = {"rows": 2, "columns": 4}
 PARTS = {**ROWS, "parts": 2}
+RECURRENCE = {
+    "cell": 3,
+    "order": 2,
+    "steps": 2,
+    "batch": 2,
+    "size": 3,
+    "span": 2,
+    "clip": real(1),
+    "activation": 0,
+}
 
 # For each kernel, its operand count and parameters that pass.
 VALID = {
@@ -73,6 +83,8 @@ VALID = {
     Kernel.RANDOM: (1, {"count": 4}),
     Kernel.UNARY_DOUBLE: (2, {"count": 4}),
     Kernel.PUT_ROW: (3, {"rows": 2, "bytes": 4}),
+    Kernel.RECUR: (12, RECURRENCE),
+    Kernel.RECUR_GRAD: (12, RECURRENCE),
 }
 
 
@@ -155,6 +167,12 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.GATHER_GRAD, {"index_size": 2}, "the index size is unknown"),
         (Kernel.GRADIENT_NORM, {"parts": 5}, "the number of parts is out of range"),
         (Kernel.OPTIMIZE, {"size": HUGE}, "a size is too large"),
+        (Kernel.RECUR, {"cell": 5}, "the cell is unknown"),
+        (Kernel.RECUR, {"order": 3}, "the direction is unknown"),
+        (Kernel.RECUR, {"activation": 11}, "the activation is unknown"),
+        (Kernel.RECUR, {"steps": -1}, "a size is not positive"),
+        (Kernel.RECUR_GRAD, {"span": HUGE}, "a size is too large"),
+        (Kernel.RECUR_GRAD, {"clip": real(np.nan)}, "the clip is not positive"),
     ],
     ids=lambda value: getattr(value, "name", str(value)),
 )

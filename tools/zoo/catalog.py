@@ -33,6 +33,12 @@ def _speech_frame() -> Feeds:
     }
 
 
+def _speech_frames() -> Feeds:
+    """About two seconds of such frames, and an LSTM's states."""
+    hidden, cell = 0.1 * samples.noise(2, 1, 1, 128)
+    return {"input": 0.1 * samples.noise(64, 576), "h": hidden, "c": cell}
+
+
 def _picture(height: int, width: int) -> Callable[[], Feeds]:
     return lambda: {"x": samples.writing(height, width)}
 
@@ -64,6 +70,7 @@ _CATALOG = {
     "whisper_encoder": Entry(lambda: {"input": 0.5 * samples.noise(1, 80, 3000)}),
     "silero_vad": Entry(_speech_frame, partial(unpack, _SILERO, "silero_vad.onnx")),
     "silero_vad_16k": Entry(_speech_frame, partial(unpack, _SILERO, "silero_vad_16k_op15.onnx")),
+    "silero_vad_sequence": Entry(_speech_frames, partial(unpack, _SILERO, "silero_vad_16k_sequence.onnx")),
     "ocr_detection": Entry(_picture(320, 480), partial(unpack, _OCR, "PP-OCRv6_det_small.onnx")),
     "ocr_orientation": Entry(
         _picture(48, 192), partial(unpack, _OCR, "ch_ppocr_mobile_v2.0_cls_mobile.onnx")

@@ -4,7 +4,10 @@ from lite.compiler.lowering import elementwise, movement, norms, products, rows,
 from lite.compiler.lowering.steps import LOWERINGS, Lowered, Steps, missing_kernels, refuse_unsupported
 
 LOWERINGS.defer(
-    "lite.compiler.lowering.control", "lite.compiler.lowering.ordered", "lite.compiler.lowering.transposed"
+    "lite.compiler.lowering.control",
+    "lite.compiler.lowering.ordered",
+    "lite.compiler.lowering.recurrent",
+    "lite.compiler.lowering.transposed",
 )
 
 __all__ = [

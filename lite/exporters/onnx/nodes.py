@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lite.exporters.onnx.recurrent import onnx_attributes
 from lite.exporters.onnx.weights import element_type
 from lite.graph import Array, Node, Value
 from lite.graph.bodies import first_capture
@@ -164,6 +165,11 @@ def _cumsum(node: Node) -> Exported:
         [*node.inputs, np.array(node.attrs["axis"], np.int64)],
         {"reverse": int(node.attrs["reverse"])},
     )
+
+
+@_exports("onnx_rnn onnx_gru onnx_lstm")
+def _recurrent(node: Node) -> Exported:
+    return Exported(node.op.removeprefix("onnx_").upper(), node.inputs, onnx_attributes(node))
 
 
 @_exports("scatter")
