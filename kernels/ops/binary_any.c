@@ -20,7 +20,9 @@ static void plan_binary_any(void *self, planner *plan) {
     binary_any_step *step = self;
     loop_nest *nest = &step->params.nest;
     int64_t function = step->params.function, size = lite_plan_type(plan, step->params.type);
-    lite_require(plan, function >= BINARY_ADD && function <= BINARY_LESS_EQUAL, "the function is unknown");
+    lite_require(plan, function >= BINARY_ADD && function <= BINARY_SHIFT_RIGHT, "the function is unknown");
+    lite_require(plan, function < BINARY_AND || kind_of((element_type)step->params.type) != KIND_REAL,
+                 "the function is for integers");
     step->tiling = plan_nest_tiling(plan, nest, 8);
     lite_reads(plan, LEFT, lite_nest_extent(plan, nest, LEFT, 0), size);
     lite_reads(plan, RIGHT, lite_nest_extent(plan, nest, RIGHT, 0), size);
@@ -50,6 +52,8 @@ static void combine_reals(binary_function function, wide *left, const wide *righ
         CASE(BINARY_MINIMUM, double, real, real, isnan(a) || a < b ? a : b)
         CASE(BINARY_POW, double, real, real, pow(a, b))
         COMPARISONS(double, real)
+        default: /* the plan has refused the rest */
+            break;
     }
 }
 
@@ -71,6 +75,11 @@ static void combine_naturals(binary_function function, wide *left, const wide *r
         CASE(BINARY_MAXIMUM, uint64_t, natural, natural, a > b ? a : b)
         CASE(BINARY_MINIMUM, uint64_t, natural, natural, a < b ? a : b)
         CASE(BINARY_POW, uint64_t, natural, natural, natural_power(a, b))
+        CASE(BINARY_AND, uint64_t, natural, natural, (a & b))
+        CASE(BINARY_OR, uint64_t, natural, natural, a | b)
+        CASE(BINARY_XOR, uint64_t, natural, natural, a ^ b)
+        CASE(BINARY_SHIFT_LEFT, uint64_t, natural, natural, b < 64 ? a << b : 0)
+        CASE(BINARY_SHIFT_RIGHT, uint64_t, natural, natural, b < 64 ? a >> b : 0)
         COMPARISONS(uint64_t, natural)
     }
 }
@@ -89,6 +98,7 @@ static void combine_integers(binary_function function, wide *left, const wide *r
         CASE(BINARY_MAXIMUM, int64_t, integer, integer, a > b ? a : b)
         CASE(BINARY_MINIMUM, int64_t, integer, integer, a < b ? a : b)
         CASE(BINARY_POW, int64_t, integer, natural, integer_power(a, b))
+        CASE(BINARY_SHIFT_RIGHT, int64_t, integer, integer, a >> (b >= 0 && b < 64 ? b : 63))
         COMPARISONS(int64_t, integer)
         default: /* the rest wrap alike, signed or not */
             combine_naturals(function, left, right, count);

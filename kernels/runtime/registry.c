@@ -49,7 +49,9 @@
     PLAIN(43, random)                 \
     PLAIN(44, unary_double)           \
     VECTOR(45, recur)                 \
-    VECTOR(46, recur_grad)
+    VECTOR(46, recur_grad)            \
+    VECTOR(47, suppress)              \
+    VECTOR(48, list_chosen)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

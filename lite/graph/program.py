@@ -54,6 +54,8 @@ class Kernel(enum.IntEnum):
     UNARY_DOUBLE = 44
     RECUR = 45
     RECUR_GRAD = 46
+    SUPPRESS = 47
+    LIST_CHOSEN = 48
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

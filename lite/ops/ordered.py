@@ -1,4 +1,4 @@
-"""Ops that take elements in order: running sums, scattering and selection; and random numbers."""
+"""Ops that take elements in order: running results, scattering and selection; and random numbers."""
 
 from typing import Any
 
@@ -24,6 +24,57 @@ class CumSum(Op):
 
     def gradient(self, b: Builder, grad: Value, y: Value, x: Value, *, axis: int, reverse: bool) -> Gradients:
         return [b.op("cumsum", grad, axis=axis, reverse=not reverse)]
+
+
+@register
+class CumProd(CumSum):
+    name = "cumprod"
+
+    def reference(self, x: Array, *, axis: int, reverse: bool) -> Array:
+        flipped = (axis,) * reverse
+        return np.flip(np.cumprod(np.flip(x, flipped), axis), flipped)
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, *, axis: int, reverse: bool) -> Gradients:
+        """The first zero cannot be divided out, so its share is taken from products that have 1 for it."""
+
+        def from_here_on(products: Value) -> Value:
+            return b.op("cumsum", b.op("mul", grad, products), axis=axis, reverse=not reverse)
+
+        is_zero = b.op("equal", x, 0)
+        zeros = b.op("cumsum", b.op("cast", is_zero, to="int64"), axis=axis, reverse=reverse)
+        is_first = b.op("minimum", is_zero, b.op("equal", zeros, 1))
+        without = b.op("cumprod", b.op("where", is_first, 1, x), axis=axis, reverse=reverse)
+        by_others = b.op("div", from_here_on(y), b.op("where", is_zero, 1, x))
+        return [b.op("where", is_first, from_here_on(without), by_others)]
+
+
+@register
+class ReduceProd(Op):
+    """Over one axis, which it keeps."""
+
+    name = "reduce_prod"
+    attributes = {"axis": 0}
+
+    def infer(self, x: Value, *, axis: int) -> TensorType:
+        axis = normal_axis(axis, x.rank)
+        return TensorType(x.dtype, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+
+    def reference(self, x: Array, *, axis: int) -> Array:
+        return np.asarray(np.prod(x, axis, keepdims=True))
+
+    def gradient(self, b: Builder, grad: Value, y: Value, x: Value, *, axis: int) -> Gradients:
+        """The product of those before times that of those after, which needs no division."""
+        for reverse in False, True:
+            others = moved_on(b, x, 1, axis=axis, reverse=reverse)
+            grad = b.op("mul", grad, b.op("cumprod", others, axis=axis, reverse=reverse))
+        return [grad]
+
+
+def moved_on(b: Builder, x: Value, first: int, *, axis: int, reverse: bool) -> Value:
+    """`x` with each element one place further along the axis, which makes a running result exclusive."""
+    pads = [0] * (2 * x.rank)
+    pads[normal_axis(axis, x.rank) :: x.rank] = (-1, 1) if reverse else (1, -1)
+    return b.op("pad", x, pads, first)
 
 
 _COMBINE = {"add": np.add, "mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum}

@@ -75,6 +75,11 @@ OTHERS = [
     op("cast", x(5, span=(0, 9)), to="int32"),
     op("identity", x(3)),
     op("cumsum", x(3, 4), axis=-1, reverse=True),
+    op("cumprod", x(3, 4), axis=-1, reverse=True),
+    op("reduce_prod", x(3, 4), axis=-1),
+    *kernels.bits(),
+    kernels.suppression(2, 3, 40, 5),
+    kernels.suppression(2, 3, 40, 99, least=False, centred=True),
     op("top_k", x(3, 5), constant([2], np.int32), smallest=True),
     op("scatter", x(4, 3), constant([3, -3], np.int32), x(2, 3)),
     *(
@@ -128,7 +133,8 @@ def path(tmp_path_factory):
 def test_op(case, path):
     model, feeds = case.build()
     back, expected = round_trip(model, path), case.expect(model, feeds)
-    assert back.outputs == model.outputs
+    if "suppression" not in case.name:  # there, only a run shows that the padding makes up the size
+        assert back.outputs == model.outputs
     case.check(run_onnxruntime(path, feeds)["y0"], expected)
     case.check(run(back, feeds)["y0"], expected)
 

@@ -12,6 +12,7 @@ from math import inf, nan
 import numpy as np
 
 from lite.compiler.lowering.elementwise import TYPES
+from lite.ops.bits import BITWISE
 from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
 from tests.kernels.case import Case, op, w, x
@@ -388,9 +389,52 @@ def orderings():
             )
 
 
+def products():
+    for reverse in False, True:
+        yield op("cumprod", x(3, 5, 131, span=(0.5, 1.5)), axis=1, reverse=reverse)
+        yield op("cumprod", x(4, 9, dtype="int32"), axis=-1, reverse=reverse)
+    yield op("reduce_prod", x(3, 5, 131, span=(0.5, 1.5)), axis=1)
+    yield op("reduce_prod", x(4, 9, dtype="int64", span=(-3, 3)), axis=-1)
+    yield op("reduce_prod", x(3, 0), axis=1)
+
+
+def bits():
+    for name, dtype in product(BITWISE, (dtype for dtype in DTYPES if "int" in dtype)):
+        yield op(name, x(3, 131, dtype=dtype), x(131, dtype=dtype))
+        if "shift" in name:
+            yield op(name, x(3, 131, dtype=dtype), x(131, dtype=dtype, span=(0 if "u" in dtype else -3, 66)))
+    for source, to in ("float32", "int32"), ("int8", "uint8"), ("float64", "uint64"):
+        yield op("bit_cast", x(3, 5, dtype=source), to=to)
+    yield op("bit_cast", x(19, dtype="int16", span=(0, 30000)), to="float16")
+
+
+def suppression(batch, classes, count, most, least=True, scores=None, **attrs):
+    """Its result is the rows, and then their number."""
+
+    def function(b, boxes, given, *thresholds):
+        rows, total = b.node(
+            "non_max_suppression", [boxes, b.op("cast", given, to="float32"), [most], *thresholds], attrs
+        )
+        return b.op("concat", b.op("reshape", rows, [-1]), total)
+
+    thresholds = [x(1, span=(0.2, 0.5)), x(1, span=(-0.5, 0))][: 1 + least]
+    operands = x(batch, count, 4, span=(0, 9)), x(batch, classes, count, **scores or {}), *thresholds
+    return Case(f"non_max_suppression-{operands[1]}-{most}-{least}-{attrs}", function, operands)
+
+
+def suppressions():
+    yield suppression(2, 3, 40, 5)
+    yield suppression(2, 3, 40, 2**63 - 1, centred=True)
+    yield suppression(1, 5, 900, 900, least=False)
+    yield suppression(1, 2, 70, 70, scores={"dtype": "int8", "span": (-2, 2)})
+    yield from (suppression(1, 1, 9, 9, least, {"planted": SPECIALS}) for least in (False, True))
+    yield from (suppression(1, 2, count, most) for count, most in [(0, 3), (3, 0), (3, -1), (1, 1)])
+
+
 ROUNDED = [
     doubles,
     orderings,
+    products,
     linears,
     matmuls,
     convolutions,
@@ -406,7 +450,7 @@ ROUNDED = [
     training_layers,
     recurrent_layers,
 ]
-EXACT = [casts, selections, copies, empties]
+EXACT = [casts, selections, copies, empties, bits, suppressions]
 
 CASES = [
     *(case for family in ROUNDED for case in family()),

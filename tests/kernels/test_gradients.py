@@ -6,15 +6,19 @@ import numpy as np
 import pytest
 
 from lite.graph import OPS
+from lite.ops.bits import BITWISE
 from lite.train.autodiff import dependants
 from tests.kernels.backward_cases import BACKWARD_CASES
 from tests.kernels.cases import linear
 from tests.support.gradients import GradientCheck, with_parameters_fed
+from tests.support.graphs import build
 
 WITHOUT_GRADIENT = {
     "equal": "it gives booleans",
     "less": "it gives booleans",
     "less_equal": "it gives booleans",
+    **dict.fromkeys([*BITWISE, "non_max_suppression"], "it gives integers"),
+    "bit_cast": "it takes or gives integers",
     "shape": "it reads no elements",
     "range": "its inputs decide a shape, and so cannot train",
     "if": "a gradient through control flow is refused",
@@ -40,6 +44,15 @@ def test_matches_finite_differences_and_ignores_the_thread_count(case, isa):
     gradients.check(unoptimized.run_on_any_threads())
     if frozen:
         gradients.check(frozen.run(), frozen=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "attrs"), [("cumprod", {}), ("cumprod", {"reverse": True}), ("reduce_prod", {})]
+)
+def test_products_with_zeros_among_their_factors(name, attrs):
+    feeds = {"x": np.float32([[2, 0, 3, 0, 5], [0, 2, 3, 4, 5], [2, 3, 0, 4, -1], [1, 2, 3, 4, 0]])}
+    gradients = GradientCheck(build(lambda b, x: b.op(name, x, axis=1, **attrs), feeds), feeds)
+    gradients.check(gradients.compile().run())
 
 
 def test_the_check_sees_one_slightly_wrong_element():

@@ -85,6 +85,8 @@ VALID = {
     Kernel.PUT_ROW: (3, {"rows": 2, "bytes": 4}),
     Kernel.RECUR: (12, RECURRENCE),
     Kernel.RECUR_GRAD: (12, RECURRENCE),
+    Kernel.SUPPRESS: (5, {"batch": 1, "classes": 2, "count": 4, "most": 3}),
+    Kernel.LIST_CHOSEN: (3, {"batch": 1, "classes": 2, "most": 3}),
 }
 
 
@@ -167,6 +169,9 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.GATHER_GRAD, {"index_size": 2}, "the index size is unknown"),
         (Kernel.GRADIENT_NORM, {"parts": 5}, "the number of parts is out of range"),
         (Kernel.OPTIMIZE, {"size": HUGE}, "a size is too large"),
+        (Kernel.BINARY_ANY, {"function": 10, "type": 1}, "the function is for integers"),
+        (Kernel.SUPPRESS, {"most": 5}, "it takes more boxes than there are"),
+        (Kernel.SUPPRESS, {"count": 1 << 32}, "there are too many boxes"),
         (Kernel.RECUR, {"cell": 5}, "the cell is unknown"),
         (Kernel.RECUR, {"order": 3}, "the direction is unknown"),
         (Kernel.RECUR, {"activation": 11}, "the activation is unknown"),

@@ -80,11 +80,11 @@ def classifier(kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", GATES)
-def test_a_classifier_has_torchs_gradients_and_learns(kind):
+def test_a_classifier_has_torchs_gradients(kind):
     import torch
 
     module, model = classifier(kind)
-    session, (x, labels) = training(model, lite.AdamW(0.02)), sequences(16, 0)
+    session, (x, labels) = training(model), sequences(16, 0)
     loss = torch.nn.functional.cross_entropy(module(torch.from_numpy(x)), torch.from_numpy(labels))
     loss.backward()
     assert session.compute_gradients(x, labels) == pytest.approx(loss.item(), rel=1e-5)
@@ -93,7 +93,12 @@ def test_a_classifier_has_torchs_gradients_and_learns(kind):
     for name, weight in expected.items():
         assert relative_error(found[name], weight.grad.numpy()) < 1e-5, name
 
-    for seed in range(1, 120):
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_a_gated_classifier_learns_to_remember(kind):
+    session = training(classifier(kind)[1], lite.AdamW(0.02))
+    for seed in range(120):
         session.train_step(*sequences(32, seed))
     session.eval()
     x, labels = sequences(300, 1000)

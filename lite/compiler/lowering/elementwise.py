@@ -17,7 +17,10 @@ _UNARY_NAMES = (
     "neg abs sign floor ceil sin cos"
 )
 _UNARY_FUNCTIONS = {name: number for number, name in enumerate(_UNARY_NAMES.split(), 1)}
-_BINARY_NAMES = "add sub mul div maximum minimum pow equal less less_equal"
+_BINARY_NAMES = (
+    "add sub mul div maximum minimum pow equal less less_equal "
+    "bitwise_and bitwise_or bitwise_xor shift_left shift_right"
+)
 BINARY_FUNCTIONS = {name: number for number, name in enumerate(_BINARY_NAMES.split())}
 _VECTORIZED = ("add", "sub", "mul", "div", "maximum", "minimum")
 _TYPE_NAMES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16"

@@ -1,9 +1,9 @@
-"""Running sums, scattering, selection and random numbers."""
+"""Running sums and products, scattering, selection and random numbers."""
 
 import math
 
 from lite.compiler.lowering.elementwise import BINARY_FUNCTIONS, TYPES
-from lite.compiler.lowering.movement import copy, dense
+from lite.compiler.lowering.movement import copy, dense, fill
 from lite.compiler.lowering.rows import as_matrix
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.graph import Node
@@ -12,12 +12,27 @@ from lite.graph.program import Kernel
 _REPLACE = -1  # as in kernels/ops/ordered.c
 
 
-@lowers("cumsum", in_place=(0,), dtypes=TYPES)
-def _cumsum(steps: Steps, node: Node) -> None:
-    y = node.output
-    axis = node.attrs["axis"] % y.rank
-    sizes = math.prod(y.sizes[:axis]), y.sizes[axis], math.prod(y.sizes[axis + 1 :])
-    steps.call(Kernel.ACCUMULATE, [*node.inputs, y], TYPES[y.dtype], *sizes, node.attrs["reverse"])
+def _around_axis(node: Node) -> tuple[int, int, int]:
+    sizes = node.inputs[0].sizes
+    axis = node.attrs["axis"] % len(sizes)
+    return math.prod(sizes[:axis]), sizes[axis], math.prod(sizes[axis + 1 :])
+
+
+@lowers("cumsum", "cumprod", in_place=(0,), dtypes=TYPES)
+def _running(steps: Steps, node: Node) -> None:
+    y, function = node.output, BINARY_FUNCTIONS["add" if node.op == "cumsum" else "mul"]
+    params = TYPES[y.dtype], *_around_axis(node), node.attrs["reverse"], function
+    steps.call(Kernel.ACCUMULATE, [*node.inputs, y], *params)
+
+
+@lowers("reduce_prod", dtypes=TYPES)
+def _reduce_prod(steps: Steps, node: Node) -> None:
+    (x,), y = node.inputs, node.output
+    if x.count:
+        params = TYPES[y.dtype], *_around_axis(node), False, BINARY_FUNCTIONS["mul"], True
+        steps.call(Kernel.ACCUMULATE, [x, y], *params)
+    else:
+        fill(steps, y, 1)
 
 
 @lowers("scatter", dtypes=TYPES)

@@ -57,7 +57,9 @@ def _ints(numbers: Sequence[int]) -> Array:
 @_exports(
     "relu leaky_relu hard_sigmoid hard_swish sigmoid tanh erf exp log sqrt neg abs sign floor ceil sin cos"
 )
-@_exports("add sub mul div maximum minimum pow equal less less_equal where")
+@_exports(
+    "add sub mul div maximum minimum pow equal less less_equal where bitwise_and bitwise_or bitwise_xor"
+)
 @_exports("identity flatten transpose expand shape range concat pad gather softmax log_softmax layer_norm")
 def _direct(node: Node) -> Exported:
     return Exported(_onnx_op(node), node.inputs, node.attrs)
@@ -158,13 +160,31 @@ def _control(node: Node) -> Exported:
     return Exported(_onnx_op(node), node.inputs[: first_capture(node)])
 
 
-@_exports("cumsum")
-def _cumsum(node: Node) -> Exported:
-    return Exported(
-        "CumSum",
-        [*node.inputs, np.array(node.attrs["axis"], np.int64)],
-        {"reverse": int(node.attrs["reverse"])},
-    )
+@_exports("cumsum cumprod")
+def _running(node: Node) -> Exported:
+    op, opset = ("CumSum", BASE_OPSET) if node.op == "cumsum" else ("CumProd", 26)
+    inputs = node.inputs[0], np.array(node.attrs["axis"], np.int64)
+    return Exported(op, inputs, {"reverse": int(node.attrs["reverse"])}, opset)
+
+
+@_exports("reduce_prod")
+def _reduce_prod(node: Node) -> Exported:
+    return Exported("ReduceProd", [*node.inputs, _ints([node.attrs["axis"]])])
+
+
+@_exports("shift_left shift_right")
+def _shift(node: Node) -> Exported:
+    return Exported("BitShift", node.inputs, {"direction": node.op.removeprefix("shift_").upper()})
+
+
+@_exports("bit_cast")
+def _bit_cast(node: Node) -> Exported:
+    return Exported("BitCast", node.inputs, {"to": element_type(node.output.dtype)}, opset=26)
+
+
+@_exports("onnx_non_max_suppression")
+def _non_max_suppression(node: Node) -> Exported:
+    return Exported("NonMaxSuppression", node.inputs, {"center_point_box": int(node.attrs["centred"])})
 
 
 @_exports("onnx_rnn onnx_gru onnx_lstm")

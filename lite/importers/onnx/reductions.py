@@ -49,11 +49,12 @@ def _log_sum_exp(x: Term, axes: Axes) -> Term:
 
 
 def _product(x: Term, axes: Axes) -> Term:
-    """Multiplies an axis's halves until one element is left."""
+    """Multiplies a fixed axis's halves until one element is left, which also works on a shape's symbols."""
     for axis in axes:
         size = x.value.shape[axis]
         if not isinstance(size, int):
-            raise Unsupported("ReduceProd over a free dimension")
+            x = x.op("reduce_prod", axis=axis)
+            continue
         if size == 0:
             x = x.op("pad", [int(side == axis) for side in range(2 * x.rank)], 1)
         while size > 1:
