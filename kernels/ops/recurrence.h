@@ -124,8 +124,6 @@ void lite_apply_gate_slope(const moment *now, int which, const float *in, const 
         FOR_EACH_VECTOR(index_, lanes_, size_, vf_store_upto(target_ + index_, expression, lanes_);); \
     } while (0)
 
-INLINE vf one_less(vf x) { return vf_sub(vf_splat(1.0f), x); }
-
 /* From an LSTM's sums, the gates that make its next cell, and that cell, which may replace `cell`. */
 INLINE void advance_cell(const moment *now, const float *sums, const float *cell, float *input, float *forget,
                          float *candidate, float *next) {

@@ -4,6 +4,8 @@
 
 #include "simd/simd.h"
 
+INLINE vf one_less(vf x) { return vf_sub(vf_splat(1.0f), x); }
+
 /* Coefficients run from the highest power down. */
 INLINE vf vf_horner(vf x, const float *coefficients, int count) {
     vf sum = vf_splat(coefficients[0]);

@@ -19,8 +19,6 @@ static void plan_unary_grad(void *self, planner *plan) {
     step->per_tile = lite_share_out(plan, step->params.count, 2, CACHE_LINE);
 }
 
-INLINE vf one_less(vf x) { return vf_sub(vf_splat(1.0f), x); }
-
 /* The slope of x sigmoid(u), given u and x du/dx. */
 INLINE vf gated_slope(vf u, vf x_times_slope) {
     vf gate = vf_sigmoid(u);

@@ -4,12 +4,12 @@ from lite.graph import OPS
 from lite.ops import convolution, elementwise, indexing, matmul, norms, pooling, reduction, shaping
 
 OPS.defer(
-    "lite.ops.backward",
-    "lite.ops.bits",
     "lite.ops.control",
-    "lite.ops.detection",
     "lite.ops.ordered",
+    "lite.ops.backward",
     "lite.ops.recurrent",
+    "lite.ops.bits",
+    "lite.ops.detection",
 )
 
 __all__ = ["convolution", "elementwise", "indexing", "matmul", "norms", "pooling", "reduction", "shaping"]

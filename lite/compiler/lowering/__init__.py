@@ -4,12 +4,12 @@ from lite.compiler.lowering import elementwise, movement, norms, products, rows,
 from lite.compiler.lowering.steps import LOWERINGS, Lowered, Steps, missing_kernels, refuse_unsupported
 
 LOWERINGS.defer(
-    "lite.compiler.lowering.bits",
     "lite.compiler.lowering.control",
-    "lite.compiler.lowering.detection",
     "lite.compiler.lowering.ordered",
-    "lite.compiler.lowering.recurrent",
     "lite.compiler.lowering.transposed",
+    "lite.compiler.lowering.recurrent",
+    "lite.compiler.lowering.bits",
+    "lite.compiler.lowering.detection",
 )
 
 __all__ = [
