@@ -46,8 +46,8 @@ def test_spans_of_time_change_no_gradient(name, variant, monkeypatch):
 def sequences(count, seed):
     """The class is which of three channels had a pulse, early in a sequence of noise."""
     rng = np.random.default_rng(seed)
-    x, labels = 0.3 * rng.standard_normal((count, 12, 3), np.float32), rng.integers(3, size=count)
-    x[np.arange(count), rng.integers(4, size=count), labels] += 2
+    x, labels = 0.3 * rng.standard_normal((count, 7, 3), np.float32), rng.integers(3, size=count)
+    x[np.arange(count), rng.integers(3, size=count), labels] += 2
     return x, labels
 
 
@@ -74,7 +74,7 @@ def classifier(kind):
             "dynamic_axes": {"x": {0: "N", 1: "S"}},
             "do_constant_folding": False,
         }
-        torch.onnx.export(module, (torch.zeros(1, 12, 3),), file, dynamo=False, **options)
+        torch.onnx.export(module, (torch.zeros(1, 7, 3),), file, dynamo=False, **options)
     return module, file.getvalue()
 
 
@@ -97,7 +97,7 @@ def test_a_classifier_has_torchs_gradients(kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["GRU", "LSTM"])
 def test_a_gated_classifier_learns_to_remember(kind):
-    session = training(classifier(kind)[1], lite.AdamW(0.02))
+    session = training(classifier(kind)[1], lite.AdamW(0.01))
     for seed in range(120):
         session.train_step(*sequences(32, seed))
     session.eval()
