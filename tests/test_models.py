@@ -4,13 +4,14 @@ import functools
 import itertools
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import lite
 from tests.support.graphs import relative_error
 from tests.support.nets import run_onnxruntime
 from tools import zoo
-from tools.zoo import samples
+from tools.zoo import decoding, samples
 
 pytestmark = pytest.mark.slow
 
@@ -81,6 +82,14 @@ def test_silero_streams_with_its_state(stored, name):
             )
             assert_close(found, expected)
             (_, ours), (_, theirs) = found.values(), expected.values()
+
+
+def test_distilgpt2_generates_greedily_with_its_cache(stored):
+    reference = onnxruntime.InferenceSession(zoo.path("distilgpt2"))
+    with lite.LiteSession(stored("distilgpt2")) as session:
+        found = decoding.generate(lambda feeds: list(session.run(feeds).values()), decoding.PROMPT, 40)
+    assert found == decoding.generate(functools.partial(reference.run, None), decoding.PROMPT, 40)
+    assert found[:3] == [274, 389, 257]  # "es are a"
 
 
 def test_ocr_finds_and_reads_text_at_several_sizes(stored):

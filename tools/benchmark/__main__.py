@@ -13,10 +13,11 @@ from tools.benchmark import machine, measure
 from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
 from tools.benchmark.runtimes import RUNTIMES, Runtime
+from tools.benchmark.streams import STREAMS, stream_cases
 from tools.benchmark.tables import LEGEND, Table, markdown
 from tools.benchmark.training import RATES, training_cases
 
-TABLES = ("latency", "startup", "training")
+TABLES = ("latency", "startup", "streams", "training")
 
 
 def count(text: str) -> int:
@@ -50,6 +51,13 @@ def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path)
             yield from measure.latency(cases, options.rounds)
         if "startup" in options.tables:
             yield from measure.startup(cases, options.starts)
+    if "streams" in options.tables and (models := [model for model in options.models if model in STREAMS]):
+        cases = [
+            case
+            for model in models
+            for case in stream_cases(model, options.threads or [1, 2], runtimes, folder)
+        ]
+        yield from measure.streams(cases, options.starts)
     if "training" in options.tables:
         threads = options.threads or [2]
         if cases := [case for model in options.models for case in training_cases(model, threads, folder)]:

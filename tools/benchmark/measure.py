@@ -43,6 +43,27 @@ def startup(cases: Sequence[Case], starts: int) -> list[Table]:
     return [times, memory]
 
 
+def streams(cases: Sequence[Case], starts: int) -> list[Table]:
+    times = Table(
+        "Changing shapes",
+        "MiniLM on 1,000 sentences of 4 to 128 tokens, and distilgpt2 generating 100 tokens with its cache. "
+        f"The first pass of each of {starts} fresh processes, so every compilation counts.",
+        "seconds",
+    )
+    first = Table("Peak memory after one pass", "The same processes' peak RSS.", "bytes")
+    second = Table("Peak memory after two passes", "It should be no higher.", "bytes")
+    for case in _with_progress("streams", cases):
+        time_row, first_row, second_row = (_add_row(table, case) for table in (times, first, second))
+        for runtime in turns(list(case.jobs), starts):
+            with closing(case.start(runtime)) as worker:
+                time_row.samples[runtime].append(worker.seconds_in_first_call)
+                first_row.samples[runtime].append(worker.peak_rss)
+                if not second_row.samples[runtime]:
+                    worker.sample(0)
+                    second_row.samples[runtime].append(peak_rss(worker.pid))
+    return [times, first, second]
+
+
 def training(cases: Sequence[Case], rounds: int, starts: int) -> list[Table]:
     """The rounds are shared among fresh processes, since PyTorch's speed differs from one to the next."""
     rounds_a_start = -(-rounds // starts)

@@ -55,11 +55,12 @@ class Worker:
             env={**environment, **job.environment},
         )
         try:
-            self.outputs, finished, self.peak_rss = self._turn(job.load)
+            self.outputs, loaded, finished, self.peak_rss = self._turn(job.load)
         except BaseException:
             self.close()
             raise
         self.seconds_to_first_result = finished - started
+        self.seconds_in_first_call = finished - loaded
 
     @property
     def pid(self) -> int:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # One inference. It returns the outputs in the model's order, as a sequence or a mapping.
 Call = Callable[[], object]
+Run = Callable[["Feeds"], object]
 
 
 class Runtime(ABC):
@@ -30,8 +31,11 @@ class Runtime(ABC):
         return onnx
 
     @abstractmethod
+    def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
+        """Open the converted file, in the worker process. It may be held to the shapes of `only`."""
+
     def load(self, file: str, feeds: Feeds, threads: int) -> Call:
-        """Open the converted file. Runs in the worker process."""
+        return partial(self.open(file, threads, feeds), feeds)
 
 
 class Lite(Runtime):
@@ -49,10 +53,10 @@ class Lite(Runtime):
         lite.convert(onnx).save(target)
         return target
 
-    def load(self, file: str, feeds: Feeds, threads: int) -> Call:
+    def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
         import lite
 
-        return partial(lite.LiteSession(file, lite.Context(threads=threads)).run, feeds)
+        return lite.LiteSession(file, lite.Context(threads=threads)).run
 
 
 class OnnxRuntime(Runtime):
@@ -63,13 +67,13 @@ class OnnxRuntime(Runtime):
 
         return str(onnxruntime.__version__)
 
-    def load(self, file: str, feeds: Feeds, threads: int) -> Call:
+    def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        return partial(session.run, None, feeds)
+        return partial(session.run, None)
 
 
 class OpenVino(Runtime):
@@ -80,20 +84,20 @@ class OpenVino(Runtime):
 
         return f"{openvino.get_version().partition('-')[0]} (f32)"
 
-    def load(self, file: str, feeds: Feeds, threads: int) -> Call:
+    def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
         import openvino
 
         core = openvino.Core()
         model = core.read_model(file)
-        if model.is_dynamic():  # it is at its fastest with fixed shapes
-            model.reshape({name: list(array.shape) for name, array in feeds.items()})
+        if only and model.is_dynamic():  # it is at its fastest with fixed shapes
+            model.reshape({name: list(array.shape) for name, array in only.items()})
         config = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
             "INFERENCE_PRECISION_HINT": "f32",  # or it silently takes bf16 where the CPU has it
         }
         request = core.compile_model(model, "CPU", config).create_infer_request()
-        return partial(request.infer, feeds, share_inputs=True)  # like the others, with no input copy
+        return partial(request.infer, share_inputs=True)  # like the others, with no input copy
 
 
 LITE = Lite()

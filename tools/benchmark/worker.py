@@ -1,8 +1,9 @@
 """The process in which one runtime runs one model. `process.Worker` is the other end.
 
 Messages are pickles on stdin and stdout. The first request is a function that loads the model and returns
-the call to time; it is answered with the first outputs, the clock and the peak RSS. Each later one is a
-number of seconds, answered with the samples taken in that time. Every import counts against cold starts.
+the call to time; it is answered with the first outputs, the clock before and after, and the peak RSS. Each
+later one is a number of seconds, answered with the samples taken in that time. Every import counts against
+cold starts.
 """
 
 import os
@@ -53,9 +54,10 @@ def main() -> None:
         replies.flush()
 
     call: Callable[[], Any] = pickle.load(sys.stdin.buffer)()
+    loaded = time.monotonic()
     outputs = call()
     finished, rss = time.monotonic(), peak_rss()
-    reply((list(outputs.values() if isinstance(outputs, Mapping) else outputs), finished, rss))
+    reply((list(outputs.values() if isinstance(outputs, Mapping) else outputs), loaded, finished, rss))
     while True:  # until the parent kills this process
         reply(sample(call, pickle.load(sys.stdin.buffer)))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.zoo import samples
+from tools.zoo import decoding, samples
 from tools.zoo.cache import cached, download, unpack
 from tools.zoo.samples import Feeds
 
@@ -76,6 +76,8 @@ _CATALOG = {
         _picture(48, 192), partial(unpack, _OCR, "ch_ppocr_mobile_v2.0_cls_mobile.onnx")
     ),
     "ocr_recognition": Entry(_picture(48, 320), partial(unpack, _OCR, "PP-OCRv6_rec_small.onnx")),
+    # One new token after 63.
+    "distilgpt2": Entry(lambda: decoding.feeds([464], decoding.sample_cache(63))),
     "piper": Entry(_phonemes, partial(download, "rhasspy/piper-voices", _PIPER_VOICE)),
 }
 

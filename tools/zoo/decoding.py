@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tools.zoo.samples import Feeds, noise
 
 _LAYERS, _HEADS, _HEAD_SIZE = 6, 12, 64
+PROMPT = (464, 2068, 7586, 21831)  # "The quick brown fox"
 _CACHE = [f"{layer}.{part}" for layer in range(_LAYERS) for part in ("key", "value")]
 PAST = [f"past_key_values.{name}" for name in _CACHE]
 OUTPUTS = ["logits", *(f"present.{name}" for name in _CACHE)]
