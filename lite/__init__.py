@@ -19,6 +19,7 @@ from lite.version import __version__
 
 if TYPE_CHECKING:
     from lite.building import ModelBuilder
+    from lite.ops.custom import register_op, unregister_op
     from lite.session.conversion import convert
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that a program that only runs a model starts sooner.
 _ON_DEMAND = {
     "lite.building": ("ModelBuilder",),
+    "lite.ops.custom": ("register_op", "unregister_op"),
     "lite.session.conversion": ("convert",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
@@ -73,4 +75,6 @@ __all__ = [
     "__version__",
     "convert",
     "cpu_info",
+    "register_op",
+    "unregister_op",
 ]

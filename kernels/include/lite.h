@@ -77,6 +77,53 @@ void lite_pool_bind(lite_pool *pool, const int *cores, int count);
 
 void lite_pool_destroy(lite_pool *pool);
 
+/* ---- Custom ops ---- */
+
+typedef enum {
+    LITE_ABSENT = 0, /* an optional tensor that is left out */
+    LITE_FLOAT32 = 1,
+    LITE_FLOAT64 = 2,
+    LITE_BOOL = 3,
+    LITE_INT8 = 4,
+    LITE_INT16 = 5,
+    LITE_INT32 = 6,
+    LITE_INT64 = 7,
+    LITE_UINT8 = 8,
+    LITE_UINT16 = 9,
+    LITE_UINT32 = 10,
+    LITE_UINT64 = 11,
+    LITE_FLOAT16 = 12,
+    LITE_BFLOAT16 = 13,
+} lite_type;
+
+typedef struct {
+    lite_type type;
+    size_t rank;
+    const int64_t *shape;
+    void *data; /* row-major; NULL if the tensor is empty or left out */
+} lite_tensor;
+
+/* One of a node's attributes: `count` numbers, or else as many texts. */
+typedef struct {
+    const char *name;
+    size_t count;
+    const double *numbers;
+    const char *const *texts;
+} lite_attribute;
+
+typedef struct {
+    const lite_tensor *inputs;
+    size_t input_count;
+    const lite_tensor *outputs;
+    size_t output_count;
+    const lite_attribute *attributes;
+    size_t attribute_count;
+} lite_op_call;
+
+/* Fills all of each output, and returns 0; or any other number to fail the run. It must not write to its
+ * inputs. It may be called on any of the pool's threads, with denormal results flushed to zero. */
+typedef int (*lite_op_function)(const lite_op_call *call);
+
 /* ---- Programs ---- */
 
 typedef struct lite_program lite_program;
@@ -99,6 +146,7 @@ typedef struct {
      * with. */
     int64_t slice_nanoseconds;
     size_t next_step; /* where a run that returned LITE_OK stopped */
+    int paused;       /* whether that is just after a custom op with no function, for the caller to compute */
     uint64_t draws;   /* how many steps have drawn random numbers here; it keys the next one's */
 } lite_workspace;
 
@@ -110,6 +158,10 @@ typedef struct {
 lite_status lite_program_load(const int64_t *code, size_t words, const int64_t *region_sizes,
                               size_t region_count, lite_isa isa, int threads, lite_program **program,
                               lite_error *error);
+
+/* Gives a custom op's step its function, before any run. The attributes must outlive the program. */
+lite_status lite_program_set_op(lite_program *program, size_t step, lite_op_function function,
+                                const lite_attribute *attributes, size_t attribute_count);
 
 size_t lite_program_scratch_size(const lite_program *program);
 

@@ -127,7 +127,7 @@ static void combine_row(const binary_any_step *step, const kernel_call *call, co
         }
         lite_combine(function, kind, values[LEFT], values[RIGHT], count);
         lite_narrow(compares(function) ? KIND_UNSIGNED : kind, values[LEFT], count,
-                    compares(function) ? TYPE_BOOL : type, call->operands[RESULT],
+                    compares(function) ? LITE_BOOL : type, call->operands[RESULT],
                     block->first + row * block->columns + at);
     }
 }

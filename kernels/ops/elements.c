@@ -1,6 +1,7 @@
 #include "ops/elements.h"
 
 #include <math.h>
+#include <string.h>
 
 /* float16 has a sign, 5 bits of exponent and 10 of fraction. C has no such type on every compiler. */
 enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_ONE_STEP = 1 << 10 };
@@ -20,25 +21,41 @@ static uint16_t to_half(double x) {
     return (uint16_t)(sign | (((exponent + 13) << 10) + (int)rint(ldexp(fabs(x), 11 - exponent))));
 }
 
+/* bfloat16 is the upper half of a float32. */
+static double from_bfloat16(uint16_t bits) {
+    uint32_t whole = (uint32_t)bits << 16;
+    float x;
+    memcpy(&x, &whole, sizeof x);
+    return x;
+}
+
+/* Through float32, as ONNX's cast goes, and then to the nearest, ties to even. */
+static uint16_t to_bfloat16(double x) {
+    float single = (float)x;
+    uint32_t bits;
+    memcpy(&bits, &single, sizeof bits);
+    return (uint16_t)(isnan(x) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
 /* type, C type, the member of `wide` that holds it. Bools are apart: any byte but 0 is true. */
 #define NUMBER_TYPES(X)               \
-    X(TYPE_FLOAT32, float, real)      \
-    X(TYPE_FLOAT64, double, real)     \
-    X(TYPE_INT8, int8_t, integer)     \
-    X(TYPE_INT16, int16_t, integer)   \
-    X(TYPE_INT32, int32_t, integer)   \
-    X(TYPE_INT64, int64_t, integer)   \
-    X(TYPE_UINT8, uint8_t, natural)   \
-    X(TYPE_UINT16, uint16_t, natural) \
-    X(TYPE_UINT32, uint32_t, natural) \
-    X(TYPE_UINT64, uint64_t, natural)
+    X(LITE_FLOAT32, float, real)      \
+    X(LITE_FLOAT64, double, real)     \
+    X(LITE_INT8, int8_t, integer)     \
+    X(LITE_INT16, int16_t, integer)   \
+    X(LITE_INT32, int32_t, integer)   \
+    X(LITE_INT64, int64_t, integer)   \
+    X(LITE_UINT8, uint8_t, natural)   \
+    X(LITE_UINT16, uint16_t, natural) \
+    X(LITE_UINT32, uint32_t, natural) \
+    X(LITE_UINT64, uint64_t, natural)
 
 int64_t lite_plan_type(planner *plan, int64_t type) {
 #define SIZE(id, c_type, member) \
     if (type == id) return sizeof(c_type);
     NUMBER_TYPES(SIZE)
-    if (type == TYPE_FLOAT16) return sizeof(uint16_t);
-    lite_require(plan, type == TYPE_BOOL, "the element type is unknown");
+    if (type == LITE_FLOAT16 || type == LITE_BFLOAT16) return sizeof(uint16_t);
+    lite_require(plan, type == LITE_BOOL, "the element type is unknown");
     return 1;
 }
 
@@ -50,11 +67,15 @@ void lite_widen(element_type type, const void *from, int64_t offset, int64_t str
         break;
     switch (type) {
         NUMBER_TYPES(WIDEN)
-        case TYPE_FLOAT16:
+        case LITE_FLOAT16:
             for (int64_t i = 0; i < count; i++)
                 to[i].real = from_half(((const uint16_t *)from)[offset + i * stride]);
             break;
-        case TYPE_BOOL:
+        case LITE_BFLOAT16:
+            for (int64_t i = 0; i < count; i++)
+                to[i].real = from_bfloat16(((const uint16_t *)from)[offset + i * stride]);
+            break;
+        default:
             for (int64_t i = 0; i < count; i++)
                 to[i].natural = ((const uint8_t *)from)[offset + i * stride] != 0;
     }
@@ -63,8 +84,12 @@ void lite_widen(element_type type, const void *from, int64_t offset, int64_t str
 /* C leaves the conversion undefined where the value does not fit. */
 INLINE uint64_t whole_part(double x, element_type type) {
     if (x >= -0x1p63 && x < 0x1p63) return (uint64_t)(int64_t)x;
-    if (type == TYPE_UINT64 && x >= 0 && x < 0x1p64) return (uint64_t)x;
+    if (type == LITE_UINT64 && x >= 0 && x < 0x1p64) return (uint64_t)x;
     return (uint64_t)INT64_MIN;
+}
+
+INLINE double as_real(element_kind kind, wide x) {
+    return kind == KIND_REAL ? x.real : kind == KIND_SIGNED ? (double)x.integer : (double)x.natural;
 }
 
 void lite_narrow(element_kind kind, const wide *from, int64_t count, element_type type, void *to,
@@ -85,12 +110,13 @@ void lite_narrow(element_kind kind, const wide *from, int64_t count, element_typ
         break;
     switch (type) {
         NUMBER_TYPES(NARROW)
-        case TYPE_FLOAT16:
-            STORE_ALL(uint16_t, to_half(kind == KIND_REAL     ? from[i].real
-                                        : kind == KIND_SIGNED ? (double)from[i].integer
-                                                              : (double)from[i].natural));
+        case LITE_FLOAT16:
+            STORE_ALL(uint16_t, to_half(as_real(kind, from[i])));
             break;
-        case TYPE_BOOL:
+        case LITE_BFLOAT16:
+            STORE_ALL(uint16_t, to_bfloat16(as_real(kind, from[i])));
+            break;
+        default:
             STORE_ALL(uint8_t, kind == KIND_REAL ? from[i].real != 0 : from[i].natural != 0);
     }
 }

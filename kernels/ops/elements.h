@@ -2,23 +2,11 @@
 #ifndef LITE_OPS_ELEMENTS_H
 #define LITE_OPS_ELEMENTS_H
 
+#include "include/lite.h"
 #include "runtime/kernel.h"
 
-/* Stored programs hold these numbers. */
-typedef enum {
-    TYPE_FLOAT32 = 1,
-    TYPE_FLOAT64 = 2,
-    TYPE_BOOL = 3,
-    TYPE_INT8 = 4,
-    TYPE_INT16 = 5,
-    TYPE_INT32 = 6,
-    TYPE_INT64 = 7,
-    TYPE_UINT8 = 8,
-    TYPE_UINT16 = 9,
-    TYPE_UINT32 = 10,
-    TYPE_UINT64 = 11,
-    TYPE_FLOAT16 = 12,
-} element_type;
+/* Stored programs hold its numbers. */
+typedef lite_type element_type;
 
 typedef enum { KIND_REAL, KIND_SIGNED, KIND_UNSIGNED } element_kind;
 
@@ -32,8 +20,8 @@ typedef union {
 enum { WIDE_CHUNK = 128 };
 
 INLINE element_kind kind_of(element_type type) {
-    if (type <= TYPE_FLOAT64 || type == TYPE_FLOAT16) return KIND_REAL;
-    return type >= TYPE_INT8 && type <= TYPE_INT64 ? KIND_SIGNED : KIND_UNSIGNED;
+    if (type <= LITE_FLOAT64 || type >= LITE_FLOAT16) return KIND_REAL;
+    return type >= LITE_INT8 && type <= LITE_INT64 ? KIND_SIGNED : KIND_UNSIGNED;
 }
 
 /* The size of an element; the step is refused if the type is unknown. */

@@ -79,7 +79,8 @@ typedef enum {
     FAULT_LOSS,
     FAULT_GRADIENT,
     FAULT_STATISTIC,
-    FAULT_TRAP
+    FAULT_TRAP,
+    FAULT_CUSTOM
 } fault_kind;
 
 /* Something wrong with the data, which stops the run after this step. */
@@ -92,7 +93,7 @@ typedef struct {
 typedef struct {
     atomic_bool raised;
     run_fault fault;
-    bool jumps; /* only a step of one tile may say so */
+    bool jumps, pauses; /* only a step of one tile may say these */
 } step_report;
 
 typedef struct {

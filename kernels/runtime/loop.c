@@ -54,6 +54,7 @@ static int64_t advance(void *context, int thread) {
         for (int64_t tile = 0; tile < run->step->tiles; tile++) run_tile(run, thread, tile);
         if (run->report.jumps) run->next = (size_t)((int64_t)run->next + run->step->jump);
         run->report.jumps = false;
+        if (run->report.pauses) break;
     }
     return 0;
 }
@@ -101,6 +102,9 @@ static lite_status describe_fault(run_fault fault, int64_t step, lite_error *err
         return lite_fail(error, LITE_INPUT_ERROR, step,
                          "the data took a branch that cannot run on these shapes");
     }
+    if (fault.kind == FAULT_CUSTOM)
+        return lite_fail(error, LITE_INPUT_ERROR, step, "its C function failed with status %" PRId64,
+                         fault.index);
     if (fault.kind == FAULT_LABEL) {
         return lite_fail(error, LITE_INPUT_ERROR, step,
                          "label %" PRId64 " is out of range: the model's classes are 0 to %" PRId64,
@@ -137,6 +141,7 @@ lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_
     if (workspace->slice_nanoseconds) run.started = lite_now_nanoseconds();
     lite_pool_walk(pool, &(pool_job){advance, run_tile, &run});
     workspace->next_step = run.next;
+    workspace->paused = run.report.pauses;
 
     if (run.cancelled) return lite_fail(error, LITE_CANCELLED, (int64_t)run.next, "the run was cancelled");
     return atomic_load(&run.report.raised) ? describe_fault(run.report.fault, (int64_t)run.next - 1, error)

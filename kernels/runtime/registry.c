@@ -51,7 +51,9 @@
     VECTOR(45, recur)                 \
     VECTOR(46, recur_grad)            \
     VECTOR(47, suppress)              \
-    VECTOR(48, list_chosen)
+    VECTOR(48, list_chosen)           \
+    PLAIN(49, matmul_any)             \
+    PLAIN(50, custom)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

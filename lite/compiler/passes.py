@@ -12,6 +12,7 @@ from lite.errors import UnsupportedError
 from lite.graph import Graph, Node, Rewriter, Rules, Value
 from lite.simplify import canonical, share, simplify
 
+_LAYERS = ("matmul", "conv", "max_pool", "average_pool", "softmax", "log_softmax", "layer_norm", "batch_norm")
 _LAY_OUT = Rules(canonical.transposes, layout.rules, legalize.rules, share.rules)
 _FUSE = Rules(fuse.rules, share.rules)
 
@@ -20,12 +21,13 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
     """Unoptimized, it also gives the old nodes, with their inputs and outputs in the new graph."""
     graph = simplify(graph) if optimize else graph.copy()
     refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
-    widening = _widening(graph)
+    type_passes = _type_passes(graph)
     source_nodes: list[Node] = []
     if optimize:
-        graph = _FUSE.apply(_LAY_OUT.apply(widening[0].apply(graph) if widening else graph))
+        graph = Rules(*type_passes).apply(graph) if type_passes else graph
+        graph = _FUSE.apply(_LAY_OUT.apply(graph))
     else:
-        graph, source_nodes = _legalize_apart(graph, Rules(*widening, legalize.rules))
+        graph, source_nodes = _legalize_apart(graph, Rules(*type_passes, legalize.rules))
     if control := [node for node in graph.nodes if node.op in CONTROL]:
         from lite.compiler.control import with_blocks
 
@@ -37,13 +39,18 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
     return graph, source_nodes
 
 
-def _widening(graph: Graph) -> list[Rules]:
-    """The pass for float16, if the graph has any."""
-    if np.dtype(np.float16) not in {value.dtype for value in graph.used_values()}:
-        return []
-    from lite.compiler import widen
+def _type_passes(graph: Graph) -> list[Rules]:
+    """Those for element types other than float32, which few models need."""
+    passes = []
+    if np.dtype(np.float16) in {value.dtype for value in graph.used_values()}:
+        from lite.compiler import widen
 
-    return [widen.rules]
+        passes.append(widen.rules)
+    if any(node.op in _LAYERS and node.output.dtype.char not in "fe" for node in graph.nodes):
+        from lite.compiler import any_type
+
+        passes.append(any_type.rules)
+    return passes
 
 
 class _KeepingTransposes(Rewriter):

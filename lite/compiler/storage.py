@@ -22,7 +22,7 @@ def shape_nodes(nodes: Sequence[Node], readable: Collection[Value] = ()) -> set[
     found: set[Node] = set()
     wanted: dict[Value, Node] = {}  # each with a node whose shape depends on it
     for node in reversed(nodes):
-        dependant = next((wanted.pop(output) for output in node.outputs if output in wanted), None)
+        dependant = next(iter([wanted.pop(output) for output in node.outputs if output in wanted]), None)
         if node.op == "shape":
             found.add(node)
         elif dependant or node.op == "range":

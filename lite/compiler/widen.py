@@ -6,8 +6,9 @@ from lite.graph import OPS, Node, Rewriter, Rules, Value
 
 rules = Rules()
 
-# A cast is the model's own rounding, control flow is widened inside, and the others have no data or move few.
-_LEFT_ALONE = ("cast", "if", "loop", "shape", "range", "gather")
+# A cast is the model's own rounding, control flow is widened inside, a custom op takes what it was given, and
+# the others have no data or move few.
+_LEFT_ALONE = ("cast", "bit_cast", "if", "loop", "custom", "custom_grad", "shape", "range", "gather")
 
 
 def _widened(r: Rewriter, value: Value) -> Value:

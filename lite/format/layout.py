@@ -3,15 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from lite.graph import Array, DType
+from lite.graph import Array
 
 IDENTIFIER = b"LITE"
 FORMAT_VERSION = 1
 
-_ELEMENT_TYPES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16"
-TYPE_CODES: dict[DType, int] = {np.dtype(name): code for code, name in enumerate(_ELEMENT_TYPES.split(), 1)}
 EXTENT = "<QQ"
 
 
@@ -20,7 +16,7 @@ class AttributeType:
 
 
 class ValueField:
-    NAME, TYPE, SHAPE, SYMBOLS, ROLE, DATA, QUANTIZATION = range(7)
+    NAME, TYPE, SHAPE, SYMBOLS, ROLE, DATA = range(6)
 
 
 class AttributeField:

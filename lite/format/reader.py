@@ -11,7 +11,6 @@ from lite.format.flat import Table
 from lite.format.layout import (
     EXTENT,
     FORMAT_VERSION,
-    TYPE_CODES,
     AttributeField,
     AttributeType,
     EntryField,
@@ -26,10 +25,10 @@ from lite.format.layout import (
 )
 from lite.graph import ABSENT, OPS, Array, Attributes, Builder, Dim, DType, Graph, Node, Role, Shape, Value
 from lite.graph.bodies import MAX_DEPTH, untyped
+from lite.graph.dtypes import dtype_with_code
 from lite.graph.ir import MAX_RANK
 from lite.graph.program import ALIGNMENT
 
-_DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
 _MEND = "Download or convert it again."
 
 
@@ -177,11 +176,11 @@ def _input(table: Table) -> Value:
 
 
 def _dtype(table: Table) -> DType:
-    dtype = _DTYPES.get(table.number(ValueField.TYPE, "B"))
-    if dtype is None or table.has(ValueField.QUANTIZATION):
+    try:
+        return dtype_with_code(table.number(ValueField.TYPE, "B"))
+    except KeyError:
         name = table.text(ValueField.NAME)
-        raise UnsupportedError(f"Tensor {name!r} has a type that this Lite lacks. Upgrade Lite.")
-    return dtype
+        raise UnsupportedError(f"Tensor {name!r} has a type that this Lite lacks. Upgrade Lite.") from None
 
 
 def _sizes(table: Table, least: int) -> tuple[int, ...]:

@@ -8,9 +8,10 @@ import flatbuffers
 import numpy as np
 
 from lite.format.generated import model_generated as schema
-from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TYPE_CODES, TrainingRecord
+from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TrainingRecord
 from lite.graph import ABSENT, Array, Graph, Node, Role, Value
 from lite.graph.bodies import untyped
+from lite.graph.dtypes import TYPE_CODES
 from lite.graph.program import aligned
 from lite.version import __version__
 

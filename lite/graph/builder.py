@@ -102,7 +102,11 @@ def _arity(signature: str) -> tuple[int, int]:
 
 
 def _complete_inputs(op: Op, inputs: list[Value]) -> None:
-    least, most = (max(len(inputs), 1),) * 2 if op.inputs.endswith("*") else _arity(op.inputs)
+    if op.inputs.endswith("*"):
+        most = max(len(inputs), 1)
+        least = 0 if op.inputs.endswith("?*") else most
+    else:
+        least, most = _arity(op.inputs)
     if not least <= len(inputs) <= most or ABSENT in inputs[:least]:
         raise ShapeError(f"its inputs are ({op.inputs})")
     inputs.extend([ABSENT] * (most - len(inputs)))

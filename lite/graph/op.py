@@ -34,7 +34,11 @@ class Registry(dict[str, _Entry]):
         return self[name]
 
     def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or dict.__contains__(self.complete(), name)
+        for module in self._deferred:
+            if super().__contains__(name):
+                return True
+            importlib.import_module(module)
+        return super().__contains__(name)
 
 
 OPS: Registry[Op] = Registry()
@@ -50,7 +54,8 @@ class Op:
     """An op's methods take the node's inputs by position and its attributes by keyword."""
 
     name = ""
-    # Optional inputs end in "?" and come last. A single name that ends in "*" stands for one or more.
+    # Optional inputs end in "?" and come last. A single name that ends in "*" stands for one or more, and
+    # one that ends in "?*" for any number, of which any may be left out.
     inputs = "x"
     # Each attribute's default, which also gives its type. A tuple holds ints.
     attributes: Mapping[str, Any] = MappingProxyType({})

@@ -56,6 +56,8 @@ class Kernel(enum.IntEnum):
     RECUR_GRAD = 46
     SUPPRESS = 47
     LIST_CHOSEN = 48
+    MATMUL_ANY = 49
+    CUSTOM = 50
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -7,20 +7,12 @@ from typing import Any
 import numpy as np
 
 from lite.graph import OPS, Array, Builder, Gradients, Op, ShapeError, Size, TensorType, Value, dims
+from lite.graph.dtypes import TYPE_CODES, bfloat16
 from lite.graph.op import register, require
 from lite.ops.checks import broadcast_shapes, require_same_dtype
 
 BOOL = np.dtype(bool)
-DTYPES = {
-    name: np.dtype(name)
-    for name in [
-        "bool",
-        "float16",
-        "float32",
-        "float64",
-        *(f"{u}int{8 << n}" for u in ("", "u") for n in range(4)),
-    ]
-}
+DTYPES = {dtype.name: dtype for dtype in TYPE_CODES}
 
 
 class Unary(Op):
@@ -241,6 +233,8 @@ class Cast(Op):
     attributes = {"to": "float32"}
 
     def infer(self, x: Value, *, to: str) -> TensorType:
+        if to == "bfloat16":
+            return TensorType(bfloat16(), x.shape)
         if to not in DTYPES:
             raise ShapeError(f"{to!r} is not an element type")
         return TensorType(DTYPES[to], x.shape)

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.errors import LiteError
 from lite.graph import Array
@@ -11,6 +11,9 @@ from lite.graph.program import Kernel, Program, Step
 from lite.runtime.deadline import Deadline
 from lite.runtime.native import failure, ffi, lib
 from lite.runtime.pool import Pool
+
+if TYPE_CHECKING:
+    from lite.runtime.custom import CustomStep
 
 _SLICE_SECONDS = 0.05
 
@@ -38,7 +41,8 @@ class Workspace:
 
     def bind(self, region: int, memory: Array, writable: bool = False) -> None:
         """`memory` must be contiguous."""
-        self._regions[region] = ffi.from_buffer(memory, require_writable=writable), memory.nbytes, writable
+        plain = memory.view("u2") if memory.dtype.kind == "V" else memory  # buffers have no bfloat16
+        self._regions[region] = ffi.from_buffer(plain, require_writable=writable), memory.nbytes, writable
         self.arrays[region] = memory
 
     def bind_scratch(self, memory: Array) -> None:
@@ -54,7 +58,11 @@ class LoadedProgram:
         self.program = program
         self._pool = pool
         self._step_count = len(program.steps)
-        self._has_loop = any(step.kernel is Kernel.JUMP and step.params < (0,) for step in program.steps)
+        kernels = {step.kernel for step in program.steps}
+        has_loop = Kernel.JUMP in kernels and any(
+            s.kernel is Kernel.JUMP and s.params < (0,) for s in program.steps
+        )
+        self._is_one_call = not has_loop and Kernel.CUSTOM not in kernels
         code, sizes = encode(program.steps), array("q", program.region_sizes)
         result, error = ffi.new("lite_program **"), ffi.new("lite_error *")
         code_words, size_words = ffi.from_buffer("int64_t[]", code), ffi.from_buffer("int64_t[]", sizes)
@@ -64,17 +72,22 @@ class LoadedProgram:
             raise self._failure(status, error)
         self._handle = ffi.gc(result[0], lib.lite_program_destroy)
         self.scratch_size: int = lib.lite_program_scratch_size(self._handle)
+        self._custom: dict[int, CustomStep] = {}
+        if Kernel.CUSTOM in kernels and program.literals:
+            from lite.runtime.custom import custom_steps
+
+            self._custom = custom_steps(program, self._handle)
 
     def run(
         self, workspace: Workspace, first: int = 0, end: int | None = None, deadline: Deadline | None = None
     ) -> int:
         """Runs from step `first` up to `end`, without the GIL, and returns the step that it came to.
 
-        That is one call, unless there is a deadline or a loop. Then it takes a slice of time a call, so that
-        Python can handle Ctrl-C between them.
+        That is one call, unless there is a deadline, a loop or a custom op. Then it takes a slice of time a
+        call, so that Python can handle Ctrl-C between them.
         """
         end = self._step_count if end is None else end
-        if deadline is None and not self._has_loop:
+        if deadline is None and self._is_one_call:
             return self._call(workspace, first, end)
         try:
             while first < end:
@@ -101,6 +114,8 @@ class LoadedProgram:
         ):
             raise self._failure(status, workspace.error)
         reached: int = workspace.handle.next_step
+        if self._custom and workspace.handle.paused:
+            self._custom[reached - 1].call(workspace.arrays)
         return reached
 
     def _failure(self, status: int, error: Any) -> LiteError:

@@ -14,7 +14,7 @@ def _identity(value: Value) -> object:
 @rules.on()
 def _reuse_equal_node(r: Rewriter, node: Node) -> list[Value] | None:
     """It must be the last rule of its pass, since it takes the node to be staying."""
-    if node.op in ("dropout", "random", "if", "loop"):  # each may draw numbers of its own
+    if node.op in ("dropout", "random", "if", "loop", "custom"):  # each may draw numbers of its own
         return None
     earlier: Node = r.memo.setdefault((node.op, *map(_identity, node.inputs), *node.attrs.values()), node)
     return None if earlier is node else earlier.outputs

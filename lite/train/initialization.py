@@ -39,7 +39,7 @@ def _reader(graph: Graph, weight: Value) -> tuple[Node | None, int]:
     forms = {weight}
     for node in graph.nodes:
         index = next((index for index, value in enumerate(node.inputs) if value in forms), None)
-        if index is not None:
+        if index is not None and node.op != "shape":
             if not OPS[node.op].is_view and node.op != "transpose":
                 return node, index
             forms.add(node.output)

@@ -70,10 +70,10 @@ def test_a_failure_writes_nothing(cli, classifier, arguments, message):
 
 
 def test_an_unsupported_op_is_named_and_leaves_the_earlier_file(cli, onnx_file):
-    source = onnx_file("(float[3,3] x) => (float y) { y = Det(x) }")
+    source = onnx_file("(float[3,3] x) => (float y) { y = ImageDecoder(x) }")
     Path("model.lite").write_text("earlier")
     message = cli.error("convert", source)
-    assert "Det" in message and "make_y" in message
+    assert "ImageDecoder" in message and "make_y" in message
     assert Path("model.lite").read_text() == "earlier"
 
 

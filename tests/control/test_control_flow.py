@@ -87,8 +87,8 @@ def test_a_loop_with_no_turns_stacks_nothing():
 
 
 def test_unsupported_ops_inside_bodies_are_listed():
-    net = Net(f"y = {branch('t = Det(x)', 'e = StringNormalizer(x)')}(c)", c=NO, x=(2, 2))
-    with pytest.raises(lite.UnsupportedError, match=r"(?s)Det.*StringNormalizer"):
+    net = Net(f"y = {branch('t = ImageDecoder(x)', 'e = StringNormalizer(x)')}(c)", c=NO, x=(2, 2))
+    with pytest.raises(lite.UnsupportedError, match=r"(?s)ImageDecoder.*StringNormalizer"):
         lite.convert(bytes(net))
 
 

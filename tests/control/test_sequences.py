@@ -25,6 +25,7 @@ KNOWN = [
         "s = SplitToSequence<axis=1,keepdims=0>(x); y = ConcatFromSequence<axis=-1,new_axis=1>(s)",
         x=("N", 3, 2),
     ),
+    Net("o = Optional(x); y0 = OptionalHasElement(o); y1 = OptionalGetElement(o)", x=(3,)),
     Net("y = SplitToSequence<axis=-1>(x, k)", x=("N", 7), k=3),
     Net("y = SplitToSequence(x, k)", x=(5, "N"), k=[1, 0, 4]),
     Net(

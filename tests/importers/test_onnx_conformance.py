@@ -18,9 +18,15 @@ pytestmark = pytest.mark.slow
 
 
 # Cases that run, but whose expected values cannot be met, by a glob over their names.
+RANDOM_DRAWS = {"test_bernoulli*": "the expected values are random draws"}
 KNOWN_FAILURES = {
-    "test_bernoulli*": "the expected values are random draws",
-    "test_logsoftmax_small_log_probability_*_expanded*": "it takes log(1 + x) where 1 + x rounds to 1",
+    "test_dft_inverse*": "they expect an FFT's rounding error of 1.9e-7 where the exact answer is 0",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts what overhangs the input as padding, unlike the other cases and ONNX Runtime"
+    ),
+}
+UNOPTIMIZED_FAILURES = {
+    "test_logsoftmax_small_log_probability_*_expanded*": "node by node, 1 + x rounds to 1 before its log",
 }
 
 
@@ -73,9 +79,9 @@ def test_node_cases_match_or_are_refused(cases, optimize, stores_settings):
         except Exception as error:
             failures[case.name] = repr(error)[:400]
     print(f"{matched} of {len(cases)} match. The commonest refusals: {refusals.most_common(20)}")
-    for glob in KNOWN_FAILURES:
+    for glob in RANDOM_DRAWS | KNOWN_FAILURES | ({} if optimize else UNOPTIMIZED_FAILURES):
         known = fnmatch.filter(failures, glob)
         assert known, f"{glob} no longer fails"
         assert all(failures.pop(name).startswith("AssertionError") for name in known)
     assert not failures, "\n".join(f"{name}: {error}" for name, error in failures.items())
-    assert matched > 1600
+    assert matched >= 1750

@@ -51,7 +51,7 @@ def test_a_body_is_known_by_its_caller():
 @pytest.mark.parametrize(
     ("body", "error", "message"),
     [
-        ("b = Det(a)", lite.UnsupportedError, "op Det in my.F: node 'Y'"),
+        ("b = ImageDecoder(a)", lite.UnsupportedError, "op ImageDecoder in my.F: node 'Y'"),
         ("b = Transpose<perm=[1,0]>(a)", lite.ModelError, "'Y'.*each axis once"),
         ("b = my.F(a)", lite.ModelError, "'Y'.*calls itself"),
     ],

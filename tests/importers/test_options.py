@@ -29,7 +29,7 @@ def test_outputs_cut_the_model(convert, outputs, names):
 
 
 def test_a_cut_leaves_unsupported_ops_behind():
-    model = lite.convert(bytes(Net("r = Relu(x); y = Det(r)", x=(2, 2))), outputs=["r"])
+    model = lite.convert(bytes(Net("r = Relu(x); y = ImageDecoder(r)", x=(2, 2))), outputs=["r"])
     assert model.outputs == [("r", np.float32, (2, 2))]
 
 

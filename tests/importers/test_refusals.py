@@ -27,7 +27,7 @@ UNSUPPORTED = [
     (Net("y = ReduceSum(x, a)", x=(1, 2, 3, 4, 5), a=SHAPE), "computed axes"),
     (Net("y = Squeeze(x)", x=("N", 1)), "Squeeze without axes"),
     (Net("y = Cast<to=8>(x)", x=(2,)), "element type STRING"),
-    (Net("y = Softmax(x)", x=Fed(np.zeros(2, np.float64))), "softmax on float64"),
+    (Net("y = Softmax(x)", x=Fed(np.zeros(2, np.int32))), "softmax on int32"),
 ]
 INVALID = [
     (Net("y = Add(a, b)", a=(2,), b=(3,)), "'Y'.*broadcast"),
@@ -72,8 +72,8 @@ def test_missing_kernels_are_listed_with_the_rest():
     """Neither a view nor shape arithmetic needs a kernel, whatever its type."""
     text = "f = Flatten(h); y = Softmax(f); s = Shape(h); n = ReduceMax(s); y1 = Odd(n)"
     with pytest.raises(lite.UnsupportedError) as caught:
-        lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.float64)))))
-    assert str(caught.value).splitlines()[1:-1] == ["  op Odd: node 'Y1'", "  softmax on float64: node 'Y'"]
+        lite.convert(bytes(Net(text, h=Fed(np.zeros((2, 2), np.int32)))))
+    assert str(caught.value).splitlines()[1:-1] == ["  op Odd: node 'Y1'", "  softmax on int32: node 'Y'"]
 
 
 def test_a_sparse_initializer_is_unsupported():

@@ -352,6 +352,37 @@ def doubles():
     yield replace(op("clip", x(131, dtype="float64"), low=-0.1, high=0.3), tolerance=0)
 
 
+def layers_of_other_types():
+    def double(*shape, **options):
+        return x(*shape, dtype="float64", **options)
+
+    exact = [
+        op("matmul", x(2, 1, 3, 5, dtype="int32"), x(4, 5, 131, dtype="int32")),
+        op("matmul", x(5, 3, dtype="uint64"), x(4, 5, dtype="uint64"), transpose_a=True, transpose_b=True),
+        op("matmul", x(3, 0, dtype="int64"), x(0, 2, dtype="int64")),
+        op(
+            "max_pool",
+            x(2, 3, 7, 6, dtype="int8"),
+            kernel=(3, 2),
+            strides=(2, 2),
+            pads=(1, 0, 1, 0),
+            ceil_mode=True,
+        ),
+    ]
+    window = {"strides": (2, 1), "dilations": (1, 2), "pads": (1, 0, 2, 1)}
+    rounded = [
+        op("matmul", double(3, 40, 33), double(33, 200), double(200)),
+        op("conv", double(2, 4, 7, 6), double(6, 2, 3, 2), double(6), groups=2, **window),
+        op("conv", double(2, 3, 9), double(4, 3, 4), padding="same_lower"),
+        op("average_pool", double(2, 3, 7, 6), kernel=(3, 2), ceil_mode=True, **window),
+        op("average_pool", double(2, 3, 7, 6), kernel=(3, 2), count_padding=True, **window),
+        *(op(name, double(3, 9, 2, planted=(-np.inf, 50)), axis=1) for name in ("softmax", "log_softmax")),
+        op("layer_norm", double(2, 3, 5), double(3, 5), double(3, 5), axis=1),
+        op("batch_norm", double(2, 3, 5), double(3), double(3), double(3), double(3, span=(1, 2))),
+    ]
+    yield from (*exact, *(replace(case, tolerance=1e-14) for case in rounded))
+
+
 def orderings():
     for shape, axis in ((7,), 0), ((3, 5, 131), 1), ((40, 300), -1):
         for dtype, reverse in ("float32", False), ("float32", True), ("int64", True), ("uint8", False):
@@ -432,6 +463,7 @@ def suppressions():
 
 
 ROUNDED = [
+    layers_of_other_types,
     doubles,
     orderings,
     products,

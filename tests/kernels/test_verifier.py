@@ -82,10 +82,12 @@ VALID = {
     Kernel.TOP_K: (3, {"type": 1, "rows": 2, "columns": 4, "k": 2}),
     Kernel.RANDOM: (1, {"count": 4}),
     Kernel.UNARY_DOUBLE: (2, {"count": 4}),
+    Kernel.CUSTOM: (2, {"text_bytes": 4, "inputs": 0, "outputs": 1, "type": 1, "rank": 1, "size": 4}),
     Kernel.PUT_ROW: (3, {"rows": 2, "bytes": 4}),
     Kernel.RECUR: (12, RECURRENCE),
     Kernel.RECUR_GRAD: (12, RECURRENCE),
     Kernel.SUPPRESS: (5, {"batch": 1, "classes": 2, "count": 4, "most": 3}),
+    Kernel.MATMUL_ANY: (3, {"type": 2, **MATRICES, **NEST}),
     Kernel.LIST_CHOSEN: (3, {"batch": 1, "classes": 2, "most": 3}),
 }
 

@@ -26,6 +26,16 @@ def backward(case):
 FLOW_KERNELS = {Kernel.JUMP, Kernel.TRAP}
 
 
+def custom_steps():
+    lite.register_op("tests", "Same", lambda x: x, lambda x: x)
+    try:
+        return Compiled(
+            lite.convert(bytes(Net("y = tests.Same(x)", x=(2, 3)))).graph, {"x": noise(2, 3)}
+        ).steps
+    finally:
+        lite.unregister_op("tests", "Same")
+
+
 def scan_steps():
     """For two kernels that no one op's reference covers."""
     net = Net(
@@ -39,4 +49,8 @@ def all_steps():
     updates = [Update(each, 37).program(flush) for each in OPTIMIZERS.values() for flush in (False, True)]
     programs = [*map(forward, CASES), *map(backward, BACKWARD_CASES), *updates]
     steps = [step for program in programs for step in program.steps]
-    return steps + [step for step in scan_steps() if step.kernel in (Kernel.PUT_ROW, Kernel.RANDOM)]
+    return (
+        steps
+        + custom_steps()
+        + [step for step in scan_steps() if step.kernel in (Kernel.PUT_ROW, Kernel.RANDOM)]
+    )

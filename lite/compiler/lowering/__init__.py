@@ -10,6 +10,8 @@ LOWERINGS.defer(
     "lite.compiler.lowering.recurrent",
     "lite.compiler.lowering.bits",
     "lite.compiler.lowering.detection",
+    "lite.compiler.lowering.any_type",
+    "lite.compiler.lowering.custom",
 )
 
 __all__ = [

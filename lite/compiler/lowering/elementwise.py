@@ -9,6 +9,7 @@ from lite.compiler.lowering.movement import ALL_DTYPES
 from lite.compiler.lowering.nest import broadcast_strides, loop_nest
 from lite.compiler.lowering.steps import FLOAT32, Steps, lowers
 from lite.graph import Attributes, Node, Value
+from lite.graph.dtypes import TYPE_CODES
 from lite.graph.program import Kernel, real
 from lite.ops.elementwise import BINARY, UNARY
 
@@ -23,8 +24,6 @@ _BINARY_NAMES = (
 )
 BINARY_FUNCTIONS = {name: number for number, name in enumerate(_BINARY_NAMES.split())}
 _VECTORIZED = ("add", "sub", "mul", "div", "maximum", "minimum")
-_TYPE_NAMES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16"
-TYPES = {np.dtype(name): number for number, name in enumerate(_TYPE_NAMES.split(), 1)}
 
 
 def unary_parameters(op: str, attrs: Attributes) -> tuple[int, ...]:
@@ -50,7 +49,7 @@ def combine(
     if a.dtype == FLOAT32 and op in _VECTORIZED:
         steps.call(Kernel.BINARY, [a, b, result], BINARY_FUNCTIONS[op], *nest, flops=result.count)
     else:
-        steps.call(Kernel.BINARY_ANY, [a, b, result], BINARY_FUNCTIONS[op], TYPES[a.dtype], *nest)
+        steps.call(Kernel.BINARY_ANY, [a, b, result], BINARY_FUNCTIONS[op], TYPE_CODES[a.dtype], *nest)
 
 
 @lowers(*UNARY, in_place=(0,), dtypes=(FLOAT32, np.dtype(np.float64)))
@@ -74,7 +73,7 @@ def _drop(steps: Steps, node: Node) -> None:
     steps.call(Kernel.DROPOUT, [*node.inputs, node.output], *params)
 
 
-@lowers(*BINARY, in_place=(0, 1), dtypes=TYPES)
+@lowers(*BINARY, in_place=(0, 1), dtypes=TYPE_CODES)
 def _binary(steps: Steps, node: Node) -> None:
     a, b = node.inputs
     combine(steps, node.op, a, b, node.output)
@@ -86,7 +85,7 @@ def _where(steps: Steps, node: Node) -> None:
     steps.call(Kernel.WHERE, [*node.inputs, node.output], node.output.dtype.itemsize, *nest)
 
 
-@lowers("cast", dtypes=TYPES)
+@lowers("cast", dtypes=TYPE_CODES)
 def _cast(steps: Steps, node: Node) -> None:
     (x,), y = node.inputs, node.output
-    steps.call(Kernel.CAST, [x, y], TYPES[x.dtype], TYPES[y.dtype], y.count)
+    steps.call(Kernel.CAST, [x, y], TYPE_CODES[x.dtype], TYPE_CODES[y.dtype], y.count)

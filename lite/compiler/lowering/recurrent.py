@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lite.compiler.lowering.elementwise import TYPES, combine
+from lite.compiler.lowering.elementwise import combine
 from lite.compiler.lowering.movement import copy, dense, fill
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.compiler.ops import PANEL
 from lite.graph import ABSENT, Node, Value
+from lite.graph.dtypes import TYPE_CODES
 from lite.graph.program import Kernel, real
 from lite.ops.cells import FUNCTIONS
 from lite.ops.recurrent import DIRECTIONS, RECURRENT
@@ -35,7 +36,7 @@ def _as_int64(steps: Steps, lengths: Value) -> Value:
     if not lengths or lengths.dtype == _INT64:
         return lengths
     wide = steps.temporary(lengths.count, dtype=_INT64)
-    steps.call(Kernel.CAST, [lengths, wide], TYPES[lengths.dtype], TYPES[_INT64], lengths.count)
+    steps.call(Kernel.CAST, [lengths, wide], TYPE_CODES[lengths.dtype], TYPE_CODES[_INT64], lengths.count)
     return wide
 
 

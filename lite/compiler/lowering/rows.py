@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lite.compiler.lowering.elementwise import BINARY_FUNCTIONS, TYPES, combine
+from lite.compiler.lowering.elementwise import BINARY_FUNCTIONS, combine
 from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.steps import FLOAT32, Steps, lowers
 from lite.graph import DType, Node, Value
+from lite.graph.dtypes import TYPE_CODES
 from lite.graph.program import Kernel, real
 from lite.ops.checks import normal_axes
 
@@ -47,7 +48,7 @@ def partial_sums(steps: Steps, total: Value, parts: int) -> Iterator[Value]:
         add_parts(steps, sums, total)
 
 
-@lowers(*_REDUCTIONS, dtypes=TYPES)
+@lowers(*_REDUCTIONS, dtypes=TYPE_CODES)
 def _reduce(steps: Steps, node: Node) -> None:
     (x,), y = node.inputs, node.output
     function, of_nothing = _REDUCTIONS[node.op]
@@ -59,7 +60,9 @@ def _reduce(steps: Steps, node: Node) -> None:
     size, inner = x.count // y.count, y.count // outer
     if x.dtype != FLOAT32:
         combination = BINARY_FUNCTIONS[{"reduce_max": "maximum", "reduce_min": "minimum"}.get(node.op, "add")]
-        steps.call(Kernel.ACCUMULATE, [x, y], TYPES[x.dtype], outer, size, inner, False, combination, True)
+        steps.call(
+            Kernel.ACCUMULATE, [x, y], TYPE_CODES[x.dtype], outer, size, inner, False, combination, True
+        )
         if node.op == "reduce_mean":
             combine(steps, "div", y, steps.literal(np.array(size).astype(y.dtype)), y)
         return

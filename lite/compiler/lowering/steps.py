@@ -7,10 +7,12 @@ import numpy as np
 
 from lite.errors import UnsupportedError
 from lite.graph import ABSENT, OPS, Array, DType, Node, Value
+from lite.graph.dtypes import TYPE_CODES
 from lite.graph.op import Registry
 from lite.graph.program import Kernel
 
 FLOAT32 = np.dtype(np.float32)
+_STAND_INS: dict[str, DType] = {"e": FLOAT32, "E": np.dtype(np.uint16)}
 
 
 class Call(NamedTuple):
@@ -102,14 +104,21 @@ def refuse_unsupported(nodes: Sequence[Node], evaluated: Collection[Node]) -> No
         raise UnsupportedError.listing(problems)
 
 
+def _other_types(op: str) -> Collection[DType]:
+    if op in ("matmul", "conv", "max_pool"):  # these and the next are restated by compiler/any_type.py
+        return [dtype for dtype in TYPE_CODES if dtype.kind != "b"]
+    if op in ("average_pool", "softmax", "log_softmax", "layer_norm", "batch_norm"):
+        return [np.dtype(np.float64)]
+    return _DTYPES[op] if op in LOWERINGS else ()
+
+
 def missing_kernels(node: Node) -> Iterator[str]:
     if node.op in ("if", "loop"):  # their bodies are checked as they are compiled
         return
-    if node.op not in _DTYPES and {node.inputs[0].dtype, node.output.dtype} != {FLOAT32}:
-        LOWERINGS.complete()
-    dtypes = _DTYPES.get(node.op, (FLOAT32,))
-    for dtype in {node.inputs[0].dtype, node.output.dtype}:
-        if (FLOAT32 if dtype == np.float16 else dtype) not in dtypes:  # see widen.py
+    # float16 is widened to float32, and bfloat16 moves as any type of its size does.
+    found = {each: _STAND_INS.get(each.char, each) for each in (node.inputs[0].dtype, node.output.dtype)}
+    for dtype, stand_in in found.items():
+        if stand_in != FLOAT32 and stand_in not in _other_types(node.op):
             yield f"{node.op} on {dtype}"
     if node.op == "reduce_mean" and node.output.dtype.kind != "f":
         yield f"{node.op} on {node.output.dtype}"  # its sum could wrap before it is divided

@@ -16,7 +16,7 @@ from lite.graph import Array, Builder, Graph, Node, Size, Value, dims
 from lite.version import __version__
 
 # For each opset that a node may ask for, the first version of the file format that has it.
-_IR_VERSIONS = {18: 8, 19: 9, 20: 9, 22: 10}
+_IR_VERSIONS = {18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 26: 13}
 
 
 def export_onnx(model: Model, path: PathLike) -> None:
@@ -65,14 +65,20 @@ def _without_weights(graph: Graph) -> tuple[onnx.ModelProto, dict[str, Value]]:
         attrs = {key: value for key, value in exported[node].attrs.items() if value != ()}
         attrs |= {key: graph_proto(key, body) for key, body in inner[node].items()}
         read, made = [names[value] for value in operands[node]], [names[value] for value in node.outputs]
-        while not read[-1]:
+        while read and not read[-1]:
             read.pop()
-        return helper.make_node(exported[node].op, read, made, node_names[node], **attrs)
+        proto = helper.make_node(
+            exported[node].op, read, made, node_names[node], domain=exported[node].domain or None
+        )
+        proto.attribute.extend(helper.make_attribute(*item) for item in sorted(attrs.items()))
+        return proto
 
     proto = onnx.ModelProto(
         ir_version=_IR_VERSIONS[opset], producer_name="Lite", producer_version=__version__
     )
     proto.opset_import.add(domain="", version=opset)
+    for domain in sorted({each.domain for each in exported.values()} - {"", "ai.onnx"}):
+        proto.opset_import.add(domain=domain, version=1)
     proto.graph.CopyFrom(graph_proto("main", graph))
     return proto, {name: value for value, name in names.items() if value and value.role}
 

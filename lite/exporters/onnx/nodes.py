@@ -10,6 +10,7 @@ from lite.exporters.onnx.recurrent import onnx_attributes
 from lite.exporters.onnx.weights import element_type
 from lite.graph import Array, Node, Value
 from lite.graph.bodies import first_capture
+from lite.ops.custom import parse_settings
 from lite.ops.window import window_axes
 
 BASE_OPSET = 18
@@ -20,6 +21,7 @@ class Exported(NamedTuple):
     inputs: Sequence[Value | Array]  # an array is a new constant
     attrs: Mapping[str, Any] = MappingProxyType({})
     opset: int = BASE_OPSET  # the first in which the node means what it should
+    domain: str = ""
 
 
 Export: TypeAlias = Callable[[Node], Exported]
@@ -209,3 +211,10 @@ def _random(node: Node) -> Exported:
     return Exported(
         "RandomUniformLike", node.inputs, {"low": 2.0**-24, "seed": float(node.attrs["seed"] % 2**24)}
     )
+
+
+@_exports("custom")
+def _custom(node: Node) -> Exported:
+    settings = {name: value for name, value in parse_settings(node.attrs["settings"]).items() if value != []}
+    inputs = node.inputs[: node.attrs["arity"]]
+    return Exported(node.attrs["op_name"], inputs, settings, domain=node.attrs["domain"])

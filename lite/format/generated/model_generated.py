@@ -21,8 +21,6 @@ class ElementType(object):
     UINT64 = 11
     FLOAT16 = 12
     BFLOAT16 = 13
-    INT4 = 14
-    UINT4 = 15
 
 
 class Role(object):
@@ -62,64 +60,6 @@ def CreateExtent(builder, offset, size):
     builder.PrependUint64(size)
     builder.PrependUint64(offset)
     return builder.Offset()
-
-
-class Quantization(object):
-    __slots__ = ['_tab']
-
-    @classmethod
-    def GetRootAs(cls, buf, offset=0):
-        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
-        x = Quantization()
-        x.Init(buf, n + offset)
-        return x
-
-    @classmethod
-    def GetRootAsQuantization(cls, buf, offset=0):
-        """This method is deprecated. Please switch to GetRootAs."""
-        return cls.GetRootAs(buf, offset)
-    @classmethod
-    def QuantizationBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
-        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4C\x49\x54\x45", size_prefixed=size_prefixed)
-
-    # Quantization
-    def Init(self, buf, pos):
-        self._tab = flatbuffers.table.Table(buf, pos)
-
-    # Quantization
-    def Scale(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
-        if o != 0:
-            return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
-        return -1
-
-    # Quantization
-    def ZeroPoint(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
-        if o != 0:
-            return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
-        return -1
-
-    # Quantization
-    def Axis(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
-        if o != 0:
-            return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
-        return -1
-
-    # Quantization
-    def BlockSize(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
-        if o != 0:
-            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
-        return 0
-
-def QuantizationStart(builder): builder.StartObject(4)
-def QuantizationAddScale(builder, scale): builder.PrependInt32Slot(0, scale, -1)
-def QuantizationAddZeroPoint(builder, zeroPoint): builder.PrependInt32Slot(1, zeroPoint, -1)
-def QuantizationAddAxis(builder, axis): builder.PrependInt32Slot(2, axis, -1)
-def QuantizationAddBlockSize(builder, blockSize): builder.PrependUint32Slot(3, blockSize, 0)
-def QuantizationEnd(builder): return builder.EndObject()
 
 
 class Value(object):
@@ -222,17 +162,7 @@ class Value(object):
             return obj
         return None
 
-    # Value
-    def Quantization(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
-        if o != 0:
-            x = self._tab.Indirect(o + self._tab.Pos)
-            obj = Quantization()
-            obj.Init(self._tab.Bytes, x)
-            return obj
-        return None
-
-def ValueStart(builder): builder.StartObject(7)
+def ValueStart(builder): builder.StartObject(6)
 def ValueAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def ValueAddType(builder, type): builder.PrependUint8Slot(1, type, 0)
 def ValueAddShape(builder, shape): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
@@ -241,7 +171,6 @@ def ValueAddSymbols(builder, symbols): builder.PrependUOffsetTRelativeSlot(3, fl
 def ValueStartSymbolsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ValueAddRole(builder, role): builder.PrependUint8Slot(4, role, 0)
 def ValueAddData(builder, data): builder.PrependStructSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(data), 0)
-def ValueAddQuantization(builder, quantization): builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(quantization), 0)
 def ValueEnd(builder): return builder.EndObject()
 
 

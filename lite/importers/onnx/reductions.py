@@ -76,11 +76,21 @@ COMPOSED: dict[str, Callable[[Term, Axes], Term]] = {
 }
 
 
+def _whole_mean(x: Term, axes: Axes) -> Term:
+    """Towards zero. Quotients and remainders are summed apart, since the plain sum could wrap."""
+    wide = x.cast("uint64" if x.value.dtype.kind == "u" else "int64")
+    count = x.count(axes).at_least(1).cast_like(wide)
+    whole = (wide / count).op("reduce_sum", axes=axes)
+    rest = (wide - wide / count * count).op("reduce_sum", axes=axes)
+    floor = whole + (rest - rest % count) / count
+    return (floor + ((floor < 0) & (rest % count > 0)).cast_like(wide)).cast_like(x)
+
+
 def _composed(b: Builder, n: Source) -> Value:
     if n[0].dtype.kind != "f" and n.op in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):
         raise Unsupported(f"{n.op} on {n[0].dtype}")
     axes = normal_axes(_axes(n), n[0].rank)
-    result = COMPOSED[n.op](Term(b, n[0]), axes)
+    result = COMPOSED.get(n.op, _whole_mean)(Term(b, n[0]), axes)
     return (result if n.attrs.get("keepdims", 1) else result.op("squeeze", axes=axes)).value
 
 
@@ -88,7 +98,8 @@ def _composed(b: Builder, n: Source) -> Value:
     f"ReduceSum ReduceMean ReduceMax ReduceMin {' '.join(COMPOSED)}", "axes keepdims noop_with_empty_axes"
 )
 def _reduce(b: Builder, n: Source) -> Value:
-    reduce = _composed if n.op in COMPOSED else _direct
+    is_whole_mean = n.op == "ReduceMean" and n[0].dtype.kind in "iu"
+    reduce = _composed if n.op in COMPOSED or is_whole_mean else _direct
     return _over_computed_axes(b, n, reduce) if is_computed(n[1]) else reduce(b, n)
 
 

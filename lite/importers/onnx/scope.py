@@ -14,6 +14,7 @@ from lite.graph.inference import describe_failure
 from lite.graph.op import require
 from lite.importers.onnx.bfloat16 import Widening
 from lite.importers.onnx.bundles import AnyRank, Bundle
+from lite.importers.onnx.custom import convert_custom, is_custom
 from lite.importers.onnx.flow import for_each_rank
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.node import CONVERTERS, Blocked, Source
@@ -84,7 +85,9 @@ class Scope:
 
     def convert(self, nodes: list[ProtoNode], used: set[str]) -> None:
         for node in nodes:
-            is_call = node.op not in CONVERTERS and self._findings.functions.defines(node, self._frame.opset)
+            is_call = is_custom(node) or (
+                node.op not in CONVERTERS and self._findings.functions.defines(node, self._frame.opset)
+            )
             problems = [] if is_call else list(_static_problems(node, used))
             self._findings.problems += [(node.name, problem) for problem in problems]
             if not problems:
@@ -186,13 +189,18 @@ class Scope:
                     return [result or x for result in results]  # nothing reads one that is absent
 
                 return for_each_rank(b, varying, at_one_rank)
+            if is_custom(node):
+                require(not bundles, "it takes no sequence")
+                return convert_custom(b, node, inputs)
             if node.op not in CONVERTERS:
                 return self._call(b, node, inputs, used)
             converter, widening = CONVERTERS[node.op], self._findings.widening
             require(converter.takes_sequences or not bundles, "it takes no sequence")
             attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
             wide = widening.inputs(b, node.op, inputs)
-            result = converter.convert(b, Source(node.op, self._frame.opset, wide, attrs, len(node.outputs)))
+            named = max((count for count, name in enumerate(node.outputs, 1) if name), default=0)
+            count = len(node.outputs) if converter.outputs is None else named
+            result = converter.convert(b, Source(node.op, self._frame.opset, wide, attrs, count))
             results = result if isinstance(result, list) else [result]
             return results if wide == inputs else widening.outputs(b, node.op, inputs, results)
         # The others come of an attribute of the wrong type or length, which ONNX's parser lets through.
@@ -223,7 +231,9 @@ def _static_problems(node: ProtoNode, used: set[str]) -> Iterator[str]:
     """What can be told without the inputs, and so also for the nodes after an unsupported one."""
     converter = CONVERTERS.get(node.op)
     if converter is None:
-        yield f"op {node.op}"
+        yield f"op {node.op}" + (
+            " (define it with `lite.register_op`)" if node.op != text(node.proto.op_type) else ""
+        )
         return
     for name, value in node.attrs.items():
         if name not in converter.attributes:

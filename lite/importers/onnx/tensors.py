@@ -9,6 +9,7 @@ from onnx import numpy_helper
 
 from lite.errors import ModelError
 from lite.graph import Array, DType
+from lite.graph.dtypes import bfloat16
 from lite.graph.ir import MAX_RANK
 from lite.ops.elementwise import DTYPES
 
@@ -20,6 +21,8 @@ class Unsupported(Exception):
 
 
 def element_dtype(code: int) -> DType:
+    if code == onnx.TensorProto.BFLOAT16:
+        return bfloat16()
     if code not in _DTYPES:
         names = {number: name for name, number in onnx.TensorProto.DataType.items()}
         raise Unsupported(f"element type {names.get(code, code)}")

@@ -1,0 +1,79 @@
+"""Products, convolution and pooling on any element type. They are there to be right, not to be fast."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lite.compiler.lowering.elementwise import BINARY_FUNCTIONS, combine
+from lite.compiler.lowering.movement import Strided, copy, dense, fill
+from lite.compiler.lowering.nest import broadcast_strides, dense_strides, loop_nest
+from lite.compiler.lowering.steps import Steps, lowers
+from lite.graph import Node, Value
+from lite.graph.dtypes import TYPE_CODES
+from lite.graph.program import Kernel
+from lite.ops.pooling import window_counts
+from lite.ops.window import WindowAxis, window_axes
+
+
+def _multiply(
+    steps: Steps, operands: list[Value], left: Sequence[int], right: Sequence[int], stack: Sequence[int]
+) -> None:
+    """`left` and `right` are the shapes to take the first two operands in."""
+    y, (rows, depth), columns = operands[-1], left[-2:], right[-1]
+    if not depth:
+        fill(steps, y, 0)
+        return
+    strides = (broadcast_strides(shape[:-2], len(stack), dense_strides(shape)) for shape in (left, right))
+    params = TYPE_CODES[y.dtype], rows, depth, columns, *loop_nest(stack, *strides)
+    steps.call(Kernel.MATMUL_ANY, operands, *params, flops=2 * y.count * depth)
+
+
+@lowers("matmul_any", dtypes=TYPE_CODES)
+def _matmul(steps: Steps, node: Node) -> None:
+    (a, b, _), y = node.inputs, node.output
+    _multiply(steps, [a, b, y], a.sizes, b.sizes, y.sizes[:-2])
+
+
+def _windows(steps: Steps, x: Value, axes: Sequence[WindowAxis], padding: float) -> Value:
+    """What each tap sees, as [batch * channels, *taps, *outputs]."""
+    planes = math.prod(x.sizes[:2])
+    reaches = [max((a.out - 1) * a.stride + (a.taps - 1) * a.dilation + 1, a.before + a.size) for a in axes]
+    padded = steps.temporary(*x.sizes[:2], *reaches, dtype=x.dtype)
+    fill(steps, padded, padding)
+    copy(steps, x.sizes, dense(x), dense(padded, [0, 0, *(a.before for a in axes)]))
+    seen = steps.temporary(planes, *(a.taps for a in axes), *(a.out for a in axes), dtype=x.dtype)
+    _, plane, *space = dense_strides(padded.sizes)
+    strides = [
+        plane,
+        *(s * a.dilation for s, a in zip(space, axes)),
+        *(s * a.stride for s, a in zip(space, axes)),
+    ]
+    copy(steps, seen.sizes, Strided(padded, strides), dense(seen))
+    return seen
+
+
+@lowers("conv_any", dtypes=TYPE_CODES)
+def _conv(steps: Steps, node: Node) -> None:
+    (x, weight, bias), y, window = node.inputs, node.output, dict(node.attrs)
+    groups, depth = window.pop("groups"), math.prod(weight.sizes[1:])
+    seen = _windows(steps, x, window_axes(x.sizes[2:], weight.sizes[2:], **window), 0)
+    stack = y.sizes[0], groups
+    left, right = (groups, y.sizes[1] // groups, depth), (*stack, depth, math.prod(y.sizes[2:]))
+    _multiply(steps, [weight, seen, y], left, right, stack)
+    if bias:
+        combine(steps, "add", y, bias, y, [bias.count] + [1] * (y.rank - 2))
+
+
+@lowers("max_pool_any", "average_pool_any", dtypes=TYPE_CODES)
+def _pool(steps: Steps, node: Node) -> None:
+    (x,), y, window = node.inputs, node.output, dict(node.attrs)
+    count_padding, is_max = window.pop("count_padding", False), node.op == "max_pool_any"
+    axes = window_axes(x.sizes[2:], **window)
+    lowest = -math.inf if y.dtype.kind == "f" else np.iinfo(y.dtype).min
+    seen = _windows(steps, x, axes, lowest if is_max else 0)
+    sizes = seen.sizes[0], math.prod(window["kernel"]), math.prod(y.sizes[2:])
+    function = BINARY_FUNCTIONS["maximum" if is_max else "add"]
+    steps.call(Kernel.ACCUMULATE, [seen, y], TYPE_CODES[y.dtype], *sizes, False, function, True)
+    if not is_max:
+        combine(steps, "div", y, steps.literal(window_counts(axes, count_padding).astype(y.dtype)), y)
