@@ -16,6 +16,8 @@ PROJECTED = {"x": ("N", "S", 6), "w": noise(6, 24) / 2, "b": noise(24)}
 QKV = {"q": ("N", "S", 8), "k": ("N", "W", 8), "v": ("N", "W", 12)}
 PAST = dict.fromkeys(("pk", "pv"), ("N", 2, "H", 16))
 GROUPED = {"q": ("N", "S", 64), "k": ("N", "S", 32), "v": ("N", "S", 32)} | PAST
+# Its heads are twice as deep as the tables turn.
+DEEP = {name: (*shape[:-1], 2 * shape[-1]) for name, shape in GROUPED.items()}
 TABLES = {"cos": np.cos(noise(20, 8)), "sin": np.sin(noise(20, 8))}
 POSITIONS = Fed(np.array([[3, 4, 5, 6, 7], [0, 19, 1, 1, 2]]))
 # As exporters write it: the lengths follow from a mask over the past and the new tokens.
@@ -148,6 +150,7 @@ GROUPED_NETS = [
     grouped(",smooth_softmax=1"),
     grouped(",causal=0"),
     grouped(",do_rotary=1", ROTARY, **TABLES),
+    grouped(",do_rotary=1", ROTARY, **TABLES | DEEP),
     grouped(
         ",do_rotary=1,rotary_interleaved=1", "q, , , pk, pv, l, t, cos, sin", q=("N", "S", 128), **TABLES
     ),
@@ -195,6 +198,13 @@ def test_a_sequence_longer_than_its_cache_is_an_error():
     model = grouped()
     with pytest.raises(lite.InputError, match="'Y'"):
         model.session().run(step(model, [9], 1, 7))
+
+
+def test_a_sequence_longer_than_the_total_is_an_error():
+    text = "y = ms.GroupQueryAttention<num_heads=4,kv_num_heads=2>(q, k, v, pk, pv, l, t)"
+    model = net(text, l=ints([4, 6]), t=np.array(5, np.int32), **GROUPED)
+    with pytest.raises(lite.InputError, match="'Y'"):
+        model.session().run(model.feeds())
 
 
 @pytest.mark.parametrize("position", [-1, 20])
@@ -249,6 +259,15 @@ def test_projections_train_and_rotary_tables_do_not():
         (net("y = ms.Attention<num_heads=2,do_rotary=1>(x, w, b)", **PROJECTED), "do_rotary"),
         (net("y = ms.Attention<num_heads=2>(x, w, b, m)", m=ints([[[[1]]]]), **PROJECTED), "4 dimensions"),
         (net("y = ms.MultiHeadAttention<num_heads=2>(q, k, v, , , , , , n)", n=ints(1), **QKV), "buffer"),
+        (
+            net(
+                "y = ms.RotaryEmbedding<rotary_embedding_dim=8>(x, p, cos, sin)",
+                x=(2, 1, 5, 16),
+                p=POSITIONS,
+                **TABLES,
+            ),
+            "tables",
+        ),
         (grouped(",sliding_window_cache=1"), "sliding_window_cache"),
         (grouped("", "q, k, v, pk, pv, l, t, , , , , , s, s", s=[1.0]), "quantized"),
     ],

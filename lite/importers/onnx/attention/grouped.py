@@ -46,7 +46,7 @@ def _positions(given: Term | None, query: Term, kept: Term, total: Term) -> Term
     require(given.rank == 2, "the positions must be a matrix")
     # A first prompt counts on from the very first position, in all its sequences.
     first = given.op("slice", [0, 0], [1, 1], axes=(0, 1), steps=(1, 1)).reshape([1, 1])
-    own = given.between(0, query.size(2), 1).reshape([query.size(0), query.size(2)])
+    own = given.reshape([query.size(0), query.size(2)])
     return total.equals(query.size(2)).choose(first + steps, own)
 
 
@@ -70,8 +70,8 @@ def _group_query_attention(b: Builder, n: Source) -> list[Value]:
     lengths = Term(b, n[5]).cast("int64").reshape([query.size(0), 1, 1]) + 1
     total = Term(b, n[6]).only().cast("int64")
     room = total.at_least(held)
-    # Looking it up fails for a sequence whose past is not all there, or that has no room.
-    kept = (held.at_most(room - length) + 1).positions().op("gather", (lengths - length).at_least(0))
+    # Looking it up fails for a sequence whose past is not all there, or that is longer than the total.
+    kept = (held.at_most(total - length) + 1).positions().op("gather", (lengths - length).at_least(0))
 
     if n.attrs.get("do_rotary"):
         angles = look_up(Term(b, n[7]), Term(b, n[8]), _positions(given, query, kept, total))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lite.graph import Builder, Value
+from lite.graph.dims import differ
 from lite.graph.op import require
 from lite.importers.onnx.attention.heads import heads_first, merge_heads, split_heads
 from lite.importers.onnx.node import Source, converts
@@ -97,8 +98,11 @@ def _microsoft(b: Builder, n: Source) -> Value:
     if positions.rank < 2:  # only the first is given
         positions = (x.size(x.rank - 2).positions() + positions.only()).op("unsqueeze", axes=(0,))
     angles, heads = look_up(cosines, sines, positions), n.attrs.get("num_heads", 0)
+    width = n.attrs.get("rotary_embedding_dim")
+    if width and differ(2 * cosines.value.shape[1], width):  # ONNX Runtime reads them with the wrong stride
+        raise Unsupported("RotaryEmbedding with tables that do not match rotary_embedding_dim")
     if x.rank == 3 and not heads:
-        require(not n.attrs.get("rotary_embedding_dim"), "rotary_embedding_dim needs num_heads")
+        require(not width, "rotary_embedding_dim needs num_heads")
         width, pairs = x.value.shape[2], cosines.value.shape[1]
         if not (isinstance(width, int) and isinstance(pairs, int)):
             raise Unsupported("a rotary embedding of heads whose size is free")
