@@ -158,6 +158,7 @@ GROUPED_NETS = [
     grouped(",softcap=2.0", "q, k, v, pk, pv, l, t, , , , a, sink", a=("N", 4, "S", "T"), sink=noise(4)),
     grouped("", "q, k, v, pk, pv, l, t, , , , a", a=(1, 1, "S", "T")),
 ]
+ATTENDING = [*NETS, *DECODERS, *GROUPED_NETS]
 # Each sequence's length after the step, the number of new tokens, and the size of the cache.
 STEPS = [
     ([5, 5], 5, 0),

@@ -98,6 +98,7 @@ SPELLED_OUT = [
         IMAGE | {"w": noise(6, 3, 2, 6)},
     ),
 ]
+FUSED = [*NETS, *(net(fused, 21, **tensors) for fused, _, tensors in SPELLED_OUT)]
 
 
 @pytest.mark.parametrize("model", NETS, ids=str)
