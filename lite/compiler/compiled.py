@@ -61,7 +61,7 @@ class CompiledGraph:
         homes.update((value, (PACKED, offset)) for value, offset in zip(packed, offsets))
 
         self._weight_sizes = [weight.nbytes for weight in self.weights]
-        self.schedule = Schedule(every_run, evaluated, roots, homes, in_place=optimize)
+        self.schedule = Schedule(every_run, evaluated, roots, homes, optimize, self.inputs)
         preparation = [
             node for node in graph.nodes if node.output.is_fixed and (node in skipped or node in evaluated)
         ]
@@ -78,7 +78,7 @@ class CompiledGraph:
         """
         laid_out = self.schedule.lay_out(symbols)
         outputs = [self.schedule.locate(laid_out, value)[0] for value in self.outputs.values()]
-        inputs = [bound_input(value, symbols) for value in self.inputs]
+        inputs = [self.schedule.concrete(laid_out, value) for value in self.inputs]
         for value, bound in zip(self.inputs, inputs):
             if bound.nbytes > LARGEST_TENSOR:
                 raise ResourceError(f"Input {value.name!r} would be {bound}, which is too large.")

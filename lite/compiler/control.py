@@ -20,8 +20,13 @@ class Block:
 
     def __init__(self, graph: Graph, in_place: bool) -> None:
         evaluated = shape_nodes(graph.nodes)
-        self.hoisted = [node for node in graph.nodes if node.output.is_fixed and node not in evaluated]
-        hoisted = set(self.hoisted)
+        hoisted = {node for node in graph.nodes if node.output.is_fixed and node not in evaluated}
+        # What they read of the compiler's own results is worked out on both sides.
+        outside = set(hoisted)
+        for node in reversed(graph.nodes):
+            if node in outside:
+                outside.update(value.producer for value in node.inputs if value.producer)
+        self.hoisted = [node for node in graph.nodes if node in outside]
         nodes = [node for node in graph.nodes if node not in hoisted]
         roots = Roots(node for node in nodes if node not in evaluated)
         made = {node for node in nodes if node not in evaluated}

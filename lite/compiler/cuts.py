@@ -10,6 +10,8 @@ from lite.graph.bodies import instantiate
 # Inputs up to this size may be read by the compiler, as shape arithmetic. Larger ones are the kernels' work.
 _LARGEST_READ = 64
 CONTROL = ("if", "loop")
+# `legalize` turns these into the compiler's own ops, which have no reference to evaluate them with.
+_LAYERS = ("matmul", "conv", "conv_transpose", "max_pool", "average_pool", "rnn", "gru", "lstm")
 
 
 def bodies_of(node: Node) -> list[Graph | str]:
@@ -68,7 +70,8 @@ def stretches(graph: Graph, may_read: bool = True) -> list[list[Node] | Node]:
             run, pending, early = [], set(), {value for value in early if value.is_fixed}
         if not is_unstable:
             run.append(node)
-            is_early = node.op == "shape" or (op.is_foldable and all(map(is_known, node.inputs)))
+            is_foldable = op.is_foldable and node.op not in _LAYERS
+            is_early = node.op == "shape" or (is_foldable and all(map(is_known, node.inputs)))
             (early if is_early else pending).update(node.outputs)
     return [*result, run]
 

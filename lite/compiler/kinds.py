@@ -5,7 +5,7 @@ to be. A deep network repeats a few such kinds, which is what makes a new input 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,13 @@ _LARGEST_COMPUTED = 1 << 28
 _NOTHING = Lowered([], [], [])
 
 
+class _Outcome(NamedTuple):
+    key: list[object]
+    results: list[Value]
+    marks: list[object]
+    steps: Lowered
+
+
 class Kinds:
     """Numbers the distinct types ("slots") and the distinct nodes ("kinds") of a graph."""
 
@@ -28,6 +35,7 @@ class Kinds:
         self._slot_numbers: dict[object, int] = {ABSENT: 0}
         self._slots: dict[Value, int] = {ABSENT: 0}
         self._examples: list[Value] = [ABSENT]  # a value of each slot
+        self._free: list[int] = []  # the slots that no node makes, and that differ from run to run
         self._read = read_values(nodes, evaluated)
 
         numbers: dict[object, int] = {}
@@ -39,48 +47,49 @@ class Kinds:
             if number == len(self._kinds):
                 self._kinds.append((node, inputs, outputs))
             self.of[node] = number
-        self._static: dict[int, Lowered] = {}
+        # By kind: what its inputs were the last time, and what came of them. Most often few have changed.
+        self._latest: list[_Outcome | None] = [None] * len(self._kinds)
 
     def slot(self, value: Value) -> int:
         if value not in self._slots:
-            key: object = value.type
+            kind = value.type
+            key: object = kind
             if value in self._read or _is_symbolic_constant(value):
                 is_small = value.role and value.data is not None and value.data.size <= 16
                 key = (key, *value.data.flat) if is_small and value.data is not None else value
             self._slots[value] = self._slot_numbers.setdefault(key, len(self._examples))
             if self._slots[value] == len(self._examples):
+                if not (value.producer or value.is_fixed) and (key is not kind or not value.is_static):
+                    self._free.append(len(self._examples))
                 self._examples.append(value)
         return self._slots[value]
 
     def specialize(self, symbols: Mapping[Any, Any]) -> tuple[list[Value], list[Lowered]]:
         """A concrete value for each slot, and the steps of each kind. See `CompiledGraph.specialize`."""
-        concrete = [value if value.producer else _bind(value, symbols) for value in self._examples]
+        concrete = self._examples.copy()
+        marks: list[object] = [None] * len(concrete)  # tells a slot's values apart
+        for slot in self._free:
+            concrete[slot] = _bind(concrete[slot], symbols)
+            marks[slot] = _mark(concrete[slot])
         lowered = []
         for number, (node, inputs, outputs) in enumerate(self._kinds):
-            if number in self._static:
-                lowered.append(self._static[number])
-                continue
-            values = [_fresh(concrete[slot]) for slot in inputs]
+            key, outcome = [marks[slot] for slot in inputs], self._latest[number]
             try:
-                results, steps = self._lower(node, values, symbols)
-                for slot, result in zip(outputs, results):
-                    if concrete[slot].is_static and concrete[slot].shape != result.shape:
+                if outcome is None or outcome.key != key:
+                    results, steps = self._lower(node, [_fresh(concrete[slot]) for slot in inputs], symbols)
+                    outcome = _Outcome(key, results, list(map(_mark, results)), steps)
+                    self._latest[number] = None if OPS[node.op].has_blocks else outcome
+                for slot, result, mark in zip(outputs, outcome.results, outcome.marks):
+                    if concrete[slot].shape != result.shape and concrete[slot].is_static:
                         raise ShapeError(f"it gives {result} where {concrete[slot]} is needed")
-                    concrete[slot] = result
+                    concrete[slot], marks[slot] = result, mark
             except ShapeError as error:
+                given = [concrete[slot] for slot in inputs]
                 raise InputError(
-                    describe_failure(node.name, node.op, values, error) + _baked_batch_hint(node)
+                    describe_failure(node.name, node.op, given, error) + _baked_batch_hint(node)
                 ) from None
-            lowered.append(steps)
-            is_plain = node not in self._evaluated and not OPS[node.op].has_blocks
-            if is_plain and all(map(self._is_settled, (*inputs, *outputs))):
-                self._static[number] = steps
+            lowered.append(outcome.steps)
         return concrete, lowered
-
-    def _is_settled(self, slot: int) -> bool:
-        """Whether all that matters about a slot is the same for every input shape."""
-        example = self._examples[slot]
-        return example.is_static and (example.is_fixed if example.role else example not in self._read)
 
     def _lower(
         self, node: Node, inputs: list[Value], symbols: Mapping[Any, Any]
@@ -118,6 +127,10 @@ def _bind(value: Value, symbols: Mapping[Any, Any]) -> Value:
     if value.is_static:
         return value
     return Value(value.dtype, tuple(dims.evaluate(size, symbols) for size in value.shape))
+
+
+def _mark(value: Value) -> object:
+    return value.shape if value.data is None else (value.shape, value.data.tobytes())
 
 
 def _fresh(value: Value) -> Value:

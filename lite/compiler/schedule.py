@@ -9,6 +9,9 @@ from lite.compiler.storage import Roots, is_view, last_uses, overwritable_inputs
 from lite.graph import ABSENT, OPS, Array, Node, Value
 from lite.graph.program import ARENA, LITERALS, NOWHERE, Place, Step, aligned
 
+# A named tuple's own constructor is a Python function, and takes three times as long.
+_new_tuple = tuple.__new__
+
 
 class _Entry(NamedTuple):
     """A node. A cell is the number of a piece of memory."""
@@ -39,11 +42,14 @@ class Schedule:
         roots: Roots,
         homes: Mapping[Value, Place],
         in_place: bool,
+        inputs: Sequence[Value] = (),
     ) -> None:
         """`homes` places the roots that are not in the arena. The compiler computes `evaluated` nodes."""
         self.nodes = nodes
         self._roots = roots
         self._kinds = Kinds(nodes, evaluated)
+        for value in inputs:  # even those that no node reads
+            self._kinds.slot(value)
         self._cells: dict[Value, int] = {}
         self._places: list[Place] = []
         self._literals: list[tuple[int, int]] = []  # (cell, slot)
@@ -83,6 +89,8 @@ class Schedule:
             dead = [self._cells[root] for root in dying]
             self._entries.append(_Entry(self._kinds.of[node], node.sources, cells, born, dead))
 
+        self._born_slots = {slot for entry in self._entries for _, slot in entry.born}
+
     def _add_cell(self, root: Value, place: Place) -> int:
         self._cells[root] = len(self._places)
         self._places.append(place)
@@ -112,32 +120,38 @@ class Schedule:
         blocks: dict[int, tuple[int, int]] = {}
         steps: list[Step] = []
         step_ends = []
+        sizes = {slot: concrete[slot].nbytes for slot in self._born_slots}
         for kind, sources, cells, born, dead in self._entries:
             for cell, slot in born:
-                blocks[cell] = block = arena.take(concrete[slot].nbytes)
+                blocks[cell] = block = arena.take(sizes[slot])
                 places[cell] = ARENA, block[0]
             calls, temporary_sizes, constants = lowered[kind]
             if calls:
-                temporaries = [arena.take(size) for size in temporary_sizes]
                 operands = [places[cell] for cell in cells]
-                operands += [(ARENA, start) for start, _ in temporaries]
-                operands += map(add_literal, constants[::-1])
+                if temporary_sizes:
+                    temporaries = [arena.take(size) for size in temporary_sizes]
+                    operands += [(ARENA, start) for start, _ in temporaries]
+                    for block in temporaries:
+                        arena.give_back(block)
+                if constants:
+                    operands += map(add_literal, constants[::-1])
                 operands.append(NOWHERE)
                 for kernel, indices, params, flops, offsets, own_sources in calls:
                     chosen = [operands[index] for index in indices]
                     for index, offset in enumerate(offsets):
                         chosen[index] = chosen[index][0], chosen[index][1] + offset
-                    steps.append(Step(kernel, chosen, params, own_sources or sources, flops))
-                for block in temporaries:
-                    arena.give_back(block)
+                    steps.append(_new_tuple(Step, (kernel, chosen, params, own_sources or sources, flops)))
             for cell in dead:
                 arena.give_back(blocks[cell])
             step_ends.append(len(steps))
         return Layout(steps, arena.size, bytes(literals), step_ends, places, concrete)
 
+    def concrete(self, layout: Layout, value: Value) -> Value:
+        return layout.concrete[self._kinds.slot(value)]
+
     def locate(self, layout: Layout, value: Value) -> tuple[Value, Place | None]:
         """A value's concrete type, and its place unless that has its content."""
-        concrete = layout.concrete[self._kinds.slot(value)]
+        concrete = self.concrete(layout, value)
         root = self._roots[value]
         if root.role or root not in self._cells:
             data = root.data if root.is_fixed and root.role else layout.concrete[self._kinds.slot(root)].data

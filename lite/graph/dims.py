@@ -38,11 +38,13 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 
 
 class Dim:
-    __slots__ = ("_key", "_terms")
+    __slots__ = ("_key", "_terms", "_text")
 
     def __init__(self, terms: Mapping[_Monomial, int]) -> None:
         self._terms = dict(sorted(terms.items()))
         self._key = "+".join(f"{c}*{'*'.join(atom.key for atom in m)}" for m, c in self._terms.items())
+
+        self._text = ""
 
     @staticmethod
     def symbol(name: str) -> Dim:
@@ -86,8 +88,10 @@ class Dim:
         return _floor_divide(other, self)
 
     def __repr__(self) -> str:
-        terms = [_describe_term(m, c) for m, c in reversed(self._terms.items())]
-        return " + ".join(terms).replace("+ -", "- ")
+        if not self._text:
+            terms = [_describe_term(m, c) for m, c in reversed(self._terms.items())]
+            self._text = " + ".join(terms).replace("+ -", "- ")
+        return self._text
 
 
 Size: TypeAlias = int | Dim

@@ -5,11 +5,11 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lite.graph.dims import Shape
+from lite.graph.dims import Dim, Shape
 
 Array: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
@@ -66,12 +66,12 @@ class Value:
 
     @property
     def is_static(self) -> bool:
-        return all(type(size) is int for size in self.shape)
+        return Dim not in map(type, self.shape)
 
     @property
     def sizes(self) -> tuple[int, ...]:
         """The shape of a value that is known to be static."""
-        return cast("tuple[int, ...]", self.shape)
+        return self.shape  # type: ignore[return-value]
 
     @property
     def count(self) -> int:
@@ -79,7 +79,7 @@ class Value:
 
     @property
     def nbytes(self) -> int:
-        return self.count * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize  # type: ignore[return-value]
 
     @property
     def content(self) -> Array | None:

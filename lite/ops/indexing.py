@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
 
 def _clamp_bound(bound: Size, size: Size, lowest: int, highest: Size) -> Size:
     if isinstance(bound, Dim) and not dims.is_never_negative(bound):
-        return Dim.unknown()
+        return Dim.unknown() + lowest  # an unknown is never negative, and a reversed slice may end at -1
     if isinstance(bound, int) and isinstance(size, Dim) and abs(bound) >= _ENDLESS:
         return highest if bound > 0 else lowest
     if isinstance(bound, int) and bound < 0:

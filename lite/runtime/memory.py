@@ -16,7 +16,7 @@ def allocate(*shape: int, dtype: "np.typing.DTypeLike" = np.uint8) -> Array:
     try:
         block = np.zeros(size + ALIGNMENT, np.uint8)
         start = -int(ffi.cast("uintptr_t", ffi.from_buffer(block))) % ALIGNMENT
-        return block[start : start + size].view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, block, start)
     except (MemoryError, ValueError):
         raise ResourceError(
             f"The system cannot give {size:,} bytes. Use smaller inputs or a smaller model."

@@ -59,7 +59,7 @@ def bind_symbols(declared: Mapping[str, Shape], shapes: Mapping[str, tuple[int, 
             raise InputError(
                 f"Input {name!r} must have the shape {list(expected)}, but {list(shape)} was given.{mend}"
             )
-        for symbol, size in ((str(e), n) for e, n in zip(expected, shape) if not isinstance(e, int)):
+        for symbol, size in [(str(e), n) for e, n in zip(expected, shape) if not isinstance(e, int)]:
             giver = givers.setdefault(symbol, name)
             if sizes.setdefault(symbol, size) != size:
                 raise InputError(

@@ -93,6 +93,7 @@ ONE_OR_TWO = branch("t = Concat<axis=0>(x, x)", "e = MatMul(x, w)")
 
 # These are cut into pieces, since some shape depends on data.
 DYNAMIC = [
+    Net("m = MatMul(x, x); y = NonZero(m)", x=(2, 2)),
     Net("y = Reshape(x, s)", x=(2, 6), s=Fed(np.array([3, -1]))),
     Net("r = Range(zero, n, one); y = Gather(x, r)", x=(6, 2), n=count(4), zero=0, one=1),
     Net("r = Range(zero, n, one); y = Gather(x, r)", x=(6, 2), n=count(0), zero=0, one=1),

@@ -4,9 +4,16 @@ import numpy as np
 import pytest
 
 from lite.importers.onnx.node import CONVERTERS
+from lite.importers.onnx.protos import op_name
 from tests.control.nets import STABLE
+from tests.control.test_sequences import COMPUTED, KNOWN
+from tests.importers.test_bits_and_products import NETS as BITS_AND_PRODUCTS
+from tests.importers.test_detection import NETS as DETECTING
+from tests.importers.test_onnx_attention import ATTENDING
 from tests.importers.test_onnx_decomposed import EXACT, NETS
+from tests.importers.test_onnx_microsoft import FUSED
 from tests.importers.test_ordered import CHOICES, ORDERED, RANDOM
+from tests.importers.test_recurrent import LAYERS as RECURRENT
 from tests.importers.test_sampling import SAMPLING
 from tests.importers.test_signals import SIGNALS
 from tests.importers.test_volumes import WINDOWED
@@ -124,6 +131,15 @@ LAYERS = [
 
 SLICES = [(1, END, 1), (-3, -1, 1), (0, 100, 2), (3, 1, 1), (-1, -END, -1), (100, 0, -2), (-100, 2, 1)]
 MOVEMENT = [
+    Net(
+        "s = Shape(x); end = Mul(s, far); y = Slice(v, start, end, zero, back)",
+        x=("S",),
+        v=(1,),
+        far=[-2],
+        start=[99],
+        zero=[0],
+        back=[-1],
+    ),
     *each(
         "value_float=1.5 value_floats=[1.0,2.0,3.0,4.0] value=float[1]{2}",
         "c = Constant<OP>(); y = Add(x, c)",
@@ -186,7 +202,14 @@ def test_every_converter_has_a_case():
         *SAMPLING,
         *SIGNALS,
         *WINDOWED,
+        *ATTENDING,
+        *FUSED,
+        *KNOWN,
+        *COMPUTED,
+        *RECURRENT,
+        *DETECTING,
+        *BITS_AND_PRODUCTS,
         *(net for net, *_ in RANDOM),
     ]
-    tested = {node.op_type for net in nets for node in net.proto.graph.node}
+    tested = {op_name(node.domain, node.op_type) for net in nets for node in net.proto.graph.node}
     assert set(CONVERTERS) <= tested | EXACT.keys()
