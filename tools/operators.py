@@ -13,12 +13,36 @@ _INTRODUCTION = """\
 <!-- Written by `python -m tools.operators`. -->
 
 These have converters, for opset 7 and later. Where an attribute is listed with values, only those are
-supported. Layers and softmax take float32, and float16, which they compute in float32. Functions such as
-`Exp` take float64 too. Arithmetic, comparisons, reductions and ops that move elements also take bool and the
-integers.
-A model's own functions are expanded, and so is any other operator that the specification defines by a
-function body, such as Attention; it runs if all in that body does. `lite convert` lists all that a given
-model lacks.
+supported. A model's own functions are expanded, and so is any other operator that the specification defines
+by a function body. `lite convert` lists all that a given model lacks, and [custom ops](custom-ops.md) can
+supply it.
+
+## Types
+
+| Type | What takes it |
+|---|---|
+| float32 | everything |
+| float16, bfloat16 | the same, computed in float32. bfloat16 needs the `bfloat16` extra |
+| float64 | all but transposed convolution, recurrent layers, DFT, STFT and NonMaxSuppression. It is slow |
+| bool, integers | arithmetic, comparisons, reductions, MatMul, MaxPool and all that moves elements |
+
+Strings, maps and 8-bit floats are not supported, nor an optional value whose presence only a run can tell.
+
+## Notes
+
+| Operator | Note |
+|---|---|
+| Attention | Softmax is in float32, whatever `softmax_precision` says |
+| BatchNormalization | With `training_mode=1` it uses the batch's statistics. It has no saved mean or variance |
+| Det | Needs a fixed size of at most 256 rows |
+| Dropout | The session's mode says whether it drops. Its mask counts an input of zero as kept |
+| NonMaxSuppression | Ignores NaN scores, and takes the earlier of equal ones first |
+| Resize | No `tf_crop_and_resize` with scales; only `nearest` on integers |
+| RNN, GRU, LSTM | `clip` bounds the gates' sums and not the cell, as in ONNX Runtime |
+| Squeeze | Without axes it needs fixed sizes: give `input_shapes` |
+| com.microsoft | Taken apart into core ops, so that their weights train. No shared or quantized caches |
+
+## Converters
 
 | Operator | Attributes |
 |---|---|

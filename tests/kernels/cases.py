@@ -11,7 +11,7 @@ from math import inf, nan
 
 import numpy as np
 
-from lite.compiler.lowering.elementwise import TYPES
+from lite.graph.dtypes import TYPE_CODES
 from lite.ops.bits import BITWISE
 from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
@@ -223,7 +223,7 @@ def edge_values(dtype):
 def binaries():
     for name, (left, right) in product(("sub", "less"), BROADCASTS):
         yield op(name, x(*left), x(*right)).exactly()
-    for name, dtype in product(BINARY, TYPES):
+    for name, dtype in product(BINARY, TYPE_CODES):
         if dtype.kind == "b" and name in ("sub", "div", "pow"):
             continue  # numpy gives them no meaning
         # A column against a row, so that all the edge values meet.
@@ -234,7 +234,7 @@ def binaries():
 
 
 def casts():
-    for source, target in product(TYPES, TYPES):
+    for source, target in product(TYPE_CODES, TYPE_CODES):
         # A float that an integer type cannot hold has no defined result.
         if source.kind == "f" and target.kind in "iu":
             most = float(np.finfo(source).max)

@@ -46,6 +46,26 @@ static inline simde__m512 emulated_scalef(simde__m512 a, simde__m512 n) {
     return simde_mm512_loadu_ps(lanes);
 }
 
+#define LANE_BY_LANE(name, to_type, to_lane, from_type, from_lane, expression) \
+    static inline to_type name(from_type v) {                                  \
+        from_lane from[16];                                                    \
+        to_lane to[16];                                                        \
+        to_type result;                                                        \
+        __builtin_memcpy(from, &v, sizeof from);                               \
+        for (int i = 0; i < 16; i++) to[i] = (to_lane)(expression);            \
+        __builtin_memcpy(&result, to, sizeof to);                              \
+        return result;                                                         \
+    }
+LANE_BY_LANE(emulated_cvtps_epi32, simde__m512i, int32_t, simde__m512, float, lrintf(from[i]))
+LANE_BY_LANE(emulated_cvtepi32_ps, simde__m512, float, simde__m512i, int32_t, from[i])
+LANE_BY_LANE(emulated_cvtepu8_epi32, simde__m512i, int32_t, __m128i, uint8_t, from[i])
+LANE_BY_LANE(emulated_cvtepi32_epi8, __m128i, uint8_t, simde__m512i, int32_t, from[i])
+#undef _mm512_cvtepi32_ps
+#define _mm512_cvtps_epi32 emulated_cvtps_epi32
+#define _mm512_cvtepi32_ps emulated_cvtepi32_ps
+#define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
+#define _mm512_cvtepi32_epi8 emulated_cvtepi32_epi8
+
 /* SIMDe's keeps the sign of -0. */
 #undef _mm512_abs_ps
 #define _mm512_abs_ps(a) simde_mm512_andnot_ps(simde_mm512_set1_ps(-0.0f), a)
