@@ -61,6 +61,7 @@ void lite_activate(const activation *f, const float *in, float *out, int64_t cou
         VECTOR_CASE(UNARY_SIGN, sign(x))
         VECTOR_CASE(UNARY_FLOOR, vf_floor(x))
         VECTOR_CASE(UNARY_CEIL, negate(vf_floor(negate(x))))
+        VECTOR_CASE(UNARY_ROUND, vf_round(x))
         LIBRARY_CASE(UNARY_LOG, logf)
         LIBRARY_CASE(UNARY_SIN, sinf)
         LIBRARY_CASE(UNARY_COS, cosf)

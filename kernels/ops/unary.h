@@ -29,6 +29,7 @@ typedef enum {
     UNARY_CEIL = 18,
     UNARY_SIN = 19,
     UNARY_COS = 20,
+    UNARY_ROUND = 21, /* halves go to the even side */
     UNARY_COUNT
 } unary_function;
 

@@ -45,6 +45,7 @@ static double apply(const activation *f, double x) {
         CASE(UNARY_SIGN, x > 0 ? 1 : x < 0 ? -1 : x)
         CASE(UNARY_FLOOR, floor(x))
         CASE(UNARY_CEIL, ceil(x))
+        CASE(UNARY_ROUND, rint(x))
         CASE(UNARY_SIN, sin(x))
         CASE(UNARY_COS, cos(x))
     }

@@ -53,7 +53,11 @@
     VECTOR(47, suppress)              \
     VECTOR(48, list_chosen)           \
     PLAIN(49, matmul_any)             \
-    PLAIN(50, custom)
+    PLAIN(50, custom)                 \
+    VECTOR(51, quantize)              \
+    VECTOR(52, dequantize)            \
+    VECTOR(53, find_range)            \
+    VECTOR(54, choose_grid)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

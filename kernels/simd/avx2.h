@@ -72,3 +72,26 @@ INLINE void vf_transpose(vf rows[LANES]) {
         rows[c + 4] = _mm256_permute2f128_ps(quads[c], quads[c + 4], 0x31);
     }
 }
+
+/* As many 32-bit integers. */
+typedef __m256i vi;
+
+INLINE vi vi_splat(int32_t x) { return _mm256_set1_epi32(x); }
+INLINE vi vi_load(const int32_t *from) { return _mm256_loadu_si256((const __m256i *)from); }
+INLINE void vi_store(int32_t *to, vi v) { _mm256_storeu_si256((__m256i *)to, v); }
+INLINE vi vi_add(vi a, vi b) { return _mm256_add_epi32(a, b); }
+INLINE vi vi_sub(vi a, vi b) { return _mm256_sub_epi32(a, b); }
+INLINE vi vi_mul(vi a, vi b) { return _mm256_mullo_epi32(a, b); }
+INLINE vi vi_xor(vi a, vi b) { return _mm256_xor_si256(a, b); }
+INLINE vi vi_nearest(vf a) { return _mm256_cvtps_epi32(a); }
+INLINE vf vf_from_integers(vi a) { return _mm256_cvtepi32_ps(a); }
+INLINE vf vf_fused(vf a, vf b, vf c) { return vf_fma(a, b, c); }
+INLINE vi vi_load_bytes(const uint8_t *from) {
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
+}
+
+INLINE void vi_store_16_bytes(uint8_t *to, const vi v[2]) {
+    __m256i words = _mm256_packs_epi32(v[0], v[1]);
+    __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    _mm_storeu_si128((__m128i *)to, _mm_shuffle_epi32(bytes, 0xd8));
+}

@@ -53,3 +53,23 @@ INLINE void vf_transpose(vf rows[LANES]) {
         for (int i = 0; i < LANES; i++) rows[i] = shuffled[i];
     }
 }
+
+/* As many 32-bit integers. */
+typedef __m512i vi;
+
+INLINE vi vi_splat(int32_t x) { return _mm512_set1_epi32(x); }
+INLINE vi vi_load(const int32_t *from) { return _mm512_loadu_si512(from); }
+INLINE void vi_store(int32_t *to, vi v) { _mm512_storeu_si512(to, v); }
+INLINE vi vi_add(vi a, vi b) { return _mm512_add_epi32(a, b); }
+INLINE vi vi_sub(vi a, vi b) { return _mm512_sub_epi32(a, b); }
+INLINE vi vi_mul(vi a, vi b) { return _mm512_mullo_epi32(a, b); }
+INLINE vi vi_xor(vi a, vi b) { return _mm512_xor_si512(a, b); }
+INLINE vi vi_nearest(vf a) { return _mm512_cvtps_epi32(a); }
+INLINE vf vf_from_integers(vi a) { return _mm512_cvtepi32_ps(a); }
+INLINE vf vf_fused(vf a, vf b, vf c) { return vf_fma(a, b, c); }
+INLINE vi vi_load_bytes(const uint8_t *from) {
+    return _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
+}
+INLINE void vi_store_16_bytes(uint8_t *to, const vi v[1]) {
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(v[0]));
+}

@@ -46,3 +46,22 @@ INLINE float vf_sum_lanes(vf v) { return v; }
 INLINE float vf_max_lanes(vf v) { return v; }
 
 INLINE void vf_transpose(vf rows[LANES]) { (void)rows; }
+
+/* Unsigned, so that it wraps as the vectors do. */
+typedef uint32_t vi;
+
+INLINE vi vi_splat(int32_t x) { return (vi)x; }
+INLINE vi vi_load(const int32_t *from) { return (vi)*from; }
+INLINE void vi_store(int32_t *to, vi v) { *to = (int32_t)v; }
+INLINE vi vi_add(vi a, vi b) { return a + b; }
+INLINE vi vi_sub(vi a, vi b) { return a - b; }
+INLINE vi vi_mul(vi a, vi b) { return a * b; }
+INLINE vi vi_xor(vi a, vi b) { return a ^ b; }
+INLINE vi vi_nearest(vf a) { return (vi)lrintf(a); }
+INLINE vf vf_from_integers(vi a) { return (float)(int32_t)a; }
+INLINE vf vf_fused(vf a, vf b, vf c) { return fmaf(a, b, c); }
+INLINE vi vi_load_bytes(const uint8_t *from) { return *from; }
+
+INLINE void vi_store_16_bytes(uint8_t *to, const vi v[16]) {
+    for (int i = 0; i < 16; i++) to[i] = (uint8_t)v[i];
+}

@@ -1,7 +1,8 @@
 /* A vector of LANES floats, `vf`, for the instruction set that this file is being compiled for.
  *
  * Each set's header gives the same few operations. vf_min and vf_max return their second argument if
- * either is NaN. The `_n` forms touch only the first n floats, 0 < n <= LANES, and load zeros after them. */
+ * either is NaN. The `_n` forms touch only the first n floats, 0 < n <= LANES, and load zeros after them.
+ * vf_fused rounds once on every set, where vf_fma may round twice. vi_store_16_bytes takes 0 to 255. */
 #ifndef LITE_SIMD_SIMD_H
 #define LITE_SIMD_SIMD_H
 

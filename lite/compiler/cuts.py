@@ -10,8 +10,9 @@ from lite.graph.bodies import instantiate
 # Inputs up to this size may be read by the compiler, as shape arithmetic. Larger ones are the kernels' work.
 _LARGEST_READ = 64
 CONTROL = ("if", "loop")
+QUANTIZED = ("quantize", "dequantize", "quantize_dynamic", "centre", "unpack")
 # `legalize` turns these into the compiler's own ops, which have no reference to evaluate them with.
-_LAYERS = ("matmul", "conv", "conv_transpose", "max_pool", "average_pool", "rnn", "gru", "lstm")
+_LAYERS = ("matmul", "conv", "conv_transpose", "max_pool", "average_pool", "rnn", "gru", "lstm", *QUANTIZED)
 
 
 def bodies_of(node: Node) -> list[Graph | str]:

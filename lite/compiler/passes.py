@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from lite.compiler import fuse, layout, legalize
-from lite.compiler.cuts import CONTROL, is_stable
+from lite.compiler.cuts import CONTROL, QUANTIZED, is_stable
 from lite.compiler.lowering import refuse_unsupported
 from lite.compiler.storage import shape_nodes
 from lite.errors import UnsupportedError
@@ -21,13 +21,13 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
     """Unoptimized, it also gives the old nodes, with their inputs and outputs in the new graph."""
     graph = simplify(graph) if optimize else graph.copy()
     refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
-    type_passes = _type_passes(graph)
     source_nodes: list[Node] = []
     if optimize:
-        graph = Rules(*type_passes).apply(graph) if type_passes else graph
-        graph = _FUSE.apply(_LAY_OUT.apply(graph))
+        graph = _optimized(graph)
     else:
-        graph, source_nodes = _legalize_apart(graph, Rules(*type_passes, legalize.rules))
+        graph, source_nodes = _legalize_apart(
+            graph, Rules(*_widening(graph), *_restating(graph), legalize.rules)
+        )
     if control := [node for node in graph.nodes if node.op in CONTROL]:
         from lite.compiler.control import with_blocks
 
@@ -39,13 +39,45 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
     return graph, source_nodes
 
 
-def _type_passes(graph: Graph) -> list[Rules]:
-    """Those for element types other than float32, which few models need."""
-    passes = []
-    if np.dtype(np.float16) in {value.dtype for value in graph.used_values()}:
-        from lite.compiler import widen
+def _optimized(graph: Graph) -> Graph:
+    lay_out, fusion = _LAY_OUT, _FUSE
+    for widening in _widening(graph):
+        graph = widening.apply(graph)
+    if _is_quantized(graph) or _has_float16(graph):
+        from lite.compiler.quantized import compressed, integer
 
-        passes.append(widen.rules)
+        graph = Rules(integer.rules, compressed.rules, share.rules).apply(graph)
+        lay_out, fusion = Rules(integer.layout_rules, lay_out), Rules(integer.fuse_rules, fusion)
+    if restating := _restating(graph):
+        graph = Rules(*restating).apply(graph)
+    return fusion.apply(lay_out.apply(graph))
+
+
+# Few models need the passes for other types than float32, so those are imported only when one does.
+
+
+def _is_quantized(graph: Graph) -> bool:
+    return any(node.op in QUANTIZED for node in graph.nodes)
+
+
+def _has_float16(graph: Graph) -> bool:
+    return np.dtype(np.float16) in {value.dtype for value in graph.used_values()}
+
+
+def _widening(graph: Graph) -> list[Rules]:
+    if not _has_float16(graph):
+        return []
+    from lite.compiler import widen
+
+    return [widen.rules]
+
+
+def _restating(graph: Graph) -> list[Rules]:
+    passes = []
+    if _is_quantized(graph):
+        from lite.compiler.quantized import plain
+
+        passes.append(plain.rules)
     if any(node.op in _LAYERS and node.output.dtype.char not in "fe" for node in graph.nodes):
         from lite.compiler import any_type
 

@@ -58,6 +58,10 @@ class Kernel(enum.IntEnum):
     LIST_CHOSEN = 48
     MATMUL_ANY = 49
     CUSTOM = 50
+    QUANTIZE = 51
+    DEQUANTIZE = 52
+    FIND_RANGE = 53
+    CHOOSE_GRID = 54
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -10,6 +10,7 @@ OPS.defer(
     "lite.ops.recurrent",
     "lite.ops.bits",
     "lite.ops.detection",
+    "lite.ops.quantized",
     "lite.ops.custom",
 )
 

@@ -100,6 +100,7 @@ UNARY = {
         Unary("sign", np.sign),
         Unary("floor", np.floor),
         Unary("ceil", np.ceil),
+        Unary("round", np.rint),
         Unary("sin", np.sin, lambda b, grad, y, x: b.op("mul", grad, b.op("cos", x))),
         Unary("cos", np.cos, lambda b, grad, y, x: b.op("mul", grad, b.op("neg", b.op("sin", x)))),
     ]

@@ -10,6 +10,7 @@ LOWERINGS.defer(
     "lite.compiler.lowering.recurrent",
     "lite.compiler.lowering.bits",
     "lite.compiler.lowering.detection",
+    "lite.compiler.lowering.quantized",
     "lite.compiler.lowering.any_type",
     "lite.compiler.lowering.custom",
 )

@@ -15,7 +15,7 @@ from lite.ops.elementwise import BINARY, UNARY
 
 _UNARY_NAMES = (
     "clip leaky_relu hard_sigmoid hard_swish sigmoid silu tanh gelu gelu_tanh erf exp log sqrt "
-    "neg abs sign floor ceil sin cos"
+    "neg abs sign floor ceil sin cos round"
 )
 _UNARY_FUNCTIONS = {name: number for number, name in enumerate(_UNARY_NAMES.split(), 1)}
 _BINARY_NAMES = (

@@ -113,7 +113,8 @@ def _other_types(op: str) -> Collection[DType]:
 
 
 def missing_kernels(node: Node) -> Iterator[str]:
-    if node.op in ("if", "loop"):  # their bodies are checked as they are compiled
+    # Bodies are checked as they are compiled, and the others become ops that take any type.
+    if node.op in ("if", "loop", "centre", "unpack"):
         return
     # float16 is widened to float32, and bfloat16 moves as any type of its size does.
     found = {each: _STAND_INS.get(each.char, each) for each in (node.inputs[0].dtype, node.output.dtype)}

@@ -19,7 +19,7 @@ _RENAMED = {
 }
 
 
-@converts("Sigmoid Tanh Erf Exp Log Sqrt Floor Ceil Sin Cos HardSwish")
+@converts("Sigmoid Tanh Erf Exp Log Sqrt Floor Ceil Round Sin Cos HardSwish")
 @converts("Add Sub Mul Div Equal Less LessOrEqual And Or Where")
 @converts("LeakyRelu", "alpha")
 @converts("HardSigmoid", "alpha beta")

@@ -115,15 +115,6 @@ def _is_inf(x: Term, *, detect_negative: int, detect_positive: int) -> Term:
     return x.equals(low) | x.equals(high)
 
 
-@formula("Round")
-def rounded(x: Term) -> Term:
-    """Halves go to the even side."""
-    below = x.op("floor")
-    is_odd = (below * 0.5).op("floor") * 2 < below
-    rest = x - below
-    return ((rest > 0.5) | (rest.equals(0.5) & is_odd)).choose(x.op("ceil"), below)
-
-
 @formula("Tan")
 def _tan(x: Term) -> Term:
     return x.op("sin") / x.op("cos")

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from lite.graph import Builder, Value
 from lite.graph.op import require
-from lite.importers.onnx.formulas import rounded
 from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.resize import cubic_weight
 from lite.importers.onnx.tensors import Unsupported
@@ -84,7 +83,7 @@ def _grid_taps(place: Term, size: Term, mode: str, padding: str, aligned: int) -
         taps = (
             linear_taps(place)
             if mode == "linear"
-            else [Tap(rounded(place), number(size.b, 1).cast_like(size))]
+            else [Tap(place.op("round"), number(size.b, 1).cast_like(size))]
         )
     return _zero_outside(taps, size) if padding == "zeros" else taps
 

@@ -1,0 +1,168 @@
+"""Between reals and the integers that stand for them: real = (integer - zero_point) * scale.
+
+A quantized model is a float one with these ops around its layers. The compiler finds the integer kernels.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lite.graph import Array, DType, Op, Shape, TensorType, Value
+from lite.graph.op import register, require
+from lite.ops.checks import broadcast_shapes, normal_axis, require_same_dtype, require_shape
+
+# One scale serves the whole tensor. A vector of them runs along `axis`. With a `block_size` they have the
+# tensor's shape, except that each serves that many neighbours along `axis`.
+_GRANULARITY = {"axis": 0, "block_size": 0}
+ROUNDINGS = ("half_even", "half_away")
+_UINT8 = np.dtype(np.uint8)
+
+
+def is_per_tensor(scale: Value) -> bool:
+    return all(size == 1 for size in scale.shape)
+
+
+def _check_scales(shape: Shape, scale: Value, zero_point: Value, axis: int, block_size: int) -> None:
+    require(
+        scale.dtype.kind == "f" and block_size >= 0, "the scale must be a float, and the blocks not negative"
+    )
+    if is_per_tensor(scale):
+        require(
+            is_per_tensor(zero_point) and scale.rank <= max(len(shape), 1), "one scale needs one zero point"
+        )
+        return
+    axis = normal_axis(axis, len(shape))
+    wanted = (
+        (*shape[:axis], (shape[axis] + block_size - 1) // block_size, *shape[axis + 1 :])
+        if block_size
+        else (shape[axis],)
+    )
+    require_shape(scale, wanted, "the scale")
+    require_shape(zero_point, wanted, "the zero point")
+
+
+def _spread(numbers: Array, shape: tuple[int, ...], axis: int, block_size: int) -> Array:
+    """Scales or zero points, in a form that broadcasts to the tensor."""
+    if numbers.size == 1:
+        return numbers.reshape(())
+    if block_size:
+        return np.take(numbers, np.arange(shape[axis]) // block_size, axis)
+    return numbers.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape)))
+
+
+def integer_range(dtype: DType, bits: int = 0) -> tuple[int, int]:
+    bits = bits or 8 * dtype.itemsize
+    return (0, (1 << bits) - 1) if dtype.kind == "u" else (-(1 << bits - 1), (1 << bits - 1) - 1)
+
+
+@register
+class Quantize(Op):
+    """To the zero point's type, saturating at its range, or at that of its lowest `bits`. NaN is the lowest.
+
+    `rounding` says where a half goes: to the even side, as in ONNX, or away from zero, as in TensorFlow Lite.
+    """
+
+    name = "quantize"
+    inputs = "x scale zero_point"
+    attributes = {**_GRANULARITY, "rounding": "half_even", "bits": 0}
+
+    def infer(
+        self, x: Value, scale: Value, zero_point: Value, *, rounding: str, bits: int, **granularity: int
+    ) -> TensorType:
+        require_same_dtype(x, scale)
+        dtype = zero_point.dtype
+        require(
+            dtype.kind in "iu" and dtype.itemsize <= 4, "the zero point must be an integer of up to 32 bits"
+        )
+        require(rounding in ROUNDINGS, f"the rounding must be one of {ROUNDINGS}")
+        require(0 <= bits <= 8 * dtype.itemsize, "the type does not have that many bits")
+        _check_scales(x.shape, scale, zero_point, **granularity)
+        return TensorType(dtype, x.shape)
+
+    def reference(
+        self, x: Array, scale: Array, zero_point: Array, *, rounding: str, bits: int, **granularity: int
+    ) -> Array:
+        steps = np.asarray(
+            x.astype(np.float32) / _spread(scale, x.shape, **granularity).astype(np.float32), float
+        )
+        whole = np.rint(steps) if rounding == "half_even" else np.trunc(steps + np.copysign(0.5, steps))
+        low, high = integer_range(zero_point.dtype, bits)
+        shifted = whole + _spread(zero_point, x.shape, **granularity)
+        return np.asarray(np.minimum(np.fmax(shifted, low), high)).astype(zero_point.dtype)
+
+
+@register
+class Dequantize(Op):
+    name = "dequantize"
+    inputs = "x scale zero_point?"
+    attributes = _GRANULARITY
+
+    def infer(self, x: Value, scale: Value, zero_point: Value, **granularity: int) -> TensorType:
+        require(x.dtype.kind in "iu" and x.dtype.itemsize <= 4, "it takes integers of up to 32 bits")
+        require_same_dtype(x, zero_point)
+        _check_scales(x.shape, scale, zero_point, **granularity)
+        return TensorType(scale.dtype, x.shape)
+
+    def reference(self, x: Array, scale: Array, zero_point: Array | None, **granularity: int) -> Array:
+        steps = x.astype(np.int64) - (
+            0 if zero_point is None else _spread(zero_point, x.shape, **granularity)
+        )
+        wide = np.promote_types(scale.dtype, np.float32)
+        return np.asarray(np.asarray(steps, wide) * _spread(scale, x.shape, **granularity))
+
+
+@register
+class QuantizeDynamic(Op):
+    """To uint8, over the tensor's own range and 0. It also gives the scale and the zero point."""
+
+    name = "quantize_dynamic"
+
+    def infer(self, x: Value) -> list[TensorType]:
+        require(x.dtype == np.float32, "it takes float32")
+        return [TensorType(_UINT8, x.shape), TensorType(x.dtype, ()), TensorType(_UINT8, ())]
+
+    def reference(self, x: Array) -> list[Array]:
+        x = x.astype(np.float32)
+        low, high = x.min(initial=0), x.max(initial=0)
+        scale = np.asarray((high - low) / np.float32(255) if high != low else 1, np.float32)
+        zero = np.asarray(np.minimum(np.fmax(np.rint(-low / scale), 0), 255), _UINT8)
+        return [
+            Quantize().reference(x, scale, zero, rounding="half_even", bits=0, **_GRANULARITY),
+            scale,
+            zero,
+        ]
+
+
+@register
+class Centre(Op):
+    """x - zero_point as int32, with broadcasting. A product or a convolution of two such has exact sums."""
+
+    name = "centre"
+    inputs = "x zero_point?"
+
+    def infer(self, x: Value, zero_point: Value) -> TensorType:
+        require(x.dtype.kind in "iu" and x.dtype.itemsize == 1, "it takes int8 or uint8")
+        require_same_dtype(x, zero_point)
+        require(zero_point.rank <= x.rank, "the zero point has more axes than the tensor")
+        return TensorType(np.dtype(np.int32), broadcast_shapes(x.shape, zero_point.shape))
+
+    def reference(self, x: Array, zero_point: Array | None) -> Array:
+        return np.asarray(x.astype(np.int32) - (0 if zero_point is None else zero_point))
+
+
+@register
+class Unpack(Op):
+    """4-bit integers from bytes of any shape: two a byte, in row-major order, the first in the low half."""
+
+    name = "unpack"
+    attributes = {"shape": (), "signed": False}
+
+    def infer(self, x: Value, *, shape: tuple[int, ...], signed: bool) -> TensorType:
+        fits = x.dtype == _UINT8 and x.is_static and x.count == (math.prod(shape) + 1) // 2
+        require(fits, "it needs one uint8 for every two results")
+        return TensorType(np.dtype(np.int8) if signed else _UINT8, shape)
+
+    def reference(self, x: Array, *, shape: tuple[int, ...], signed: bool, **_: Any) -> Array:
+        halves = np.stack([x & 15, x >> 4], -1).reshape(-1)[: math.prod(shape)].reshape(shape)
+        return np.asarray((halves ^ 8).astype(np.int8) - 8 if signed else halves)
