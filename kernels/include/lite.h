@@ -45,6 +45,10 @@ typedef enum {
 /* Whether this library was built with kernels for `isa` and this CPU can run them. */
 int lite_isa_available(lite_isa isa);
 
+/* Whether `isa` multiplies bfloat16 numbers in hardware on this CPU. Steps that use them run without, slowly.
+ */
+int lite_has_bf16(lite_isa isa);
+
 typedef enum {
     LITE_CORE_BIG = 0,
     LITE_CORE_MID = 1,
