@@ -10,12 +10,20 @@ def isa(request, monkeypatch):
     return request.param
 
 
+@pytest.fixture(params=["scalar", "avx2", "avx_vnni", "avx512", "neon"])
+def integer_isa(request, monkeypatch):
+    """The same, with the one that differs only in its integer products."""
+    monkeypatch.setenv("LITE_ISA", request.param)
+    return request.param
+
+
 def pytest_collection_modifyitems(items):
     """Drops the cases for absent instruction sets, which would otherwise be thousands of skips."""
     available = lite.cpu_info().available_isas
 
     def can_run(item):
-        return not hasattr(item, "callspec") or item.callspec.params.get("isa", "scalar") in available
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        return params.get("isa", params.get("integer_isa", "scalar")) in available
 
     items[:] = filter(can_run, items)
 

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "include/lite.h"
+
 enum { MAX_OPERANDS = 12, MAX_RANK = 8, CACHE_LINE = 64 };
 
 /* No checked quantity passes this, so the sum of a few never overflows. */
@@ -39,6 +41,7 @@ typedef struct {
 /* A kernel's `plan` function reports here. The first refusal sticks, and checked arithmetic gives 1
  * from then on, so a plan need only return early to keep from dividing by a bad parameter. */
 typedef struct {
+    lite_isa isa;
     int threads;
     int64_t l2_bytes;
     bool given[MAX_OPERANDS];

@@ -1,6 +1,8 @@
 /* The kernels by id, and the choice among their builds. */
 #include "runtime/registry.h"
 
+#include "ops/dot.h"
+
 /* Stored programs hold these ids: append, never renumber. A VECTOR kernel is built once for each
  * instruction set, a PLAIN one once for all. */
 #define KERNELS(PLAIN, VECTOR)        \
@@ -57,7 +59,13 @@
     VECTOR(51, quantize)              \
     VECTOR(52, dequantize)            \
     VECTOR(53, find_range)            \
-    VECTOR(54, choose_grid)
+    VECTOR(54, choose_grid)           \
+    PLAIN(55, pack_integers)          \
+    VECTOR(56, integer_conv)          \
+    VECTOR(57, integer_depthwise)     \
+    VECTOR(58, integer_binary)        \
+    VECTOR(59, integer_pool)          \
+    PLAIN(60, lookup)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \
@@ -88,6 +96,7 @@ const char *lite_kernel_name(int64_t id) {
 const kernel *lite_find_kernel(int64_t id, lite_isa isa) {
     if (!lite_kernel_name(id)) return NULL;
     const kernel *const *builds = entries[id].builds;
+    if (isa == LITE_ISA_AVX_VNNI) isa = LITE_ISA_AVX2; /* it differs only in what lite_choose_dot gives */
     return builds[isa] ? builds[isa] : builds[LITE_ISA_SCALAR];
 }
 
@@ -96,6 +105,7 @@ int lite_isa_available(lite_isa isa) {
     /* These also ask whether the operating system saves the registers. */
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (isa == LITE_ISA_AVX2) return avx2;
+    if (isa == LITE_ISA_AVX_VNNI) return avx2 && lite_has_avx_vnni();
 #if defined(LITE_EMULATE_AVX512)
     if (isa == LITE_ISA_AVX512) return avx2;
 #else

@@ -56,7 +56,7 @@ static lite_status verify_step(const verifier *v, const int64_t *code, int64_t i
                          code[KERNEL_ID], code[PARAM_COUNT]);
     }
 
-    planner plan = {.threads = program->threads, .l2_bytes = v->l2_bytes, .tiles = 1};
+    planner plan = {.isa = v->isa, .threads = program->threads, .l2_bytes = v->l2_bytes, .tiles = 1};
     const int64_t *word = code + HEADER_WORDS;
     step->operand_count = (size_t)code[OPERAND_COUNT];
     for (size_t i = 0; i < step->operand_count; i++, word += 2) {

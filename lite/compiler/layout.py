@@ -41,7 +41,7 @@ def _common_perm(values: Sequence[Value], rank: int) -> tuple[int, ...] | None:
 
 
 @rules.on(*ELEMENTWISE, "activation_grad")
-def _through_elementwise(r: Rewriter, node: Node) -> Value | None:
+def through_elementwise(r: Rewriter, node: Node) -> Value | None:
     perm = _common_perm(node.inputs, node.output.rank)
     if perm is None:
         return None

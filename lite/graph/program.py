@@ -62,6 +62,12 @@ class Kernel(enum.IntEnum):
     DEQUANTIZE = 52
     FIND_RANGE = 53
     CHOOSE_GRID = 54
+    PACK_INTEGERS = 55
+    INTEGER_CONV = 56
+    INTEGER_DEPTHWISE = 57
+    INTEGER_BINARY = 58
+    INTEGER_POOL = 59
+    LOOKUP = 60
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -8,8 +8,10 @@ from lite.errors import InputError
 from lite.runtime.native import ffi, lib
 
 # In the order of lite_isa.
-ISAS = ("scalar", "avx2", "avx512", "neon")
-_UNDER_CAP = {"scalar": (), "avx2": ("avx2",), "avx512": ("avx2", "avx512"), "neon": ("neon",)}
+ISAS = ("scalar", "avx2", "avx512", "neon", "avx_vnni")
+# Each architecture's, from the least.
+_LADDERS = (("scalar", "avx2", "avx_vnni", "avx512"), ("scalar", "neon"))
+_UNDER_CAP = {name: ladder[: index + 1] for ladder in _LADDERS for index, name in enumerate(ladder)}
 
 
 class CpuInfo(NamedTuple):
@@ -34,7 +36,7 @@ def allowed_cores() -> tuple[int, ...]:
 
 def describe_cpu(root: str, cores: tuple[int, ...]) -> CpuInfo:
     """`root` stands before /sys and /proc."""
-    available = tuple(name for number, name in enumerate(ISAS) if lib.lite_isa_available(number))
+    available = tuple(name for name in _UNDER_CAP if lib.lite_isa_available(ISAS.index(name)))
     classes = ffi.new("lite_core_class[]", len(cores))
     lib.lite_classify_cores(os.fsencode(root), cores, len(cores), classes)
     big, mid, little = (
@@ -49,4 +51,4 @@ def _best_isa(available: tuple[str, ...]) -> str:
     cap = os.environ.get("LITE_ISA", "").strip().lower()
     if cap and cap not in _UNDER_CAP:
         raise InputError(f"LITE_ISA is {cap!r}. Set it to one of {', '.join(ISAS)}, or unset it.")
-    return [name for name in available if not cap or name in ("scalar", *_UNDER_CAP[cap])][-1]
+    return [name for name in available if not cap or name in _UNDER_CAP[cap]][-1]

@@ -87,7 +87,7 @@ class LoadedProgram:
         call, so that Python can handle Ctrl-C between them.
         """
         end = self._step_count if end is None else end
-        if deadline is None and self._is_one_call:
+        if (deadline is None and self._is_one_call) or first >= end:
             return self._call(workspace, first, end)
         try:
             while first < end:

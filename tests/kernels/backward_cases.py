@@ -7,6 +7,7 @@ strips of 6, 4 and 1 vectors; pool_grad strips of 64 channels; column sums a par
 
 from itertools import product
 
+from lite.compiler.cuts import QUANTIZED
 from tests.kernels.case import Case, op, w, x
 from tests.kernels.cases import BROADCASTS, CASES, conv, depthwise, linear
 
@@ -92,7 +93,8 @@ def is_differentiable(case):
     floats = {operand.dtype for operand in case.operands if operand.dtype.startswith("float")}
     if floats != {"float32"} or any(operand.planted for operand in case.operands):
         return False
-    return case.build()[0].outputs[0].dtype == "float32"
+    model, _ = case.build()
+    return model.outputs[0].dtype == "float32" and not any(node.op in QUANTIZED for node in model.graph.nodes)
 
 
 BACKWARD_ONLY = [

@@ -54,6 +54,8 @@ class Case:
     operands: tuple[Operand, ...]
     # The error allowed in each float, as a share of the largest finite result. Integers must be equal.
     tolerance: float = 1e-5
+    # For requantized results, the share that may be one step off, where a half falls to either side.
+    near_ties: float = 0
 
     def __str__(self):
         return self.name
@@ -80,6 +82,9 @@ class Case:
         if expected.dtype.kind == "f" and self.tolerance:
             largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
             np.testing.assert_allclose(found, expected, rtol=0, atol=self.tolerance * largest)
+        elif self.near_ties:
+            errors = np.abs(found.astype(int) - expected)
+            assert errors.max() <= 1 and errors.sum() <= 1 + self.near_ties * errors.size
         else:
             np.testing.assert_array_equal(found, expected)
 

@@ -16,6 +16,7 @@ from lite.ops.bits import BITWISE
 from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
 from tests.kernels.case import Case, op, w, x
+from tests.kernels.integer_cases import integer_layers
 from tests.kernels.recurrent_cases import recurrent_layers
 
 SPECIALS = (nan, inf, -inf, 0.0, -0.0)
@@ -463,6 +464,7 @@ def suppressions():
 
 
 ROUNDED = [
+    integer_layers,
     layers_of_other_types,
     doubles,
     orderings,

@@ -24,6 +24,9 @@ WITHOUT_GRADIENT = {
     "if": "a gradient through control flow is refused",
     "loop": "a gradient through control flow is refused",
     "fail": "it never runs",
+    **dict.fromkeys(
+        ["quantize", "quantize_dynamic", "dequantize", "centre", "unpack"], "one side is integers"
+    ),
     "custom": "its gradient is the application's: see tests/test_custom_ops.py",
     "random": "its input decides a shape, and so cannot train",
 }

@@ -26,6 +26,7 @@ PACKING = {"groups": 1, "group": 0, "columns": 4, "column": 1, "taps": 1, "tap":
 PACKING |= {"tap_rows": 1, "tap_row": 0, "reversed": 0}
 ROWS = {"rows": 2, "columns": 4}
 PARTS = {**ROWS, "parts": 2}
+GRID = {"scale": real(1), "zero": 0, "low": 0, "high": 255, "rounding": 0}
 RECURRENCE = {
     "cell": 3,
     "order": 2,
@@ -87,6 +88,19 @@ VALID = {
     Kernel.RECUR: (12, RECURRENCE),
     Kernel.RECUR_GRAD: (12, RECURRENCE),
     Kernel.SUPPRESS: (5, {"batch": 1, "classes": 2, "count": 4, "most": 3}),
+    Kernel.QUANTIZE: (4, {"count": 4, "is_signed": 0, "low": 0, "high": 255, "rounding": 0}),
+    Kernel.DEQUANTIZE: (4, {"count": 4}),
+    Kernel.FIND_RANGE: (2, {"count": 4, "parts": 2}),
+    Kernel.CHOOSE_GRID: (3, {"parts": 2}),
+    Kernel.PACK_INTEGERS: (3, dict(list(PACKING.items())[:8])),
+    Kernel.INTEGER_CONV: (
+        7,
+        {**WINDOW, "groups": 1, "depth": 2, "columns": 3, "zeros": 0, "kind": 1, **GRID},
+    ),
+    Kernel.INTEGER_DEPTHWISE: (7, {**WINDOW, "channels": 2, "kind": 1, **GRID}),
+    Kernel.INTEGER_BINARY: (3, {"function": 0, "a": 0, "a_zero": 0, "b": 0, "b_zero": 0, **GRID, **NEST}),
+    Kernel.INTEGER_POOL: (2, {**WINDOW, "channels": 2, "function": 0}),
+    Kernel.LOOKUP: (3, {"count": 4}),
     Kernel.MATMUL_ANY: (3, {"type": 2, **MATRICES, **NEST}),
     Kernel.LIST_CHOSEN: (3, {"batch": 1, "classes": 2, "most": 3}),
 }

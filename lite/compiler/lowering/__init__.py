@@ -11,6 +11,7 @@ LOWERINGS.defer(
     "lite.compiler.lowering.bits",
     "lite.compiler.lowering.detection",
     "lite.compiler.lowering.quantized",
+    "lite.compiler.lowering.integer",
     "lite.compiler.lowering.any_type",
     "lite.compiler.lowering.custom",
 )

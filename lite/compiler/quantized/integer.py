@@ -1,5 +1,11 @@
-"""Finds the stretches of a graph that can stay in integers."""
+"""The rules that keep a quantized stretch of graph in integers, for each of the compiler's passes."""
 
+from lite.compiler.layout import through_elementwise
+from lite.compiler.quantized import layers, stretches
 from lite.graph import Rules
 
-rules, layout_rules, fuse_rules = Rules(), Rules(), Rules()
+rules = Rules(stretches.rules, layers.rules)
+fuse_rules = layers.fuse_rules
+layout_rules = Rules()
+# By then the only such nodes left have one scale.
+layout_rules.on("quantize", "dequantize", "lookup", "integer_binary")(through_elementwise)

@@ -1,4 +1,4 @@
-"""What no integer layer took in is said in float ops, except 8-bit tensors of one scale, which have kernels."""
+"""Says in float ops what no integer layer took in. Only 8-bit tensors of one scale have kernels."""
 
 import math
 

@@ -1,0 +1,187 @@
+/* Each function here names the instructions that it needs, so the file takes no compiler flags. */
+#include "ops/dot.h"
+
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+#if defined(LITE_EMULATE_AVX512)
+#include LITE_EMULATE_AVX512
+#define WITH_AVX_VNNI WITH_AVX2
+#define WITH_AVX512_VNNI WITH_AVX2
+#else
+#include <immintrin.h>
+#define WITH_AVX512_VNNI __attribute__((target("avx512f,avx512vnni")))
+#if __has_include(<avxvnniintrin.h>)
+#define WITH_AVX_VNNI __attribute__((target("avx2,avxvnni")))
+#endif
+#endif
+#define WITH_AVX2 __attribute__((target("avx2")))
+
+INLINE int32_t four_bytes(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return word;
+}
+
+WITH_AVX2 INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256(from); }
+
+WITH_AVX2 INLINE void store_panel(int rows, const dot_strip *s, int64_t panel, __m256i sums[DOT_ROWS][2]) {
+    __m256i *to = (__m256i *)(s->sums + panel * DOT_ROWS * PANEL);
+    UNROLLED_FOR (int i = 0; i < 2 * rows; i++) _mm256_storeu_si256(to + i, sums[i / 2][i % 2]);
+}
+
+/* ---- AVX2 ----
+ *
+ * Its product of bytes saturates, so both sides are widened to 16 bits: the rows once, into scratch, and the
+ * weights by shifts, which give the even and the odd ones of each quad. */
+
+/* To [granules][DOT_ROWS][4 quads][bytes 0, 2, 1 and 3], so that one pointer reaches all the rows. */
+WITH_AVX2 static void widen_rows(const dot_strip *s) {
+    const __m256i order = _mm256_setr_epi8(0, -1, 2, -1, 1, -1, 3, -1, 4, -1, 6, -1, 5, -1, 7, -1, 8, -1, 10,
+                                           -1, 9, -1, 11, -1, 12, -1, 14, -1, 13, -1, 15, -1);
+    for (int64_t row = 0, count = s->row_count, granules = divide_up(s->quads, QUAD); row < count; row++) {
+        const __m128i *from = (const __m128i *)s->rows[row];
+        __m256i *to = (__m256i *)s->scratch + row;
+        for (int64_t i = 0; i < granules; i++)
+            _mm256_storeu_si256(
+                to + i * DOT_ROWS,
+                _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(from + i)), order));
+    }
+}
+
+WITH_AVX2 INLINE void add_quad_avx2(int rows, __m256i sums[DOT_ROWS][2], const int32_t *pairs,
+                                    const int8_t *weights) {
+    UNROLLED_FOR (int odd = 0; odd < 2; odd++) {
+        __m256i right[2];
+        UNROLLED_FOR (int v = 0; v < 2; v++) {
+            /* Read from a byte earlier, the even bytes are the upper halves. A panel's header comes before
+             * it. */
+            right[v] = _mm256_srai_epi16(load_256(weights + 32 * v - !odd), 8);
+        }
+        UNROLLED_FOR (int r = 0; r < rows; r++) {
+            __m256i left = _mm256_set1_epi32(four_bytes(pairs + 8 * r + odd));
+            UNROLLED_FOR (int v = 0; v < 2; v++) {
+                sums[r][v] = _mm256_add_epi32(sums[r][v], _mm256_madd_epi16(left, right[v]));
+                __asm__("" : "+x"(sums[r][v])); /* or gcc regroups the additions, and spills */
+            }
+        }
+    }
+}
+
+WITH_AVX2 INLINE void multiply_avx2(int rows, const dot_strip *s) {
+    uintptr_t prefetch = s->prefetch, step = s->prefetch_step;
+    for (int64_t panel = 0; panel < s->panels; panel++) {
+        __m256i sums[DOT_ROWS][2];
+        UNROLLED_FOR (int i = 0; i < 2 * rows; i++) sums[i / 2][i % 2] = _mm256_setzero_si256();
+        const int8_t *weights = s->weights + panel * s->panel_bytes;
+        for (uint64_t quad = 0, quads = (uint64_t)s->quads; quad < quads; quad++, weights += QUAD_BYTES) {
+            __builtin_prefetch((void *)(prefetch += step), 0, 2);
+            add_quad_avx2(rows, sums, (int32_t *)s->scratch + quad / QUAD * 8 * DOT_ROWS + quad % QUAD * 2,
+                          weights);
+        }
+        store_panel(rows, s, panel, sums);
+    }
+}
+
+WITH_AVX2 static void dot_avx2(const dot_strip *s) {
+    widen_rows(s);
+    dot_strip local = *s; /* which the stores cannot alias */
+    WITH_ROW_COUNT(s->row_count, multiply_avx2, &local);
+}
+
+/* ---- AVX-VNNI ---- */
+
+#if defined(WITH_AVX_VNNI)
+WITH_AVX_VNNI INLINE void multiply_avx_vnni(int rows, const dot_strip *s) {
+    uintptr_t prefetch = s->prefetch, step = s->prefetch_step;
+    for (int64_t panel = 0; panel < s->panels; panel++) {
+        __m256i sums[DOT_ROWS][2];
+        UNROLLED_FOR (int i = 0; i < 2 * rows; i++) sums[i / 2][i % 2] = _mm256_setzero_si256();
+        const int8_t *weights = s->weights + panel * s->panel_bytes;
+        for (int64_t k = 0; k < s->quads * QUAD; k += QUAD, weights += QUAD_BYTES) {
+            __builtin_prefetch((void *)(prefetch += step), 0, 2);
+            __m256i right[2] = {load_256(weights), load_256(weights + 32)};
+            UNROLLED_FOR (int r = 0; r < rows; r++) {
+                __m256i left = _mm256_set1_epi32(four_bytes(s->rows[r] + k));
+                UNROLLED_FOR (int v = 0; v < 2; v++) {
+                    sums[r][v] = _mm256_dpbusd_avx_epi32(sums[r][v], left, right[v]);
+                    __asm__("" : "+x"(sums[r][v]));
+                }
+            }
+        }
+        store_panel(rows, s, panel, sums);
+    }
+}
+
+WITH_AVX_VNNI static void dot_avx_vnni(const dot_strip *s) {
+    dot_strip local = *s;
+    WITH_ROW_COUNT(s->row_count, multiply_avx_vnni, &local);
+}
+#endif
+
+/* ---- AVX-512 VNNI ---- */
+
+enum { WIDEST = 4 };
+
+WITH_AVX512_VNNI INLINE void multiply_panels_avx512(int rows, int panels, const dot_strip *s, int64_t first) {
+    uintptr_t prefetch = s->prefetch + (uintptr_t)(first * s->quads) * s->prefetch_step;
+    __m512i sums[DOT_ROWS][WIDEST];
+    UNROLLED_FOR (int i = 0; i < rows * panels; i++) sums[i / panels][i % panels] = _mm512_setzero_si512();
+    const int8_t *weights = s->weights + first * s->panel_bytes;
+    for (int64_t k = 0; k < s->quads * QUAD; k += QUAD, weights += QUAD_BYTES) {
+        __builtin_prefetch((void *)(prefetch += (uintptr_t)panels * s->prefetch_step), 0, 2);
+        __m512i right[WIDEST];
+        UNROLLED_FOR (int p = 0; p < panels; p++) right[p] = _mm512_loadu_si512(weights + p * s->panel_bytes);
+        UNROLLED_FOR (int r = 0; r < rows; r++) {
+            __m512i left = _mm512_set1_epi32(four_bytes(s->rows[r] + k));
+            UNROLLED_FOR (int p = 0; p < panels; p++)
+                sums[r][p] = _mm512_dpbusd_epi32(sums[r][p], left, right[p]);
+        }
+    }
+    UNROLLED_FOR (int p = 0; p < panels; p++) {
+        UNROLLED_FOR (int r = 0; r < rows; r++)
+            _mm512_storeu_si512(s->sums + ((first + p) * DOT_ROWS + r) * PANEL, sums[r][p]);
+    }
+}
+
+WITH_AVX512_VNNI INLINE void multiply_avx512(int rows, const dot_strip *s) {
+    int64_t first = 0;
+    for (; first + WIDEST <= s->panels; first += WIDEST) multiply_panels_avx512(rows, WIDEST, s, first);
+    UNROLLED_FOR (int panels = 1; panels < WIDEST; panels++) {
+        if (s->panels - first == panels) multiply_panels_avx512(rows, panels, s, first);
+    }
+}
+
+WITH_AVX512_VNNI static void dot_avx512(const dot_strip *s) {
+    dot_strip local = *s;
+    WITH_ROW_COUNT(s->row_count, multiply_avx512, &local);
+}
+
+#if defined(LITE_EMULATE_AVX512)
+bool lite_has_avx_vnni(void) { return true; }
+static bool has_avx512_vnni(void) { return true; }
+#else
+bool lite_has_avx_vnni(void) {
+#if defined(WITH_AVX_VNNI)
+    /* Not every compiler that has the instructions can ask for them by name. A hypervisor makes asking slow.
+     */
+    static atomic_int answer = -1;
+    unsigned a, b, c, d;
+    if (answer < 0) answer = __get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1;
+    return answer;
+#else
+    return false;
+#endif
+}
+static bool has_avx512_vnni(void) { return __builtin_cpu_supports("avx512vnni"); }
+#endif
+
+dot_function *lite_choose_x86_dot(lite_isa isa) {
+    if (isa == LITE_ISA_AVX512 && has_avx512_vnni()) return dot_avx512;
+#if defined(WITH_AVX_VNNI)
+    if (isa == LITE_ISA_AVX_VNNI) return dot_avx_vnni;
+#endif
+    return isa == LITE_ISA_SCALAR ? NULL : dot_avx2;
+}
+
+#endif

@@ -1,0 +1,76 @@
+/* integer_pool(in[n][y][x][channels]) -> out[n][y][x][channels], on unsigned bytes. The grid's scale is in
+ * steps of the input's. */
+#include "ops/bytes.h"
+#include "ops/pool.h"
+
+enum { IN, OUT };
+
+typedef struct {
+    struct {
+        pool_params pool;
+        int64_t zero;
+        byte_grid grid;
+    } params;
+    int64_t pixels, per_tile;
+} integer_pool_step;
+
+static void plan_integer_pool(void *self, planner *plan) {
+    integer_pool_step *step = self;
+    int64_t channels = step->params.pool.channels;
+    window_counts counts = plan_pooling(plan, &step->params.pool);
+    plan_grid(plan, &step->params.grid);
+    lite_require(plan, (uint64_t)step->params.zero <= 255, "the zero point is not a byte");
+    lite_reads(plan, IN, PRODUCT(plan, counts.in_pixels, channels), 1);
+    lite_writes(plan, OUT, PRODUCT(plan, counts.out_pixels, channels), 1);
+    step->pixels = counts.out_pixels;
+    step->per_tile = lite_share_out(plan, step->pixels, PRODUCT(plan, channels, 1 + counts.taps / 2), 1);
+}
+
+INLINE void pool_panel(bool maximum, const pool_params *p, const uint8_t *image, tap_range down,
+                       tap_range across, int64_t n, vi zero, vf results[PANEL_VECTORS]) {
+    FOR_PANEL(v) results[v] = vf_splat(maximum ? -255.0f : 0.0f);
+    for (int64_t i = down.first; i < down.end; i++) {
+        int64_t row = (down.origin + i * p->window.y.dilation) * p->window.x.in + across.origin;
+        /* A row at a time, so that the sums stay exact for longer. */
+        vf line[PANEL_VECTORS], steps[PANEL_VECTORS];
+        FOR_PANEL(v) line[v] = maximum ? results[v] : vf_zero();
+        for (int64_t j = across.first; j < across.end; j++) {
+            load_steps(image + (row + j * p->window.x.dilation) * p->channels, n, zero, steps);
+            FOR_PANEL(v) line[v] = maximum ? vf_max(line[v], steps[v]) : vf_add(line[v], steps[v]);
+        }
+        FOR_PANEL(v) results[v] = maximum ? line[v] : vf_add(results[v], line[v]);
+    }
+}
+
+INLINE void pool_tile(bool maximum, const integer_pool_step *step, const kernel_call *call, int64_t tile) {
+    pool_params p = step->params.pool;
+    rounder grid = rounder_of(&step->params.grid);
+    vi zero = vi_splat((int32_t)step->params.zero);
+    int64_t first = tile * step->per_tile, end = min_i64(first + step->per_tile, step->pixels);
+    pixel at = pixel_at(&p.window, first);
+    for (int64_t index = first; index < end; index++, next_pixel(&p.window, &at)) {
+        const uint8_t *image =
+            (uint8_t *)call->operands[IN] + at.image * p.window.y.in * p.window.x.in * p.channels;
+        uint8_t *out = (uint8_t *)call->operands[OUT] + index * p.channels;
+        tap_range down = taps_inside(&p.window.y, at.y), across = taps_inside(&p.window.x, at.x);
+        vf divisor =
+            vf_splat((float)step->params.grid.scale * (maximum ? 1.0f : pool_divisor(&p, down, across)));
+        FOR_EACH_PANEL(c, n, 0, p.channels, {
+            vf results[PANEL_VECTORS];
+            pool_panel(maximum, &p, image + c, down, across, n, zero, results);
+            FOR_PANEL(v) results[v] = vf_div(results[v], divisor);
+            store_steps(out + c, n, &grid, results);
+        });
+    }
+}
+
+static void run_integer_pool(const void *self, const kernel_call *call, int64_t tile) {
+    const integer_pool_step *step = self;
+    if (step->params.pool.function == POOL_MAX) {
+        pool_tile(true, step, call, tile);
+    } else {
+        pool_tile(false, step, call, tile);
+    }
+}
+
+DEFINE_VECTOR_KERNEL(integer_pool);
