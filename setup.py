@@ -41,6 +41,7 @@ def units() -> list[Unit]:
     return [
         Unit(KERNELS / path, build, [*FLAGS, *flags])
         for kind, path in (line.split() for line in lines if line and not line.startswith("#"))
+        if kind != "embed"
         for build, flags in (instruction_sets if kind == "vector" else {"plain": []}).items()
     ]
 
@@ -87,10 +88,10 @@ class BuildKernels(build_ext):
         return str(target)
 
     def write_binding(self) -> str:
-        header = (KERNELS / "include" / "lite.h").read_text()
         ffi = cffi.FFI()
-        ffi.cdef(header.partition("/* cffi begin */")[2].partition("/* cffi end */")[0])
-        ffi.set_source(MODULE, '#include "include/lite.h"')
+        for header in ("include/lite.h", "runtime/internal.h"):
+            ffi.cdef((KERNELS / header).read_text().partition("/* cffi begin */")[2].partition("/* cffi end */")[0])
+        ffi.set_source(MODULE, '#include "runtime/internal.h"')
         path = os.path.join(self.build_temp, "_kernels.c")
         ffi.emit_c_code(path)
         return path

@@ -1,7 +1,8 @@
-/* Lite's kernel library: verifies programs and runs them on a thread pool.
+/* Lite's C library: runs and trains the plans that `lite compile` writes.
  *
- * Nothing here prints, aborts or keeps global state, and a run allocates nothing. A program is
- * immutable once loaded, so threads may share it; a pool serves one run at a time.
+ * Nothing here prints or aborts, and a run allocates nothing. A plan is not trusted: all of it is verified
+ * before it runs. A call that fails returns its status, fills in `error` unless that is NULL, and leaves the
+ * session working. Names and messages are UTF-8.
  *
  * Python's cffi module is generated from the part between the two markers, so that part holds
  * declarations only. */
@@ -10,9 +11,14 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __cplusplus
 extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#pragma GCC visibility push(default)
 #endif
 
 /* cffi begin */
@@ -30,7 +36,7 @@ typedef enum {
 /* Filled in by a call that fails. */
 typedef struct {
     int64_t step; /* the step at fault, or -1 */
-    char message[160];
+    char message[512];
 } lite_error;
 
 /* ---- The CPU ---- */
@@ -50,30 +56,13 @@ int lite_isa_available(lite_isa isa);
  */
 int lite_has_bf16(lite_isa isa);
 
-typedef enum {
-    LITE_CORE_BIG = 0,
-    LITE_CORE_MID = 1,
-    LITE_CORE_LITTLE = 2,
-} lite_core_class;
-
-enum { LITE_MAX_CORES = 1024 };
-
-/* Writes the cores in the calling thread's affinity mask, and returns how many. */
-int lite_allowed_cores(int cores[LITE_MAX_CORES]);
-
-/* Classes `count` cores by their speed. Cores that are all alike are all big. `root` stands
- * before /sys and /proc, here and below; it is "" except in tests. */
-void lite_classify_cores(const char *root, const int *cores, int count, lite_core_class *classes);
-
-/* The cores' worth of time that this process's cgroups grant it, or 0 if they set no limit. */
-double lite_cpu_quota(const char *root);
-
 /* ---- The thread pool ---- */
 
 typedef struct lite_pool lite_pool;
 
-/* Makes a pool of `threads` threads, the caller of a run being one. If the system refuses some, the
- * others do their work. The pool survives fork: the child's first run starts new workers. */
+/* A pool serves one run at a time. This makes one of `threads` threads, the caller of a run being one. If the
+ * system refuses some, the others do their work. The pool survives fork: the child's first run starts new
+ * workers. */
 lite_status lite_pool_create(int threads, lite_pool **pool, lite_error *error);
 
 /* Binds thread i to cores[i % count], or unbinds all if `count` is 0. The caller is bound only while it
@@ -82,7 +71,7 @@ void lite_pool_bind(lite_pool *pool, const int *cores, int count);
 
 void lite_pool_destroy(lite_pool *pool);
 
-/* ---- Custom ops ---- */
+/* ---- Tensors, and custom ops ---- */
 
 typedef enum {
     LITE_ABSENT = 0, /* an optional tensor that is left out */
@@ -102,10 +91,12 @@ typedef enum {
 } lite_type;
 
 typedef struct {
+    const char *name; /* "" if it has none */
     lite_type type;
     size_t rank;
     const int64_t *shape;
-    void *data; /* row-major; NULL if the tensor is empty or left out */
+    void *data;  /* row-major; NULL if the tensor is empty or left out */
+    size_t size; /* in bytes */
 } lite_tensor;
 
 /* One of a node's attributes: `count` numbers, or else as many texts. */
@@ -129,61 +120,204 @@ typedef struct {
  * inputs. It may be called on any of the pool's threads, with denormal results flushed to zero. */
 typedef int (*lite_op_function)(const lite_op_call *call);
 
-/* ---- Programs ---- */
-
-typedef struct lite_program lite_program;
-
-/* Memory that steps address: a weight, an input, an output, the arena. */
-typedef struct {
-    void *data;
-    size_t size;
-    int writable;
-} lite_region;
-
-/* What a run works in. */
-typedef struct {
-    const lite_region *regions;
-    size_t region_count;
-    void *scratch; /* 64-byte aligned */
-    size_t scratch_size;
-    int cancel; /* set through lite_cancel; whoever starts a run clears it */
-    /* If not 0, a run returns at the first step that it reaches after this long, for its caller to go on
-     * with. */
-    int64_t slice_nanoseconds;
-    size_t next_step; /* where a run that returned LITE_OK stopped */
-    int paused;       /* whether that is just after a custom op with no function, for the caller to compute */
-    uint64_t draws;   /* how many steps have drawn random numbers here; it keys the next one's */
-} lite_workspace;
-
-/* Verifies `code` and chooses how each step will run on `threads` threads of `isa`.
- *
- * A step is these words: kernel id, operand count, parameter count, a (region, byte offset) pair for
- * each operand, and the parameters. Region -1 leaves an optional operand out. A real parameter is the
- * bits of a double; parameters left off the end are 0. No step may reach past `region_sizes`. */
-lite_status lite_program_load(const int64_t *code, size_t words, const int64_t *region_sizes,
-                              size_t region_count, lite_isa isa, int threads, lite_program **program,
-                              lite_error *error);
-
-/* Gives a custom op's step its function, before any run. The attributes must outlive the program. */
-lite_status lite_program_set_op(lite_program *program, size_t step, lite_op_function function,
-                                const lite_attribute *attributes, size_t attribute_count);
-
-size_t lite_program_scratch_size(const lite_program *program);
-
-/* Runs from step `first` until it reaches `end` or jumps past it, after checking that the workspace is all
- * that the program needs. */
-lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_workspace *workspace,
-                             size_t first, size_t end, lite_error *error);
-
-/* Makes the run in `workspace` stop before its next step. Any thread or signal handler may call it. */
-void lite_cancel(lite_workspace *workspace);
-
-void lite_program_destroy(lite_program *program);
-
-/* The name of a kernel id, or NULL if this version has none with it. */
-const char *lite_kernel_name(int64_t id);
-
 /* cffi end */
+
+/* ---- Plans ---- */
+
+/* What `lite compile` wrote. It never changes, so any number of sessions and threads may share one. */
+typedef struct lite_plan lite_plan;
+
+/* Maps the file, which may be replaced by a rename, but not written to, until the plan is closed. */
+lite_status lite_plan_open(const char *path, lite_plan **plan, lite_error *error);
+
+/* `data` must be aligned to 8 bytes, and outlive the plan. */
+lite_status lite_plan_from_memory(const void *data, size_t size, lite_plan **plan, lite_error *error);
+
+/* After its sessions are destroyed. NULL is allowed, as for everything that ends an object. */
+void lite_plan_close(lite_plan *plan);
+
+/* How many sets of input shapes it was compiled for. */
+size_t lite_plan_shape_count(const lite_plan *plan);
+
+int lite_plan_trains(const lite_plan *plan);
+
+/* A value of the model's metadata, or NULL. */
+const char *lite_plan_metadata(const lite_plan *plan, const char *key);
+
+/* ---- Sessions ---- */
+
+/* A plan with threads and memory. It serves one thread at a time, except for lite_session_cancel. */
+typedef struct lite_session lite_session;
+
+typedef enum { LITE_BIND_NONE = 0, LITE_BIND_BIG = 1, LITE_BIND_MID = 2, LITE_BIND_LITTLE = 3 } lite_binding;
+
+typedef struct {
+    const char *domain, *name;
+    lite_op_function function, gradient;
+} lite_op;
+
+enum { LITE_ALIGNMENT = 64 };
+
+/* Start from lite_default_options(). Where options are taken, NULL stands for those. */
+typedef struct {
+    size_t size; /* of this struct, so that later releases can add to it */
+    int threads; /* 0 for as many as the binding, the affinity mask and the cgroup quota allow */
+    lite_binding bind;
+    const int *cores; /* or else these */
+    size_t core_count;
+    lite_pool *pool; /* or else this one, which sessions that never run at once may share */
+    const char *isa; /* caps the instruction set, as the variable LITE_ISA does if this is NULL */
+    /* Keeps a copy of the weights that do not train, so that they too can be set. */
+    int mutable_weights;
+    /* The caller's memory, aligned to LITE_ALIGNMENT. The session allocates what is NULL. The arena holds the
+     * inputs and outputs too; sessions that never run at once may share one. */
+    void *arena, *weight_memory;
+    size_t arena_size, weight_memory_size;
+    const lite_op *ops; /* the model's custom ops */
+    size_t op_count;
+} lite_options;
+
+static inline lite_options lite_default_options(void) {
+    lite_options options;
+    memset(&options, 0, sizeof options);
+    options.size = sizeof options;
+    return options;
+}
+
+/* The bytes that a session with these options needs on this CPU, for all the plan's shapes and modes. */
+lite_status lite_plan_memory_needs(const lite_plan *plan, const lite_options *options, size_t *arena_size,
+                                   size_t *weight_memory_size, lite_error *error);
+
+/* Verifies every step. The session starts in eval mode, at the first shape, and allocates nothing more. */
+lite_status lite_session_create(const lite_plan *plan, const lite_options *options, lite_session **session,
+                                lite_error *error);
+
+void lite_session_destroy(lite_session *session);
+
+/* The instruction set in use. */
+lite_isa lite_session_isa(const lite_session *session);
+
+/* ---- Tensors and shapes ---- */
+
+/* The tensors of the current mode and shape, whose `data` is the session's own memory. In train mode the
+ * labels are the last inputs, and "loss" is the last output. The descriptions last until the mode or the
+ * shape changes. An input's memory is the same for all of them. */
+const lite_tensor *lite_session_inputs(const lite_session *session, size_t *count);
+const lite_tensor *lite_session_outputs(const lite_session *session, size_t *count);
+
+/* NULL if there is none of that name. */
+const lite_tensor *lite_session_input(const lite_session *session, const char *name);
+const lite_tensor *lite_session_output(const lite_session *session, const char *name);
+
+/* These copy. Whatever is set must have exactly the tensor's size; whatever is got, at least that room. */
+lite_status lite_session_set_input(lite_session *session, const char *name, const void *data, size_t size,
+                                   lite_error *error);
+lite_status lite_session_get_output(const lite_session *session, const char *name, void *data, size_t size,
+                                    lite_error *error);
+
+/* Chooses among the plan's shapes: by their order, or by the shape of one input. */
+lite_status lite_session_select_shape(lite_session *session, size_t index, lite_error *error);
+lite_status lite_session_resize(lite_session *session, const char *name, const int64_t *shape, size_t rank,
+                                lite_error *error);
+
+/* ---- Running ---- */
+
+/* In train mode that is one training step. */
+lite_status lite_session_run(lite_session *session, lite_error *error);
+
+/* Stops the run in progress before its next step, with LITE_CANCELLED. Any thread or signal handler may call
+ * it. A training step that is stopped has changed nothing. */
+void lite_session_cancel(lite_session *session);
+
+/* A node of the compiled model, with its activations. Unless the plan was compiled without optimization, it
+ * may do the work of several of the source's, on channels-last tensors, and write over an input. */
+typedef struct {
+    const char *name, *op;
+    const lite_tensor *inputs;
+    size_t input_count;
+    const lite_tensor *outputs;
+    size_t output_count;
+} lite_node;
+
+/* Returns 0 to go on, or anything else to cancel the run. It must not run or change its session. */
+typedef int (*lite_callback)(const lite_node *node, void *context);
+
+/* For all later runs. Either may be NULL. */
+void lite_session_set_callbacks(lite_session *session, lite_callback before, lite_callback after,
+                                void *context);
+
+/* ---- Weights ---- */
+
+/* Under the source model's names and in its layouts. Their `data` must not be written to. */
+const lite_tensor *lite_session_weights(const lite_session *session, size_t *count);
+
+int lite_session_is_trainable(const lite_session *session, const char *name);
+
+lite_status lite_session_get_weight(const lite_session *session, const char *name, void *data, size_t size,
+                                    lite_error *error);
+
+/* One that does not train needs `mutable_weights`. The next run packs the weights again. */
+lite_status lite_session_set_weight(lite_session *session, const char *name, const void *data, size_t size,
+                                    lite_error *error);
+
+/* ---- Training ----
+ *
+ * These need a plan that was compiled to train. Every update is all or nothing. */
+
+lite_status lite_session_train(lite_session *session, lite_error *error);
+lite_status lite_session_eval(lite_session *session, lite_error *error);
+int lite_session_is_train(const lite_session *session);
+
+/* In train mode: forward, backward and update. `loss` may be NULL. */
+lite_status lite_session_train_step(lite_session *session, float *loss, lite_error *error);
+
+/* The same with no update: it only adds to the gathered gradients. */
+lite_status lite_session_compute_gradients(lite_session *session, float *loss, lite_error *error);
+
+/* Updates once in `multiplier` steps, on the mean gradient. 1 or less turns that off. */
+lite_status lite_session_set_virtual_batch(lite_session *session, int64_t multiplier, lite_error *error);
+
+/* These apply, or drop, what has been gathered. */
+lite_status lite_session_flush_gradients(lite_session *session, lite_error *error);
+lite_status lite_session_zero_gradients(lite_session *session, lite_error *error);
+
+/* The mean of those gathered since the last update, before any clipping. */
+lite_status lite_session_get_gradient(const lite_session *session, const char *name, float *data, size_t size,
+                                      lite_error *error);
+
+typedef struct {
+    const char *name;
+    const float *data;
+    size_t size; /* in bytes */
+} lite_gradient;
+
+/* One update with these in place of the gathered ones. Each trainable weight needs one. */
+lite_status lite_session_apply_gradients(lite_session *session, const lite_gradient *gradients, size_t count,
+                                         lite_error *error);
+
+/* By name: "lr" (before the schedule), "weight_decay" and "step"; for SGD "momentum" and "dampening"; for
+ * Adam and AdamW "beta1", "beta2" and "eps". */
+lite_status lite_session_get_optimizer_param(const lite_session *session, const char *name, double *value,
+                                             lite_error *error);
+lite_status lite_session_set_optimizer_param(lite_session *session, const char *name, double value,
+                                             lite_error *error);
+
+/* ---- State ----
+ *
+ * All that has changed since the plan was compiled: weights, the optimizer and its counters. Restoring it
+ * continues to the bit, or changes nothing. Python reads it with `LiteSession.load_state`. */
+
+size_t lite_session_state_size(const lite_session *session);
+lite_status lite_session_write_state(const lite_session *session, void *data, size_t size, lite_error *error);
+lite_status lite_session_read_state(lite_session *session, const void *data, size_t size, lite_error *error);
+
+/* The file is replaced atomically. */
+lite_status lite_session_save_state(const lite_session *session, const char *path, lite_error *error);
+lite_status lite_session_load_state(lite_session *session, const char *path, lite_error *error);
+
+#if defined(__GNUC__)
+#pragma GCC visibility pop
+#endif
 
 #ifdef __cplusplus
 }

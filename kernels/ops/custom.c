@@ -19,6 +19,7 @@ typedef struct {
         tensor_form tensors[MAX_TENSORS];
     } params;
     bound_op op;
+    size_t sizes[MAX_TENSORS];
 } custom_step;
 
 static void plan_tensor(planner *plan, const tensor_form *form, int operand, bool is_output) {
@@ -40,8 +41,10 @@ static void plan_custom(void *self, planner *plan) {
     if (!lite_require(plan, inputs <= MAX_TENSORS && outputs <= MAX_TENSORS - inputs,
                       "it has too many tensors"))
         return;
-    for (uint64_t i = 0; i < inputs + outputs; i++)
+    for (uint64_t i = 0; i < inputs + outputs; i++) {
         plan_tensor(plan, &step->params.tensors[i], FIRST_TENSOR + (int)i, i >= inputs);
+        step->sizes[i] = (size_t)plan->extents[FIRST_TENSOR + i].bytes;
+    }
 }
 
 static void run_custom(const void *self, const kernel_call *call, int64_t tile) {
@@ -55,8 +58,12 @@ static void run_custom(const void *self, const kernel_call *call, int64_t tile) 
     lite_tensor tensors[MAX_TENSORS];
     for (size_t i = 0; i < inputs + outputs; i++) {
         const tensor_form *form = &step->params.tensors[i];
-        tensors[i] = (lite_tensor){(lite_type)form->type, (size_t)form->rank, form->shape,
-                                   call->operands[FIRST_TENSOR + i]};
+        tensors[i] = (lite_tensor){"",
+                                   (lite_type)form->type,
+                                   (size_t)form->rank,
+                                   form->shape,
+                                   call->operands[FIRST_TENSOR + i],
+                                   step->sizes[i]};
     }
     lite_op_call given = {
         tensors, inputs, tensors + inputs, outputs, step->op.attributes, step->op.attribute_count};

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "include/lite.h"
+#include "runtime/internal.h"
 
 enum { MAX_OPERANDS = 12, MAX_RANK = 8, CACHE_LINE = 64 };
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "include/lite.h"
+#include "runtime/internal.h"
 
 /* Rounds to nearest, masks traps and flushes denormal results, which are very slow on some cores. All
  * threads must agree on this, or results would depend on who took a tile. Returns the mode to restore. */

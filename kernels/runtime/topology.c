@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "include/lite.h"
+#include "runtime/internal.h"
 #include "runtime/kernel.h"
 
 enum { PATH_SIZE = 4096, DEFAULT_L2_BYTES = 256 * 1024 };

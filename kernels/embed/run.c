@@ -1,0 +1,113 @@
+/* Runs a session's programs: in one go, or a node at a time between callbacks. */
+#include "embed/session.h"
+
+static const char *const type_names[] = {"",       "float32", "float64", "bool",    "int8",
+                                         "int16",  "int32",   "int64",   "uint8",   "uint16",
+                                         "uint32", "uint64",  "float16", "bfloat16"};
+
+lite_status lite_blame(const plan_program *program, lite_status status, lite_error *error) {
+    if (!error || error->step < 0 || (uint64_t)error->step >= program->step_count) return status;
+    lite_error cause = *error;
+    lite_fail(error, status, cause.step, "node '%.120s'", program->step_names[cause.step]);
+    size_t index = 0;
+    while (index < program->node_count && program->nodes[index].end_step <= (size_t)cause.step) index++;
+    for (size_t i = 0; index < program->node_count && i < program->nodes[index].inputs.count && i < 4; i++) {
+        const lite_tensor *input = &program->nodes[index].inputs.items[i].tensor;
+        lite_append(error, "%s%s", i ? ", " : " on ", type_names[input->type]);
+        lite_append_shape(error, input->shape, input->rank);
+    }
+    lite_append(error, ": %s", cause.message);
+    return status;
+}
+
+static void bind_regions(lite_session *session, const plan_program *program) {
+    if (session->bound == program) return;
+    for (size_t i = 0; i < program->region_count; i++) {
+        place at = program->regions[i];
+        session->regions[i] =
+            (lite_region){address_of(session, at), (size_t)at.size, at.space >= SPACE_LASTING};
+    }
+    session->bound = program;
+}
+
+static lite_status run_steps(lite_session *session, size_t index, lite_workspace *workspace, size_t first,
+                             size_t end, lite_error *error) {
+    if (first == end) return LITE_OK;
+    lite_status status =
+        lite_program_run(session->programs[index], session->pool, workspace, first, end, error);
+    if (status == LITE_OK && workspace->paused)
+        status = lite_fail(error, LITE_MODEL_ERROR, (int64_t)workspace->next_step - 1,
+                           "the plan is damaged: it does not say which custom op this is");
+    return status == LITE_OK ? status : lite_blame(&session->plan->programs[index], status, error);
+}
+
+/* In a workspace that lite_session_cancel does not reach. */
+static lite_status run_to_the_end(lite_session *session, size_t index, size_t first, lite_error *error) {
+    const lite_workspace *own = &session->workspace;
+    lite_workspace workspace = {.regions = own->regions,
+                                .region_count = own->region_count,
+                                .scratch = own->scratch,
+                                .scratch_size = own->scratch_size};
+    return run_steps(session, index, &workspace, first, session->plan->programs[index].step_count, error);
+}
+
+static lite_status call_back(lite_session *session, lite_callback callback, const plan_node *node,
+                             lite_error *error) {
+    if (!callback) return LITE_OK;
+    lite_node seen = {node->name,
+                      node->op,
+                      lite_describe(session, LIST_NODE_INPUTS, node->inputs),
+                      node->inputs.count,
+                      lite_describe(session, LIST_NODE_OUTPUTS, node->outputs),
+                      node->outputs.count};
+    if (!callback(&seen, session->context)) return LITE_OK;
+    return lite_fail(error, LITE_CANCELLED, -1, "a callback stopped the run at node '%.120s'", node->name);
+}
+
+static lite_status run_nodes(lite_session *session, size_t index, lite_error *error) {
+    const plan_program *program = &session->plan->programs[index];
+    size_t step = 0;
+    for (size_t i = 0; i < program->node_count && (session->before || session->after); i++) {
+        const plan_node *node = &program->nodes[i];
+        TRY(call_back(session, session->before, node, error));
+        TRY(run_steps(session, index, &session->workspace, step, node->end_step, error));
+        TRY(call_back(session, session->after, node, error));
+        step = node->end_step;
+    }
+    size_t end = program->node_count ? program->nodes[program->node_count - 1].end_step : 0;
+    TRY(run_steps(session, index, &session->workspace, step, end, error));
+    return run_to_the_end(session, index, end, error);
+}
+
+lite_status lite_run_program(lite_session *session, size_t index, lite_error *error) {
+    bind_regions(session, &session->plan->programs[index]);
+    session->is_running = true;
+    lite_status status = run_nodes(session, index, error);
+    session->is_running = false;
+    return status;
+}
+
+lite_status lite_prepare(lite_session *session, int mode, lite_error *error) {
+    __atomic_store_n(&session->workspace.cancel, 0, __ATOMIC_RELAXED); /* every run starts here */
+    if (session->is_prepared[mode]) return LITE_OK;
+    TRY(lite_run_program(session, preparation_index(session->plan, mode), error));
+    lite_release_pages(session->plan->file);
+    session->is_prepared[mode] = true;
+    return LITE_OK;
+}
+
+lite_status lite_session_run(lite_session *session, lite_error *error) {
+    if (session->mode == MODE_TRAIN) return lite_session_train_step(session, NULL, error);
+    TRY(require_idle(session, error));
+    TRY(lite_prepare(session, MODE_EVAL, error));
+    return lite_run_program(session, program_index(session->plan, MODE_EVAL, session->shape), error);
+}
+
+void lite_session_cancel(lite_session *session) { lite_cancel(&session->workspace); }
+
+void lite_session_set_callbacks(lite_session *session, lite_callback before, lite_callback after,
+                                void *context) {
+    session->before = before;
+    session->after = after;
+    session->context = context;
+}

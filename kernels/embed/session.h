@@ -1,0 +1,117 @@
+/* What the files behind lite_session share. */
+#ifndef LITE_EMBED_SESSION_H
+#define LITE_EMBED_SESSION_H
+
+#include "embed/plan.h"
+#include "runtime/error.h"
+#include "train/update.h"
+
+enum { LIST_INPUTS, LIST_OUTPUTS, LIST_WEIGHTS, LIST_NODE_INPUTS, LIST_NODE_OUTPUTS, LIST_COUNT };
+
+struct lite_session {
+    const lite_plan *plan;
+    lite_isa isa;
+    int threads;
+    lite_pool *pool, *own_pool;
+    lite_program **programs; /* as the plan's */
+    size_t scratch_size;
+    void *own_memory[2];
+    uint8_t *spaces[SPACE_COUNT];
+    bool has_mutable_weights;
+    bool *is_changed; /* by named weight: whether one that does not train was set */
+    lite_region *regions;
+    const plan_program *bound; /* whose regions those are */
+    lite_workspace workspace;
+    lite_tensor *lists[LIST_COUNT];
+    int mode;
+    size_t shape;
+    bool is_running, is_prepared[MODE_COUNT];
+    lite_callback before, after;
+    void *context;
+    double rate, batches_per_update;
+};
+
+/* Returns from the caller if `call` fails. */
+#define TRY(call)                               \
+    do {                                        \
+        lite_status status_ = (call);           \
+        if (status_ != LITE_OK) return status_; \
+    } while (0)
+
+INLINE void *address_of(const lite_session *session, place at) {
+    return at.size ? session->spaces[at.space] + at.offset : NULL;
+}
+
+INLINE void *block_of(const lite_session *session, training_block block) {
+    return address_of(session, session->plan->blocks[block]);
+}
+
+/* Where a weight that lies in the block `home` has its counterpart in another. */
+INLINE void *counterpart(const lite_session *session, const plan_tensor *weight, training_block home,
+                         training_block block) {
+    place at = weight->place;
+    at.offset += session->plan->blocks[block].offset - session->plan->blocks[home].offset;
+    return address_of(session, at);
+}
+
+INLINE const plan_program *current_program(const lite_session *session) {
+    return &session->plan->programs[program_index(session->plan, session->mode, session->shape)];
+}
+
+/* As memmove, but either side may be NULL if there are no bytes. */
+INLINE void copy_bytes(void *to, const void *from, size_t size) {
+    if (size) memmove(to, from, size);
+}
+
+INLINE lite_status require_idle(const lite_session *session, lite_error *error) {
+    return session->is_running
+               ? lite_fail(error, LITE_STATE_ERROR, -1, "a callback cannot run or change its own session")
+               : LITE_OK;
+}
+
+/* ---- setup.c ---- */
+
+lite_status lite_choose_isa(const char *cap, lite_isa *isa, lite_error *error);
+
+/* How many threads the options come to, and the cores to bind them to, if any. */
+lite_status lite_choose_threads(const lite_options *options, int *threads, int cores[LITE_MAX_CORES],
+                                int *core_count, lite_error *error);
+
+/* ---- run.c ---- */
+
+/* Packs the mode's weights, unless that has been done since they last changed. */
+lite_status lite_prepare(lite_session *session, int mode, lite_error *error);
+
+lite_status lite_run_program(lite_session *session, size_t index, lite_error *error);
+
+/* Rewrites a message about a step so that it names the step's node and its shapes. Returns `status`. */
+lite_status lite_blame(const plan_program *program, lite_status status, lite_error *error);
+
+/* ---- tensors.c ---- */
+
+const lite_tensor *lite_describe(lite_session *session, int list, tensor_list tensors);
+
+void lite_select(lite_session *session, int mode, size_t shape);
+
+/* Fails unless a tensor has that name, and `size` is its size; or with `is_room`, at least that. */
+lite_status lite_find_tensor(tensor_list list, const char *kind, const char *name, const void *data,
+                             size_t size, bool is_room, const plan_tensor **found, lite_error *error);
+
+/* Of float32s, which need not be aligned. */
+bool lite_are_finite(const void *data, size_t size);
+
+void lite_store_weight(lite_session *session, const plan_tensor *weight, const void *data);
+
+/* Adds to a message, as far as there is room. `error` may be NULL. */
+__attribute__((format(printf, 2, 3))) void lite_append(lite_error *error, const char *format, ...);
+void lite_append_shape(lite_error *error, const int64_t *shape, size_t rank);
+
+/* ---- training.c ---- */
+
+void lite_start_training_state(lite_session *session, bool is_zeroed);
+
+/* The optimizer's setting of that name, or NULL; and whether a value would do for it. */
+double *lite_optimizer_param(const lite_session *session, const char *name);
+bool lite_is_valid_param(const char *name, double value);
+
+#endif

@@ -1,0 +1,294 @@
+/* A session's state as bytes. docs/formats.md describes them, and lite/format/state.py reads them too. */
+#include <math.h>
+
+#include "embed/session.h"
+
+static const char MAGIC[8] = {'L', 'I', 'T', 'E', 'S', 'T', 'A', 'T'};
+enum { STATE_VERSION = 1 };
+
+/* An entry is this, then its key and its value. */
+typedef struct {
+    uint32_t kind, key_size;
+    uint64_t value_size;
+} entry_head;
+
+/* Saved states hold these numbers. The last entry is the end, whose value is the CRC-32 of all before that.
+ */
+enum {
+    ENTRY_END,
+    ENTRY_SETTING,
+    ENTRY_WEIGHT,
+    ENTRY_FIRST_MOMENT,
+    ENTRY_SECOND_MOMENT,
+    ENTRY_LARGEST_MOMENT,
+    ENTRY_GATHERED,
+    ENTRY_KINDS
+};
+
+static const char *const setting_names[] = {"lr",
+                                            "weight_decay",
+                                            "step",
+                                            "momentum",
+                                            "dampening",
+                                            "beta1",
+                                            "beta2",
+                                            "eps",
+                                            "batches_per_update",
+                                            "gathered_batches",
+                                            "gathered_count",
+                                            "random_counter"};
+
+/* Each is 8 bytes: a double, but for the random counter. NULL if the session has none of that name. */
+static void *setting_of(const lite_session *session, const char *name) {
+    if (!session->plan->trains) return NULL;
+    training_control *control = block_of(session, BLOCK_CONTROL);
+    if (!strcmp(name, "batches_per_update")) return (double *)&session->batches_per_update;
+    if (!strcmp(name, "gathered_batches")) return &control->gathered_batches;
+    if (!strcmp(name, "gathered_count")) return &control->gathered_count;
+    if (!strcmp(name, "random_counter")) return &control->random_counter;
+    return lite_optimizer_param(session, name);
+}
+
+/* What an entry of this kind holds for the weight, or NULL if it has no such thing. */
+static void *tensor_of(const lite_session *session, const plan_tensor *weight, uint32_t kind) {
+    const lite_plan *plan = session->plan;
+    if (kind == ENTRY_WEIGHT) return address_of(session, weight->place);
+    if (kind == ENTRY_GATHERED && is_in_block(plan, weight->place, BLOCK_STATISTICS))
+        return counterpart(session, weight, BLOCK_STATISTICS, BLOCK_GATHERED_STATISTICS);
+    training_block block =
+        kind == ENTRY_GATHERED ? BLOCK_GATHERED : BLOCK_FIRST_MOMENTS + kind - ENTRY_FIRST_MOMENT;
+    bool exists = is_in_block(plan, weight->place, BLOCK_WEIGHTS) && plan->blocks[block].size;
+    return exists ? counterpart(session, weight, BLOCK_WEIGHTS, block) : NULL;
+}
+
+typedef struct {
+    uint32_t table[256], value;
+} checksum;
+
+static void start_checksum(checksum *sum) {
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        uint32_t rest = byte;
+        for (int bit = 0; bit < 8; bit++) rest = rest >> 1 ^ (rest & 1 ? 0xedb88320 : 0);
+        sum->table[byte] = rest;
+    }
+    sum->value = 0;
+}
+
+static void add_to_checksum(checksum *sum, const uint8_t *data, size_t size) {
+    uint32_t rest = ~sum->value;
+    for (size_t i = 0; i < size; i++) rest = rest >> 8 ^ sum->table[(rest ^ data[i]) & 255];
+    sum->value = ~rest;
+}
+
+/* ---- Writing ---- */
+
+typedef struct {
+    byte_sink *sink; /* NULL to count only */
+    void *context;
+    checksum sum;
+    size_t size;
+    bool has_failed;
+} writer;
+
+static void put(writer *w, const void *data, size_t size) {
+    w->size += size;
+    if (!w->sink || w->has_failed) return;
+    add_to_checksum(&w->sum, data, size);
+    w->has_failed = !w->sink(w->context, data, size);
+}
+
+static void put_entry(writer *w, uint32_t kind, const char *key, const void *value, size_t size) {
+    put(w, &(entry_head){kind, (uint32_t)strlen(key), size}, sizeof(entry_head));
+    put(w, key, strlen(key));
+    uint32_t sum = w->sum.value;
+    put(w, kind == ENTRY_END ? &sum : value, size);
+}
+
+static bool is_all_zeros(const uint8_t *data, size_t size) {
+    return !data[0] && !memcmp(data, data + 1, size - 1);
+}
+
+static void put_state(const lite_session *session, writer *w) {
+    tensor_list weights = session->plan->named_weights;
+    const double *gathered = setting_of(session, "gathered_batches");
+    start_checksum(&w->sum);
+    put(w, MAGIC, sizeof MAGIC);
+    put(w, &(uint64_t){STATE_VERSION}, sizeof(uint64_t));
+    for (size_t i = 0; i < sizeof setting_names / sizeof *setting_names; i++) {
+        const void *value = setting_of(session, setting_names[i]);
+        if (value) put_entry(w, ENTRY_SETTING, setting_names[i], value, 8);
+    }
+    for (uint32_t kind = ENTRY_WEIGHT; kind < ENTRY_KINDS; kind++) {
+        for (size_t i = 0; i < weights.count; i++) {
+            const plan_tensor *weight = &weights.items[i];
+            const void *value = tensor_of(session, weight, kind);
+            if (!value) continue;
+            bool is_needed = kind == ENTRY_WEIGHT
+                                 ? weight->place.space == SPACE_LASTING || session->is_changed[i]
+                             : kind == ENTRY_GATHERED ? *gathered != 0
+                                                      : !is_all_zeros(value, weight->tensor.size);
+            if (is_needed) put_entry(w, kind, weight->tensor.name, value, weight->tensor.size);
+        }
+    }
+    put_entry(w, ENTRY_END, "", NULL, sizeof(uint32_t));
+}
+
+static bool send_state(const void *session, byte_sink *sink, void *context) {
+    writer w = {.sink = sink, .context = context};
+    put_state(session, &w);
+    return !w.has_failed;
+}
+
+size_t lite_session_state_size(const lite_session *session) {
+    writer w = {0};
+    put_state(session, &w);
+    return w.size;
+}
+
+static bool append_to_memory(void *end, const void *data, size_t size) {
+    *(char **)end = (char *)memcpy(*(char **)end, data, size) + size;
+    return true;
+}
+
+lite_status lite_session_write_state(const lite_session *session, void *data, size_t size,
+                                     lite_error *error) {
+    size_t needed = lite_session_state_size(session);
+    if (!data || size < needed)
+        return lite_fail(error, LITE_RESOURCE_ERROR, -1,
+                         "the buffer is too small: the state needs %zu bytes, but it has %zu", needed,
+                         data ? size : 0);
+    char *end = data;
+    send_state(session, append_to_memory, &end);
+    return LITE_OK;
+}
+
+lite_status lite_session_save_state(const lite_session *session, const char *path, lite_error *error) {
+    return lite_replace_file(path, send_state, session, error);
+}
+
+/* ---- Reading ---- */
+
+typedef struct {
+    entry_head head;
+    const char *key; /* not terminated */
+    const uint8_t *value;
+} entry;
+
+static bool has_key(const entry *e, const char *name) {
+    return strlen(name) == e->head.key_size && !memcmp(name, e->key, e->head.key_size);
+}
+
+/* Moves `at` past the entry, unless that does not fit. */
+static bool next_entry(const uint8_t *data, size_t size, size_t *at, entry *e) {
+    if (size - *at < sizeof e->head) return false;
+    memcpy(&e->head, data + *at, sizeof e->head);
+    size_t rest = size - *at - sizeof e->head;
+    if (e->head.key_size > rest || e->head.value_size > rest - e->head.key_size) return false;
+    e->key = (const char *)data + *at + sizeof e->head;
+    e->value = (const uint8_t *)e->key + e->head.key_size;
+    *at = (size_t)(e->value - data) + (size_t)e->head.value_size;
+    return true;
+}
+
+enum { FIRST_ENTRY = sizeof MAGIC + sizeof(uint64_t) };
+
+static lite_status check_whole(const uint8_t *data, size_t size, lite_error *error) {
+    uint64_t version;
+    if (size < FIRST_ENTRY || memcmp(data, MAGIC, sizeof MAGIC))
+        return lite_fail(error, LITE_MODEL_ERROR, -1, "this is not a session's saved state");
+    memcpy(&version, data + sizeof MAGIC, sizeof version);
+    if (version > STATE_VERSION) {
+        return lite_fail(
+            error, LITE_MODEL_ERROR, -1,
+            "the state has format version %llu, but this library reads up to version %d. Upgrade it",
+            (unsigned long long)version, STATE_VERSION);
+    }
+    entry e;
+    for (size_t at = FIRST_ENTRY; next_entry(data, size, &at, &e) && e.head.kind < ENTRY_KINDS;) {
+        if (e.head.kind != ENTRY_END) continue;
+        checksum sum;
+        start_checksum(&sum);
+        add_to_checksum(&sum, data, (size_t)(e.value - data));
+        if (e.head.value_size == sizeof sum.value && !memcmp(e.value, &sum.value, sizeof sum.value))
+            return LITE_OK;
+        break;
+    }
+    return lite_fail(error, LITE_MODEL_ERROR, -1, "the state is damaged or cut short. Nothing was changed");
+}
+
+static lite_status misfit(const entry *e, const char *why, lite_error *error) {
+    return lite_fail(error, LITE_INPUT_ERROR, -1, "the state's '%.*s' %s. Nothing was changed",
+                     (int)min_i64(e->head.key_size, 120), e->key, why);
+}
+
+static lite_status take_setting(lite_session *session, const entry *e, bool applies, lite_error *error) {
+    for (size_t i = 0; i < sizeof setting_names / sizeof *setting_names && e->head.value_size == 8; i++) {
+        void *setting = has_key(e, setting_names[i]) ? setting_of(session, setting_names[i]) : NULL;
+        double value;
+        memcpy(&value, e->value, sizeof value);
+        if (!setting || !(has_key(e, "random_counter") || lite_is_valid_param(setting_names[i], value)))
+            continue;
+        if (applies) memcpy(setting, e->value, 8);
+        return LITE_OK;
+    }
+    return misfit(e, "does not fit this plan's optimizer", error);
+}
+
+static lite_status take_tensor(lite_session *session, const entry *e, bool applies, lite_error *error) {
+    tensor_list weights = session->plan->named_weights;
+    const plan_tensor *weight = weights.items;
+    for (size_t i = 0; i < weights.count && !has_key(e, weight->tensor.name); i++) weight++;
+    void *target =
+        weight && weight < weights.items + weights.count ? tensor_of(session, weight, e->head.kind) : NULL;
+    if (!target || weight->tensor.size != e->head.value_size)
+        return misfit(e, "does not fit this plan, and is from another", error);
+    if (weight->place.space == SPACE_WEIGHTS && !session->has_mutable_weights)
+        return misfit(e, "does not train in this plan, and so needs `mutable_weights`", error);
+    if (!applies)
+        return weight->tensor.type != LITE_FLOAT32 || lite_are_finite(e->value, weight->tensor.size)
+                   ? LITE_OK
+                   : misfit(e, "is not finite", error);
+    if (e->head.kind == ENTRY_WEIGHT) {
+        lite_store_weight(session, weight, e->value);
+    } else {
+        memcpy(target, e->value, weight->tensor.size);
+    }
+    return LITE_OK;
+}
+
+/* What a state leaves out is as the plan has it, or for a moment zeros. */
+static void reset(lite_session *session) {
+    const lite_plan *plan = session->plan;
+    for (size_t i = 0; i < plan->named_weights.count; i++) {
+        const plan_tensor *weight = &plan->named_weights.items[i];
+        if (session->is_changed[i]) lite_store_weight(session, weight, plan->weights + weight->place.offset);
+        session->is_changed[i] = false;
+    }
+    if (!plan->trains) return;
+    lite_start_training_state(session, false);
+    for (training_block block = BLOCK_FIRST_MOMENTS; block <= BLOCK_LARGEST_MOMENTS; block++) {
+        if (plan->initial[block].size) memset(block_of(session, block), 0, (size_t)plan->blocks[block].size);
+    }
+    session->is_prepared[MODE_EVAL] = false;
+}
+
+lite_status lite_session_read_state(lite_session *session, const void *data, size_t size, lite_error *error) {
+    TRY(require_idle(session, error));
+    TRY(check_whole(data, data ? size : 0, error));
+    for (int applies = 0; applies < 2; applies++) {
+        if (applies) reset(session);
+        entry e;
+        for (size_t at = FIRST_ENTRY;
+             next_entry(data, size, &at, &e) && e.head.kind != ENTRY_END && e.head.kind < ENTRY_KINDS;)
+            TRY((e.head.kind == ENTRY_SETTING ? take_setting : take_tensor)(session, &e, applies, error));
+    }
+    return LITE_OK;
+}
+
+lite_status lite_session_load_state(lite_session *session, const char *path, lite_error *error) {
+    mapped_file file;
+    TRY(lite_map_file(path, &file, error));
+    lite_status status = lite_session_read_state(session, file.data, file.size, error);
+    lite_unmap_file(file);
+    return status;
+}
