@@ -20,8 +20,8 @@ KERNELS = Path("kernels")
 # Contraction is off so that the only fused multiply-adds are those that the kernels ask for.
 FLAGS = ["-std=c11", "-O2", "-g0", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=off", "-pthread"]
 X86_FLAGS = {
-    "avx2": ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma"],
-    "avx512": ["-DLITE_BUILD_AVX512", "-mavx2", "-mfma", "-mavx512f"],
+    "avx2": ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma", "-mf16c"],
+    "avx512": ["-DLITE_BUILD_AVX512", "-mavx2", "-mfma", "-mf16c", "-mavx512f"],
 }
 
 

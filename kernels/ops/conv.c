@@ -2,13 +2,13 @@
  *
  * An indirect GEMM: each output pixel is a row of pointers into the input, one a tap, and padding points
  * at zeros. With few channels such runs would be too short, so a whole row of taps is then one run, and
- * only the rows that cross a side of the image are copied. */
+ * only the rows that cross a side of the image are copied. Compressed weights have their scales and zeros
+ * after `out`. */
 #include <string.h>
 
-#include "ops/gemm.h"
+#include "ops/compressed.h"
 #include "ops/window.h"
 
-enum { IN, PACKED, BIAS, RESIDUAL, OUT };
 enum { SHORT_RUN = 32 };
 
 typedef struct {
@@ -16,8 +16,9 @@ typedef struct {
         window window;
         int64_t groups, depth, columns;
         activation activation;
+        weight_form form;
     } params;
-    gemm_tiling tiling;
+    layer_plan layer;
     bool runs_are_rows;
     int64_t runs, run_length;
 } conv_step;
@@ -31,20 +32,20 @@ static void plan_conv(void *self, planner *plan) {
             outputs = PRODUCT(plan, counts.out_pixels, groups, columns);
     plan_activation(plan, &step->params.activation);
     lite_reads(plan, IN, PRODUCT(plan, counts.in_pixels, groups, depth), sizeof(float));
-    lite_reads(plan, PACKED, PRODUCT(plan, groups, plan_packed_size(plan, row_length, columns)),
-               sizeof(float));
     lite_may_read(plan, BIAS, PRODUCT(plan, groups, columns), sizeof(float));
     lite_may_read(plan, RESIDUAL, outputs, sizeof(float));
     lite_writes(plan, OUT, outputs, sizeof(float));
-    step->tiling = lite_plan_gemm(plan, groups, counts.out_pixels, columns, row_length);
+    step->layer =
+        lite_plan_layer(plan, step->params.form, groups, counts.out_pixels, columns, counts.taps, depth);
     if (plan->refusal) return;
 
     step->runs_are_rows = depth < SHORT_RUN && groups == 1 && w->x.dilation == 1 && w->x.taps > 1;
     step->runs = step->runs_are_rows ? w->y.taps : counts.taps;
     step->run_length = row_length / step->runs;
-    int64_t pointers = PRODUCT(plan, step->runs, step->tiling.tile_rows);
+    int64_t pointers = PRODUCT(plan, step->runs, step->layer.tiling.tile_rows);
     int64_t floats = PRODUCT(plan, step->run_length, step->runs_are_rows ? 1 + pointers : 1);
-    plan->scratch_bytes = pointers * (int64_t)sizeof(float *) + floats * (int64_t)sizeof(float);
+    plan->scratch_bytes =
+        step->layer.scratch_bytes + pointers * (int64_t)sizeof(float *) + floats * (int64_t)sizeof(float);
 }
 
 static void point_at_taps(const conv_step *step, const float *in, gemm_place at, const float **pointers,
@@ -90,8 +91,8 @@ static void point_at_rows(const conv_step *step, const float *in, gemm_place at,
 
 static void run_conv(const void *self, const kernel_call *call, int64_t tile) {
     const conv_step *step = self;
-    gemm_place at = locate_gemm_tile(&step->tiling, tile);
-    const float **pointers = call->scratch;
+    gemm_place at = locate_gemm_tile(&step->layer.tiling, tile);
+    const float **pointers = (void *)((char *)call->scratch + step->layer.scratch_bytes);
     float *zeros = memset(pointers + step->runs * at.rows, 0, (size_t)step->run_length * sizeof(float));
     const float *in = (float *)call->operands[IN] + at.product * step->params.depth;
     if (step->runs_are_rows) {
@@ -102,21 +103,19 @@ static void run_conv(const void *self, const kernel_call *call, int64_t tile) {
 
     int64_t columns = step->params.columns, channels = step->params.groups * columns;
     int64_t channel = at.product * columns + at.column, offset = at.row * channels + channel;
-    int64_t packed_column = at.product * round_up(columns, PANEL) + at.column;
-    lite_gemm(&(gemm_tile){
+    gemm_tile product = {
         .pointers = pointers,
         .rows = at.rows,
         .runs = step->runs,
         .run_length = step->run_length,
-        .packed = (float *)call->operands[PACKED] + packed_column * step->runs * step->run_length,
         .columns = at.columns,
-        .prefetch = step->tiling.column_tiles > 1,
         .bias = optional_at(call->operands[BIAS], channel),
         .initial = optional_at(call->operands[RESIDUAL], offset),
         .out = (float *)call->operands[OUT] + offset,
         .out_stride = channels,
         .activation = step->params.activation,
-    });
+    };
+    lite_multiply_layer(&step->layer, call, at.product * round_up(columns, PANEL) + at.column, &product);
 }
 
 DEFINE_VECTOR_KERNEL(conv);

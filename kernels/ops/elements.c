@@ -1,17 +1,11 @@
 #include "ops/elements.h"
 
 #include <math.h>
-#include <string.h>
+
+#include "simd/float16.h"
 
 /* float16 has a sign, 5 bits of exponent and 10 of fraction. C has no such type on every compiler. */
-enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_ONE_STEP = 1 << 10 };
-
-static double from_half(uint16_t bits) {
-    int exponent = (bits & HALF_INFINITY) >> 10, fraction = bits % HALF_ONE_STEP;
-    double size = exponent ? (double)((int64_t)(fraction + HALF_ONE_STEP) << (exponent - 1)) : fraction;
-    if ((bits & HALF_INFINITY) == HALF_INFINITY) size = fraction ? NAN : INFINITY;
-    return size * (bits & HALF_SIGN ? -0x1p-24 : 0x1p-24);
-}
+enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00 };
 
 /* To the nearest, ties to even. A fraction that rounds up carries into the exponent by itself. */
 static uint16_t to_half(double x) {
@@ -21,20 +15,12 @@ static uint16_t to_half(double x) {
     return (uint16_t)(sign | (((exponent + 13) << 10) + (int)rint(ldexp(fabs(x), 11 - exponent))));
 }
 
-/* bfloat16 is the upper half of a float32. */
-static double from_bfloat16(uint16_t bits) {
-    uint32_t whole = (uint32_t)bits << 16;
-    float x;
-    memcpy(&x, &whole, sizeof x);
-    return x;
-}
-
-/* Through float32, as ONNX's cast goes, and then to the nearest, ties to even. */
-static uint16_t to_bfloat16(double x) {
-    float single = (float)x;
-    uint32_t bits;
-    memcpy(&bits, &single, sizeof bits);
-    return (uint16_t)(isnan(x) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+int lite_has_bf16(lite_isa isa) {
+    bool has_it = isa == LITE_ISA_AVX512 && lite_isa_available(isa);
+#if defined(__x86_64__) && !defined(LITE_EMULATE_AVX512)
+    has_it = has_it && __builtin_cpu_supports("avx512bf16");
+#endif
+    return has_it;
 }
 
 /* type, C type, the member of `wide` that holds it. Bools are apart: any byte but 0 is true. */
@@ -69,11 +55,11 @@ void lite_widen(element_type type, const void *from, int64_t offset, int64_t str
         NUMBER_TYPES(WIDEN)
         case LITE_FLOAT16:
             for (int64_t i = 0; i < count; i++)
-                to[i].real = from_half(((const uint16_t *)from)[offset + i * stride]);
+                to[i].real = widen_float16(((const uint16_t *)from)[offset + i * stride]);
             break;
         case LITE_BFLOAT16:
             for (int64_t i = 0; i < count; i++)
-                to[i].real = from_bfloat16(((const uint16_t *)from)[offset + i * stride]);
+                to[i].real = widen_bfloat16(((const uint16_t *)from)[offset + i * stride]);
             break;
         default:
             for (int64_t i = 0; i < count; i++)
@@ -114,7 +100,8 @@ void lite_narrow(element_kind kind, const wide *from, int64_t count, element_typ
             STORE_ALL(uint16_t, to_half(as_real(kind, from[i])));
             break;
         case LITE_BFLOAT16:
-            STORE_ALL(uint16_t, to_bfloat16(as_real(kind, from[i])));
+            /* Through float32, as ONNX's cast goes. */
+            STORE_ALL(uint16_t, round_to_bfloat16((float)as_real(kind, from[i])));
             break;
         default:
             STORE_ALL(uint8_t, kind == KIND_REAL ? from[i].real != 0 : from[i].natural != 0);
@@ -139,6 +126,20 @@ static void plan_cast(void *self, planner *plan) {
     step->per_tile = lite_share_out(plan, step->params.count, 4, WIDE_CHUNK);
 }
 
+/* The commonest casts of a whole chunk, in loops that compilers vectorize. Returns whether this is one. */
+static bool cast_chunk(element_type from, element_type to, const void *in, void *out, int64_t at) {
+#define CAST_CHUNK(from_id, from_type, to_id, to_type, convert)                                     \
+    if (from == from_id && to == to_id) {                                                           \
+        to_type results[WIDE_CHUNK];                                                                \
+        for (int i = 0; i < WIDE_CHUNK; i++) results[i] = convert(((const from_type *)in + at)[i]); \
+        memcpy((to_type *)out + at, results, sizeof results);                                       \
+        return true;                                                                                \
+    }
+    CAST_CHUNK(LITE_FLOAT16, uint16_t, LITE_FLOAT32, float, widen_float16)
+    CAST_CHUNK(LITE_FLOAT32, float, LITE_FLOAT16, uint16_t, round_to_float16)
+    return false;
+}
+
 static void run_cast(const void *self, const kernel_call *call, int64_t tile) {
     const cast_step *step = self;
     element_type from = (element_type)step->params.from, to = (element_type)step->params.to;
@@ -146,6 +147,8 @@ static void run_cast(const void *self, const kernel_call *call, int64_t tile) {
     for (int64_t at = tile * step->per_tile; at < end; at += WIDE_CHUNK) {
         wide values[WIDE_CHUNK];
         int64_t count = min_i64(WIDE_CHUNK, end - at);
+        if (count == WIDE_CHUNK && cast_chunk(from, to, call->operands[IN], call->operands[OUT], at))
+            continue;
         lite_widen(from, call->operands[IN], at, 1, count, values);
         lite_narrow(kind_of(from), values, count, to, call->operands[OUT], at);
     }

@@ -5,13 +5,16 @@
 #include "ops/pack.h"
 #include "ops/unary.h"
 
+typedef struct compressed_matrix compressed_matrix;
+
 /* One tile of a product. A row of the left matrix is `runs` runs of `run_length` floats, each reached
  * through a pointer of its own, so that a convolution reads its input where it lies. */
 typedef struct {
     const float *const *pointers; /* [runs][rows] */
     int64_t rows, runs, run_length;
 
-    const float *packed; /* the panel of the first column */
+    const float *packed;                 /* the panel of the first column */
+    const compressed_matrix *compressed; /* what the panels hold, if not float32 */
     int64_t columns;
     bool prefetch; /* whether the panels after these are likely to be wanted next */
 
@@ -42,6 +45,11 @@ typedef struct {
 
 #define lite_plan_gemm PER_ISA(lite_plan_gemm)
 gemm_tiling lite_plan_gemm(planner *plan, int64_t products, int64_t rows, int64_t columns, int64_t depth);
+
+/* For a matrix whose elements take `weight_size` bytes as they are multiplied. */
+#define lite_plan_sized_gemm PER_ISA(lite_plan_sized_gemm)
+gemm_tiling lite_plan_sized_gemm(planner *plan, int64_t products, int64_t rows, int64_t columns,
+                                 int64_t depth, int64_t weight_size);
 
 typedef struct {
     int64_t product, row, column, rows, columns;

@@ -1,14 +1,15 @@
-/* linear(in[rows][depth], packed, bias[columns]?, residual[rows][columns]?) -> out[rows][columns] */
-#include "ops/gemm.h"
-
-enum { IN, PACKED, BIAS, RESIDUAL, OUT };
+/* linear(in[rows][depth], packed, bias[columns]?, residual[rows][columns]?) -> out[rows][columns]
+ *
+ * Compressed weights have their scales and zeros after `out`. */
+#include "ops/compressed.h"
 
 typedef struct {
     struct {
         int64_t rows, depth, columns;
         activation activation;
+        weight_form form;
     } params;
-    gemm_tiling tiling;
+    layer_plan layer;
 } linear_step;
 
 static void plan_linear(void *self, planner *plan) {
@@ -16,34 +17,32 @@ static void plan_linear(void *self, planner *plan) {
     int64_t rows = step->params.rows, depth = step->params.depth, columns = step->params.columns;
     plan_activation(plan, &step->params.activation);
     lite_reads(plan, IN, PRODUCT(plan, rows, depth), sizeof(float));
-    lite_reads(plan, PACKED, plan_packed_size(plan, depth, columns), sizeof(float));
     lite_may_read(plan, BIAS, columns, sizeof(float));
     lite_may_read(plan, RESIDUAL, PRODUCT(plan, rows, columns), sizeof(float));
     lite_writes(plan, OUT, PRODUCT(plan, rows, columns), sizeof(float));
-    step->tiling = lite_plan_gemm(plan, 1, rows, columns, depth);
-    plan->scratch_bytes = step->tiling.tile_rows * (int64_t)sizeof(float *);
+    step->layer = lite_plan_layer(plan, step->params.form, 1, rows, columns, 1, depth);
+    plan->scratch_bytes = step->layer.scratch_bytes + step->layer.tiling.tile_rows * (int64_t)sizeof(float *);
 }
 
 static void run_linear(const void *self, const kernel_call *call, int64_t tile) {
     const linear_step *step = self;
-    gemm_place at = locate_gemm_tile(&step->tiling, tile);
+    gemm_place at = locate_gemm_tile(&step->layer.tiling, tile);
     int64_t depth = step->params.depth, offset = at.row * step->params.columns + at.column;
-    const float **pointers = call->scratch;
+    const float **pointers = (void *)((char *)call->scratch + step->layer.scratch_bytes);
     for (int64_t r = 0; r < at.rows; r++) pointers[r] = (float *)call->operands[IN] + (at.row + r) * depth;
-    lite_gemm(&(gemm_tile){
+    gemm_tile product = {
         .pointers = pointers,
         .rows = at.rows,
         .runs = 1,
         .run_length = depth,
-        .packed = (float *)call->operands[PACKED] + at.column * depth,
         .columns = at.columns,
-        .prefetch = step->tiling.column_tiles > 1,
         .bias = optional_at(call->operands[BIAS], at.column),
         .initial = optional_at(call->operands[RESIDUAL], offset),
         .out = (float *)call->operands[OUT] + offset,
         .out_stride = step->params.columns,
         .activation = step->params.activation,
-    });
+    };
+    lite_multiply_layer(&step->layer, call, at.column, &product);
 }
 
 DEFINE_VECTOR_KERNEL(linear);

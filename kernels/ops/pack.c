@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/rows.h"
+#include "simd/float16.h"
 
 /* Copies a LANES x LANES square whose source is contiguous down its columns. */
 INLINE void copy_transposed_square(const float *from, int64_t column_stride, float *to, int64_t to_stride) {
@@ -47,7 +48,10 @@ void lite_pack_panel(strided_matrix from, int64_t depth, int64_t columns, float 
 
 /* pack(source, scale[groups][columns]?) -> packed[groups][panels][taps][depth][PANEL]. Strides say where
  * each element is in the source, so that one kernel serves every weight layout. The taps may come in rows,
- * and may be taken in reverse, for a transposed convolution. */
+ * and may be taken in reverse, for a transposed convolution.
+ *
+ * The source is in the packed `format`, 4-bit numbers two a byte; but that of bfloat16 is float32. Only a
+ * float32 source takes a scale. Signed integers are made unsigned by adding half their range. */
 
 enum { SOURCE, SCALE, PACKED };
 
@@ -58,9 +62,9 @@ typedef struct {
 typedef struct {
     struct {
         source_axis groups, columns, taps, depth, tap_rows;
-        int64_t reversed;
+        int64_t reversed, format, is_signed;
     } params;
-    int64_t panels, per_tile;
+    int64_t panels, words, per_tile;
 } pack_step;
 
 static void plan_pack(void *self, planner *plan) {
@@ -72,8 +76,15 @@ static void plan_pack(void *self, planner *plan) {
     int64_t reach = 0, rows = PRODUCT(plan, tap_rows.size, taps.size, depth.size);
     for (size_t i = 0; i < sizeof axes / sizeof *axes; i++)
         reach += plan_reach(plan, axes[i].size, axes[i].stride);
-    lite_reads(plan, SOURCE, reach + 1, sizeof(float));
-    lite_may_read(plan, SCALE, PRODUCT(plan, groups.size, columns.size), sizeof(float));
+    int64_t format = step->params.format;
+    step->words = rows = plan_words(plan, format, rows);
+    if (format <= WEIGHTS_BFLOAT16) {
+        lite_reads(plan, SOURCE, reach + 1, sizeof(float));
+        lite_may_read(plan, SCALE, PRODUCT(plan, groups.size, columns.size), sizeof(float));
+    } else {
+        lite_reads(plan, SOURCE, (format == WEIGHTS_4_BIT ? reach / 2 : reach) + 1,
+                   format == WEIGHTS_FLOAT16 ? 2 : 1);
+    }
     lite_writes(plan, PACKED, PRODUCT(plan, groups.size, plan_packed_size(plan, rows, columns.size)),
                 sizeof(float));
     if (plan->refusal) return;
@@ -90,6 +101,75 @@ static void scale_panel(float *panel, int64_t rows, const float *scale, int64_t 
     }
 }
 
+static int64_t tap_start(const pack_step *step, int64_t tap) {
+    source_axis taps = step->params.taps, tap_rows = step->params.tap_rows;
+    int64_t taken = step->params.reversed ? tap_rows.size * taps.size - 1 - tap : tap;
+    return taken / taps.size * tap_rows.stride + taken % taps.size * taps.stride;
+}
+
+INLINE uint32_t narrow_number(int format, const void *source, int64_t at, float scale) {
+    if (format == WEIGHTS_BFLOAT16) return round_to_bfloat16(((const float *)source)[at] * scale);
+    if (format == WEIGHTS_FLOAT16) return ((const uint16_t *)source)[at];
+    if (format == WEIGHTS_8_BIT) return ((const uint8_t *)source)[at];
+    return ((const uint8_t *)source)[at >> 1] >> (at & 1) * 4 & 15;
+}
+
+/* Adds one row of the source to the words that hold it, as their number `index`. */
+INLINE void add_row(int format, const void *source, int64_t at, int64_t stride, int64_t columns,
+                    const float *scale, int index, uint32_t *words) {
+    PARTLY_UNROLLED_FOR (int64_t c = 0; c < columns; c++) {
+        uint32_t number = narrow_number(format, source, at + c * stride, scale[c]);
+        if (format == WEIGHTS_FLOAT16) {
+            memcpy((uint16_t *)words + index * PANEL + c, &(uint16_t){(uint16_t)number}, sizeof(uint16_t));
+        } else {
+            words[c] |= number << index * (32 >> log_per_word(format));
+        }
+    }
+}
+
+/* `first` is the first element's place in the source, and `scale` has a factor for each column. */
+INLINE void pack_narrow_panel(int format, const pack_step *step, const void *source, int64_t first,
+                              int64_t columns, const float *scale, uint32_t *panel) {
+    const int shift = log_per_word(format), per_word = 1 << shift, per_byte = per_word / 4;
+    int64_t stride = step->params.columns.stride, taps = step->params.tap_rows.size * step->params.taps.size;
+    source_axis depth = step->params.depth;
+    memset(panel, 0, (size_t)(step->words * PANEL) * sizeof *panel);
+    for (int64_t tap = 0, row = 0; tap < taps; tap++) {
+        int64_t at = first + tap_start(step, tap);
+        for (int64_t end = row + depth.size, taken; row < end; row += taken, at += taken * depth.stride) {
+            uint32_t *words = panel + (row >> shift) * PANEL;
+            int index = (int)row & (per_word - 1);
+            /* Where columns are contiguous, the source has whole words. */
+            bool is_word = per_byte && depth.stride == 1 && !index && row + per_word <= end &&
+                           !((at | stride) & (per_byte - 1));
+            taken = is_word ? per_word : 1;
+            for (int64_t c = 0; is_word && c < columns; c++)
+                memcpy(words + c, (const uint8_t *)source + ((at + c * stride) >> (per_byte / 2)),
+                       sizeof *words);
+            if (!is_word) add_row(format, source, at, stride, columns, scale, index, words);
+        }
+    }
+    if (per_byte && step->params.is_signed) {
+        for (int64_t i = 0; i < step->words * PANEL; i++)
+            panel[i] ^= format == WEIGHTS_4_BIT ? 0x88888888 : 0x80808080;
+    }
+}
+
+static void pack_narrow(const pack_step *step, const kernel_call *call, int64_t item) {
+    source_axis columns = step->params.columns;
+    int64_t group = item / step->panels, column = item % step->panels * PANEL;
+    int64_t first = group * step->params.groups.stride + column * columns.stride,
+            count = min_i64(columns.size - column, PANEL);
+    const float *scale = call->operands[SCALE];
+    float factors[PANEL];
+    for (int64_t c = 0; c < count; c++) factors[c] = scale ? scale[group * columns.size + column + c] : 1.0f;
+    uint32_t *panel = (uint32_t *)call->operands[PACKED] + item * step->words * PANEL;
+    UNROLLED_FOR (int format = WEIGHTS_BFLOAT16; format < WEIGHTS_COUNT; format++) {
+        if (step->params.format == format)
+            pack_narrow_panel(format, step, call->operands[SOURCE], first, count, factors, panel);
+    }
+}
+
 static void run_pack(const void *self, const kernel_call *call, int64_t tile) {
     const pack_step *step = self;
     source_axis groups = step->params.groups, columns = step->params.columns;
@@ -98,15 +178,16 @@ static void run_pack(const void *self, const kernel_call *call, int64_t tile) {
     const float *scale = call->operands[SCALE];
     int64_t end = min_i64((tile + 1) * step->per_tile, groups.size * step->panels);
     for (int64_t item = tile * step->per_tile; item < end; item++) {
+        if (step->params.format != WEIGHTS_FLOAT32) {
+            pack_narrow(step, call, item);
+            continue;
+        }
         int64_t group = item / step->panels, column = item % step->panels * PANEL;
         const float *source =
             (float *)call->operands[SOURCE] + group * groups.stride + column * columns.stride;
         float *panel = (float *)call->operands[PACKED] + item * tap_count * depth.size * PANEL;
         for (int64_t tap = 0; tap < tap_count; tap++) {
-            int64_t taken = step->params.reversed ? tap_count - 1 - tap : tap;
-            int64_t start =
-                taken / taps.size * step->params.tap_rows.stride + taken % taps.size * taps.stride;
-            strided_matrix from = {source + start, depth.stride, columns.stride};
+            strided_matrix from = {source + tap_start(step, tap), depth.stride, columns.stride};
             lite_pack_panel(from, depth.size, columns.size - column, panel + tap * depth.size * PANEL);
         }
         if (scale)

@@ -7,6 +7,28 @@
 
 enum { PANEL = 16 };
 
+/* Stored programs hold these numbers. A panel of narrow numbers is [words][PANEL] 32-bit words, each of which
+ * holds neighbours down a column, the first in its low bits. Integers are unsigned. Only float16 keeps to
+ * [depth][PANEL], as CPUs convert it, with the depth filled out to whole words. */
+enum {
+    WEIGHTS_FLOAT32 = 0,
+    WEIGHTS_BFLOAT16 = 1,
+    WEIGHTS_FLOAT16 = 2,
+    WEIGHTS_8_BIT = 3,
+    WEIGHTS_4_BIT = 4,
+    WEIGHTS_COUNT
+};
+
+/* A word holds 2 to this power of numbers. */
+INLINE int log_per_word(int64_t format) { return (int)(format <= WEIGHTS_BFLOAT16 ? format : format - 1); }
+
+/* The words that hold `count` numbers. */
+INLINE int64_t plan_words(planner *plan, int64_t format, int64_t count) {
+    if (!lite_require(plan, format >= 0 && format < WEIGHTS_COUNT, "the weights' format is unknown"))
+        return 1;
+    return divide_up(PRODUCT(plan, count), 1 << log_per_word(format));
+}
+
 /* A matrix somewhere in memory. Strides count floats. */
 typedef struct {
     const float *data;

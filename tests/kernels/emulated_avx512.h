@@ -66,6 +66,41 @@ LANE_BY_LANE(emulated_cvtepi32_epi8, __m128i, uint8_t, simde__m512i, int32_t, fr
 #define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
 #define _mm512_cvtepi32_epi8 emulated_cvtepi32_epi8
 
+LANE_BY_LANE(emulated_cvtph_ps, simde__m512, float, __m256i, uint16_t, _cvtsh_ss(from[i]))
+#undef _mm512_cvtph_ps
+#define _mm512_cvtph_ps emulated_cvtph_ps
+
+/* AVX-512 BF16, after Intel's pseudocode: denormals count as zero, and the odd product is added first. */
+static inline simde__m512 emulated_cvtne2ps_pbh(simde__m512 high, simde__m512 low) {
+    float from[32];
+    uint16_t to[32];
+    simde_mm512_storeu_ps(from, low);
+    simde_mm512_storeu_ps(from + 16, high);
+    for (int i = 0; i < 32; i++) {
+        uint32_t bits;
+        __builtin_memcpy(&bits, from + i, sizeof bits);
+        if (!(bits & 0x7f800000)) bits &= 0x80000000;
+        to[i] = (uint16_t)((isnan(from[i]) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    }
+    __builtin_memcpy(&low, to, sizeof to);
+    return low;
+}
+
+static inline simde__m512 emulated_bf16_halves(simde__m512 pairs, int odd) {
+    simde__m512i bits = simde_mm512_castps_si512(pairs);
+    return simde_mm512_castsi512_ps(
+        simde_mm512_slli_epi32(odd ? simde_mm512_srli_epi32(bits, 16) : bits, 16));
+}
+
+static inline simde__m512 emulated_dpbf16_ps(simde__m512 sums, simde__m512 a, simde__m512 b) {
+    for (int odd = 1; odd >= 0; odd--)
+        sums = simde_mm512_fmadd_ps(emulated_bf16_halves(a, odd), emulated_bf16_halves(b, odd), sums);
+    return sums;
+}
+#define __m512bh simde__m512
+#define _mm512_cvtne2ps_pbh emulated_cvtne2ps_pbh
+#define _mm512_dpbf16_ps emulated_dpbf16_ps
+
 /* SIMDe's keeps the sign of -0. */
 #undef _mm512_abs_ps
 #define _mm512_abs_ps(a) simde_mm512_andnot_ps(simde_mm512_set1_ps(-0.0f), a)

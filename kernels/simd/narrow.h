@@ -1,0 +1,56 @@
+/* What each instruction set does with numbers of under 32 bits.
+ *
+ * vi_field takes `bits` bits of each lane, from bit `first` up. vf_from_bfloat16 takes a lane's low half.
+ *
+ * A set that can multiply bfloat16 defines BF16_TARGET, the attribute of the functions that do; they run only
+ * where lite_has_bf16. Each lane then holds a pair. vf_round_to_pairs makes them of neighbours, and
+ * vf_dot_pairs(a, b, c) adds both products to c. */
+#ifndef LITE_SIMD_NARROW_H
+#define LITE_SIMD_NARROW_H
+
+#include "simd/float16.h"
+#include "simd/simd.h"
+
+#if defined(LITE_BUILD_AVX512)
+
+INLINE vi vi_field(vi words, int first, int bits) {
+    vi shifted = _mm512_srli_epi32(words, (unsigned)first);
+    return first + bits == 32 ? shifted : _mm512_and_si512(shifted, vi_splat((1 << bits) - 1));
+}
+INLINE vf vf_from_bfloat16(vi words) { return _mm512_castsi512_ps(_mm512_slli_epi32(words, 16)); }
+INLINE vf vf_load_float16(const uint16_t *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
+}
+
+#define BF16_ISA LITE_ISA_AVX512
+#if defined(LITE_EMULATE_AVX512)
+#define BF16_TARGET
+#else
+#define BF16_TARGET __attribute__((target("avx512bf16")))
+#endif
+
+BF16_TARGET INLINE vf vf_round_to_pairs(vf first, vf second) {
+    return (vf)_mm512_cvtne2ps_pbh(second, first);
+}
+BF16_TARGET INLINE vf vf_dot_pairs(vf a, vf b, vf c) { return _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b); }
+
+#elif defined(LITE_BUILD_AVX2)
+
+INLINE vi vi_field(vi words, int first, int bits) {
+    vi shifted = _mm256_srli_epi32(words, first);
+    return first + bits == 32 ? shifted : _mm256_and_si256(shifted, vi_splat((1 << bits) - 1));
+}
+INLINE vf vf_from_bfloat16(vi words) { return _mm256_castsi256_ps(_mm256_slli_epi32(words, 16)); }
+INLINE vf vf_load_float16(const uint16_t *from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
+}
+
+#else
+
+INLINE vi vi_field(vi words, int first, int bits) { return words >> first & ((1u << bits) - 1); }
+INLINE vf vf_from_bfloat16(vi words) { return widen_bfloat16(words); }
+INLINE vf vf_load_float16(const uint16_t *from) { return widen_float16(*from); }
+
+#endif
+
+#endif
