@@ -17,7 +17,7 @@ from lite.format import TensorInfo
 from lite.graph import Array
 from lite.runtime import cpu_info
 from lite.session import LiteSession, NodeProfile
-from lite.session.context import thread_count
+from lite.session.context import PRECISIONS, thread_count
 
 _MOST_PROFILED_RUNS = 50
 
@@ -30,11 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     add_input_shape(parser, "the shape to run an input at, as in input=8,3,224,224")
     add_context(parser)
+    parser.add_argument("--precision", choices=PRECISIONS, default="fp32", help="fp32 where the CPU lacks it")
 
 
 def run(options: argparse.Namespace) -> None:
     start = time.perf_counter()
-    with LiteSession(options.model, context(options)) as session:
+    with LiteSession(options.model, context(options)._replace(precision=options.precision)) as session:
         load_seconds = time.perf_counter() - start
         feeds = _feeds(session, options)
         first_seconds = time_call(lambda: session.run(feeds))
@@ -43,6 +44,7 @@ def run(options: argparse.Namespace) -> None:
         report: dict[str, Any] = {
             "model": options.model,
             "isa": cpu.isa,
+            "precision": session.precision,
             "threads": thread_count(session.context, cpu),
             "inputs": {name: list(array.shape) for name, array in feeds.items()},
             "load_ms": 1e3 * load_seconds,
@@ -94,7 +96,8 @@ def _profile_rows(nodes: Sequence[NodeProfile]) -> list[dict[str, Any]]:
 
 
 def _print_report(report: dict[str, Any]) -> None:
-    say(f"{report['model']}: {report['isa']}, {report['threads']} thread{'s' * (report['threads'] > 1)}")
+    threads = f"{report['threads']} thread{'s' * (report['threads'] > 1)}"
+    say(f"{report['model']}: {report['isa']}, {threads}, {report['precision']}")
     table(report["inputs"].items(), "<<")
     say()
     say(f"Latency of {report['runs']:,} runs, in ms")

@@ -28,14 +28,17 @@ class CompiledGraph:
     a weight changes.
     """
 
-    def __init__(self, graph: Graph, optimize: bool = True, reads_inputs: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, optimize: bool = True, reads_inputs: bool = False, precision: str = "fp32"
+    ) -> None:
         """Unoptimized, each node runs by itself in every run, on tensors in the source's layout.
 
         With `reads_inputs`, shapes may depend on the content of inputs, which are then the `read_inputs`.
+        Optimized, layers with fixed weights multiply in `precision`, if it has kernels.
         """
         readable = graph.inputs if reads_inputs else []
         # Unoptimized only: the model's nodes, on the values that the schedule knows.
-        graph, self.source_nodes = run_passes(graph, optimize, readable)
+        graph, self.source_nodes = run_passes(graph, optimize, readable, precision)
         evaluated = shape_nodes(graph.nodes, readable)
         self.read_inputs = read_values(graph.nodes, evaluated).intersection(readable)
         once = [node for node in graph.nodes if optimize and node.output.is_fixed and node not in evaluated]

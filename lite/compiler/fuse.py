@@ -10,7 +10,7 @@ from lite.simplify.patterns import operand_orders
 
 rules = Rules()
 
-_WITH_RESIDUAL = ("linear", "conv_channels_last")
+_WITH_RESIDUAL = ("linear", "conv_channels_last", "narrow_linear", "narrow_conv")
 _LAYERS = (*_WITH_RESIDUAL, "depthwise")
 
 
@@ -22,7 +22,7 @@ def _open_layer(r: Rewriter, value: Value, *ops: str) -> Node | None:
 
 def _scalable_pack(layer: Node) -> Node | None:
     """The node that packs a layer's weights once, if they can still take a scale."""
-    _, packed, bias, residual = layer.inputs
+    _, packed, bias, residual = layer.inputs[:4]
     pack = packed.made_by("pack")
     return (
         pack if pack and packed.is_fixed and bias.is_fixed and not pack.inputs[1] and not residual else None
@@ -62,7 +62,7 @@ def _fold_scale(r: Rewriter, node: Node) -> Value | None:
         layer = _open_layer(r, result)
         pack = _scalable_pack(layer) if layer else None
         if layer and pack and (scale := _as_channel_vector(r, factor, result)):
-            x, _, bias, _ = layer.inputs
+            x, _, bias = layer.inputs[:3]
             r.absorb(layer)
             return r.redo(
                 layer, x, r.redo(pack, pack.inputs[0], scale), r.op("mul", bias, scale) if bias else ABSENT
@@ -76,7 +76,7 @@ def _fold_addend(r: Rewriter, node: Node) -> Value | None:
         layer = _open_layer(r, result)
         if not layer:
             continue
-        x, packed, bias, residual = layer.inputs
+        x, packed, bias, residual = layer.inputs[:4]
         if shift := _as_channel_vector(r, addend, result):
             r.absorb(layer)
             return r.redo(layer, x, packed, r.op("add", bias, shift) if bias else shift)

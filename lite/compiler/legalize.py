@@ -35,14 +35,14 @@ def _conv(r: Rewriter, node: Node) -> Value:
     outputs, depth, *kernel = weight.sizes
     groups = node.attrs["groups"]
     window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
-    op = "depthwise" if _is_depthwise(weight, groups) else "conv_channels_last"
+    op = "depthwise" if is_depthwise(weight, groups) else "conv_channels_last"
     operands = to_channels_last(r, x), _pack_filters(r, weight, groups), bias
     return to_channels_first(
         r, r.op(op, *operands, kernel=kernel, channels=(groups * depth, outputs), **window)
     )
 
 
-def _is_depthwise(weight: Value, groups: int) -> bool:
+def is_depthwise(weight: Value, groups: int) -> bool:
     return weight.shape[:2] == (groups, 1) and groups > 1
 
 
@@ -50,7 +50,7 @@ def _pack_filters(r: Rewriter, weight: Value, groups: int, transposed: bool = Fa
     """Transposed, they are those of the convolution that undoes this one's movement at stride 1."""
     outputs, depth, *kernel = weight.sizes
     taps = math.prod(kernel)
-    if _is_depthwise(weight, groups):
+    if is_depthwise(weight, groups):
         return r.op(
             "pack", weight, columns=(outputs, taps), taps=(taps, 1), depth=(1, 0), reverse_taps=transposed
         )
@@ -82,16 +82,16 @@ def _conv_transpose(r: Rewriter, node: Node) -> Value:
     groups = node.attrs["groups"]
     window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
     attrs = {**window, "kernel": kernel, "channels": (channels, columns * groups)}
-    x, is_depthwise = to_channels_last(r, x), _is_depthwise(weight, groups)
+    x, depthwise = to_channels_last(r, x), is_depthwise(weight, groups)
     if pads := _mirrored_pads(kernel, window):
         op, packed = (
-            "depthwise" if is_depthwise else "conv_channels_last",
+            "depthwise" if depthwise else "conv_channels_last",
             _pack_filters(r, weight, groups, transposed=True),
         )
         return to_channels_first(
             r, r.op(op, x, packed, bias, **attrs | {"pads": pads, "padding": "explicit"})
         )
-    if is_depthwise:
+    if depthwise:
         op, packed = "depthwise_transposed", _pack_filters(r, weight, groups)
     else:
         op = "conv_transpose_channels_last"
@@ -106,7 +106,7 @@ def _conv_transpose(r: Rewriter, node: Node) -> Value:
 @rules.on("conv_weight_grad")
 def _conv_weight_grad(r: Rewriter, node: Node) -> Value:
     grad, x = (to_channels_last(r, value) for value in node.inputs)
-    if not _is_depthwise(node.output, node.attrs["groups"]):
+    if not is_depthwise(node.output, node.attrs["groups"]):
         return to_channels_first(r, r.op("weight_grad", grad, x, **node.attrs))
     by_tap = r.op("depthwise_weight_grad", grad, x, **node.attrs)
     return r.reshape_like(r.transpose(by_tap, (by_tap.rank - 1, *range(by_tap.rank - 1))), node.output)

@@ -17,13 +17,19 @@ _LAY_OUT = Rules(canonical.transposes, layout.rules, legalize.rules, share.rules
 _FUSE = Rules(fuse.rules, share.rules)
 
 
-def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -> tuple[Graph, list[Node]]:
+def run_passes(
+    graph: Graph, optimize: bool, readable: Collection[Value] = (), precision: str = "fp32"
+) -> tuple[Graph, list[Node]]:
     """Unoptimized, it also gives the old nodes, with their inputs and outputs in the new graph."""
     graph = simplify(graph) if optimize else graph.copy()
     refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
     source_nodes: list[Node] = []
     if optimize:
         graph = _optimized(graph)
+        if precision != "fp32":
+            from lite.compiler.precision import rules_for
+
+            graph = rules_for(precision).apply(graph)
     else:
         graph, source_nodes = _legalize_apart(
             graph, Rules(*_widening(graph), *_restating(graph), legalize.rules)
@@ -35,7 +41,9 @@ def run_passes(graph: Graph, optimize: bool, readable: Collection[Value] = ()) -
             (n.name, f"{n.op} with shapes that depend on data") for n in control if not is_stable(n)
         ]:
             raise UnsupportedError.listing(unstable)
-        graph = with_blocks(graph, lambda body: run_passes(body, optimize)[0], in_place=optimize)
+        graph = with_blocks(
+            graph, lambda body: run_passes(body, optimize, (), precision)[0], in_place=optimize
+        )
     return graph, source_nodes
 
 
@@ -46,7 +54,9 @@ def _optimized(graph: Graph) -> Graph:
     if _is_quantized(graph) or _has_float16(graph):
         from lite.compiler.quantized import compressed, integer
 
-        graph = Rules(integer.rules, compressed.rules, share.rules).apply(graph)
+        # Apart, or a layer would be taken before the integer rules have seen what follows it.
+        for rules in (integer.rules, compressed.rules):
+            graph = Rules(rules, share.rules).apply(graph)
         lay_out, fusion = Rules(integer.layout_rules, lay_out), Rules(integer.fuse_rules, fusion)
     if restating := _restating(graph):
         graph = Rules(*restating).apply(graph)

@@ -27,7 +27,9 @@ class Control(NamedTuple):
 class Plan:
     """Values pass between the stages as arrays. `spent` lists, by stage, those that no later one needs."""
 
-    def __init__(self, graph: Graph, optimize: bool = True, state_inputs: int | None = None) -> None:
+    def __init__(
+        self, graph: Graph, optimize: bool = True, state_inputs: int | None = None, precision: str = "fp32"
+    ) -> None:
         """With `state_inputs`, the last piece ends a training step: it takes that many of the graph's last
         inputs as its own last, and gives all the outputs, under their names."""
         graph = simplify(graph) if optimize else graph.pruned()
@@ -39,13 +41,13 @@ class Plan:
         if state_inputs is not None:
             last, state = pending.pop(), graph.inputs[len(graph.inputs) - state_inputs :]
             assert isinstance(last, list)
-            self.stages, self.spent = [_compiled(last, graph.outputs, optimize, state)], [[]]
+            self.stages, self.spent = [_compiled(last, graph.outputs, optimize, precision, state)], [[]]
             wanted = dict.fromkeys(self.stages[0].inputs)
         for stretch in reversed(pending):
             stage = (
-                _control(stretch, optimize)
+                _control(stretch, optimize, precision)
                 if isinstance(stretch, Node)
-                else _piece(stretch, wanted, optimize)
+                else _piece(stretch, wanted, optimize, precision)
             )
             if stage is not None:
                 self.stages.insert(0, stage)
@@ -64,20 +66,26 @@ class Plan:
                 )
 
 
-def _control(node: Node, optimize: bool) -> Control:
+def _control(node: Node, optimize: bool, precision: str) -> Control:
     captures = varying(node.inputs[first_capture(node) :])
-    bodies = [body if isinstance(body, str) else Plan(body, optimize) for body in bodies_of(node)]
+    bodies = [
+        body if isinstance(body, str) else Plan(body, optimize, None, precision) for body in bodies_of(node)
+    ]
     return Control(node, captures, bodies, node.inputs[: first_capture(node)] + captures, node.outputs)
 
 
-def _piece(nodes: list[Node], wanted: Iterable[Value], optimize: bool) -> Piece | None:
+def _piece(nodes: list[Node], wanted: Iterable[Value], optimize: bool, precision: str) -> Piece | None:
     made = {output for node in nodes for output in node.outputs}
     outputs = [value for value in wanted if value in made or not varying([value])]
-    return _compiled(nodes, {str(i): value for i, value in enumerate(outputs)}, optimize) if outputs else None
+    return (
+        _compiled(nodes, {str(i): value for i, value in enumerate(outputs)}, optimize, precision)
+        if outputs
+        else None
+    )
 
 
 def _compiled(
-    nodes: list[Node], outputs: dict[str, Value], optimize: bool, state: Sequence[Value] = ()
+    nodes: list[Node], outputs: dict[str, Value], optimize: bool, precision: str, state: Sequence[Value] = ()
 ) -> Piece:
     """Whatever follows from weights and constants is made by the piece that needs it, and so packed there."""
     own = {*state, *(output for node in nodes for output in node.outputs)}
@@ -86,7 +94,9 @@ def _compiled(
     graph = Graph([], nodes, outputs).pruned()
     inputs = [*varying([value for value in dict.fromkeys(graph.used_values()) if value not in own]), *state]
     graph = graph.copy({value: Value(value.dtype, value.shape, value.name) for value in inputs})
-    return Piece(CompiledGraph(graph, optimize, reads_inputs=True), inputs, list(outputs.values()))
+    return Piece(
+        CompiledGraph(graph, optimize, reads_inputs=True, precision=precision), inputs, list(outputs.values())
+    )
 
 
 def _fixed_producers(values: list[Value]) -> list[Node]:

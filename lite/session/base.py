@@ -52,11 +52,19 @@ class SessionBase:
             resources = self._open()
             model = model if isinstance(model, Model) else import_model(model)
             if self._train_config is None and model.training is None:
-                self._loaded = Inference(model, resources, self.context.optimize)
+                self._loaded = Inference(model, resources, self.context.optimize, resources.precision)
             else:
                 from lite.session.training.modes import open_training
 
                 self._loaded = open_training(model, self._train_config, resources, self.context.optimize)
+
+    @property
+    def precision(self) -> str:
+        """What its layers multiply in: the context's precision, or "fp32" if the CPU lacks that, or if the
+        session trains or is unoptimized."""
+        resources = self._open()
+        trains = self._train_config is not None or not isinstance(self._loaded, Inference | None)
+        return "fp32" if trains else resources.precision
 
     def close(self) -> None:
         """Waits for a run in progress, then frees the threads and the memory."""

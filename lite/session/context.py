@@ -9,7 +9,7 @@ from lite.runtime import CpuInfo
 from lite.runtime.pool import MAX_THREADS
 
 _CORE_CLASSES = ("big", "mid", "little")
-_PRECISIONS = ("fp32", "bf16", "fp16")
+PRECISIONS = ("fp32", "bf16", "fp16")
 
 
 def is_whole(number: object, least: int, most: float = float("inf")) -> bool:
@@ -32,7 +32,7 @@ class Context(_Settings):
 
     threads: None takes the cores that `bind`, the affinity mask and the cgroup quota allow.
     bind: "big", "mid", "little" or a list of cores. None leaves the threads to the system.
-    precision: the least that the arithmetic may have.
+    precision: the least that the arithmetic may have. A session's `precision` says what it uses.
     memory_limit: bytes for packed weights, activations, scratch, inputs and outputs.
     optimize: False runs each node by itself, which is slow, but a check on the compiler.
     """
@@ -49,8 +49,8 @@ class Context(_Settings):
     ) -> "Context":
         if threads is not None and not is_whole(threads, 1, MAX_THREADS):
             raise InputError(f"`threads` must be None or from 1 to {MAX_THREADS}, not {threads!r}.")
-        if precision not in _PRECISIONS:
-            raise InputError(f"`precision` must be one of {_PRECISIONS}, not {precision!r}.")
+        if precision not in PRECISIONS:
+            raise InputError(f"`precision` must be one of {PRECISIONS}, not {precision!r}.")
         if memory_limit is not None and not is_whole(memory_limit, 1):
             raise InputError(f"`memory_limit` must be None or a number of bytes, not {memory_limit!r}.")
         return super().__new__(cls, threads, _checked_bind(bind), precision, memory_limit, optimize)

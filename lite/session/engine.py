@@ -41,6 +41,7 @@ class Host(NamedTuple):
     resources: Resources
     release_sources: Callable[[], None]  # lets go of the mapped weights that were read
     state: State | None = None
+    precision: str = "fp32"
 
 
 class Engine:

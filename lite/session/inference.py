@@ -17,11 +17,12 @@ from lite.session.runner import Tensors, runner_for
 class Inference:
     """A model with its runner. Where the model itself must change, a new one takes this one's place."""
 
-    def __init__(self, model: Model, resources: Resources, optimize: bool) -> None:
+    def __init__(self, model: Model, resources: Resources, optimize: bool, precision: str = "fp32") -> None:
         self.model = model
         self._resources = resources
         self._optimize = optimize
-        self.runner = runner_for(model.graph, optimize, Host(resources, model.release_pages))
+        self._precision = precision
+        self.runner = runner_for(model.graph, optimize, Host(resources, model.release_pages, None, precision))
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
 
@@ -69,4 +70,4 @@ class Inference:
         return changed
 
     def _for(self, model: Model) -> Inference:
-        return Inference(model, self._resources, self._optimize)
+        return Inference(model, self._resources, self._optimize, self._precision)

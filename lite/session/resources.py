@@ -35,8 +35,16 @@ class Resources:
             warnings.warn(
                 f"No core of bind={context.bind} is among the allowed {cpu.cores}; not binding.", stacklevel=3
             )
+        self.precision = "fp32"
         if context.precision != "fp32":
-            warnings.warn(f"There are no {context.precision} kernels for this CPU; using fp32.", stacklevel=3)
+            from lite.runtime.precisions import has_precision
+
+            if not has_precision(cpu.isa, context.precision):
+                warnings.warn(
+                    f"There are no {context.precision} kernels for this CPU; using fp32.", stacklevel=3
+                )
+            elif context.optimize:
+                self.precision = context.precision
         if context.bind is not None:
             self.bind_threads(True)
         self._arena = self._scratch = allocate(0)

@@ -108,7 +108,7 @@ class Runner(Tensors):
     _shaped: Shaped
 
     def __init__(self, graph: Graph, unfused: Callable[[], Graph], optimize: bool, host: Host) -> None:
-        self.engine = Engine(CompiledGraph(graph, optimize), host)
+        self.engine = Engine(CompiledGraph(graph, optimize, precision=host.precision), host)
         super().__init__(self.engine.inputs, graph.outputs)
         self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)
         self._unfused: Engine | None = None

@@ -17,9 +17,13 @@ def _pack(steps: Steps, node: Node) -> None:
 
 @lowers("linear", in_place=(3,))
 def _linear(steps: Steps, node: Node) -> None:
-    y, depth, columns = node.output, node.inputs[0].sizes[-1], node.attrs["columns"]
-    params = y.count // columns, depth, columns, *node.attrs["activation"]
-    steps.call(Kernel.LINEAR, [*node.inputs, y], *params, flops=2 * y.count * depth)
+    call_linear(steps, node, [*node.inputs, node.output], node.attrs["activation"])
+
+
+def call_linear(steps: Steps, node: Node, operands: list[Value], last: tuple[int, ...]) -> None:
+    """`last` are the parameters from the activation on."""
+    y, depth, columns = node.output, node.inputs[0].sizes[-1], node.output.sizes[-1]
+    steps.call(Kernel.LINEAR, operands, y.count // columns, depth, columns, *last, flops=2 * y.count * depth)
 
 
 def _permuted(value: Value, perm: tuple[int, ...]) -> tuple[list[int], list[int]]:

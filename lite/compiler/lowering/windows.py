@@ -4,6 +4,7 @@ import math
 
 from lite.compiler.legalize import POOL_MAX
 from lite.compiler.lowering.movement import fill
+from lite.compiler.lowering.products import call_linear
 from lite.compiler.lowering.rows import partial_sums
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.graph import ABSENT, Attributes, Node, Value
@@ -28,24 +29,19 @@ def window_parameters(batch: int, axes: tuple[WindowAxis, WindowAxis]) -> list[i
 
 @lowers("conv_channels_last", in_place=(3,))
 def _conv(steps: Steps, node: Node) -> None:
-    x, packed, y = node.inputs[0], node.inputs[1], node.output
+    call_conv(steps, node, [*node.inputs, node.output], node.attrs["activation"])
+
+
+def call_conv(steps: Steps, node: Node, operands: list[Value], last: tuple[int, ...]) -> None:
+    """`last` are the parameters from the activation on."""
+    x, y, groups = operands[0], node.output, operands[1].sizes[0]
     axes = image_axes(x, node.attrs)
-    groups, activation = packed.sizes[0], node.attrs["activation"]
-    depth, columns = x.sizes[-1] // groups, y.sizes[-1] // groups
-    operands, flops = [*node.inputs, y], 2 * y.count * packed.sizes[2]
     if groups == 1 and all(a.taps == a.stride == 1 and a.before == a.after == 0 for a in axes):
-        steps.call(Kernel.LINEAR, operands, y.count // columns, depth, columns, *activation, flops=flops)
-    else:
-        steps.call(
-            Kernel.CONV,
-            operands,
-            *window_parameters(y.sizes[0], axes),
-            groups,
-            depth,
-            columns,
-            *activation,
-            flops=flops,
-        )
+        call_linear(steps, node, operands, last)
+        return
+    depth, columns = x.sizes[-1] // groups, y.sizes[-1] // groups
+    params = *window_parameters(y.sizes[0], axes), groups, depth, columns, *last
+    steps.call(Kernel.CONV, operands, *params, flops=2 * y.count * depth * axes[0].taps * axes[1].taps)
 
 
 @lowers("depthwise")

@@ -1,0 +1,30 @@
+"""Takes linear and convolution layers with fixed weights to a lower precision. Sums stay float32."""
+
+import functools
+
+from lite.compiler.narrow import Format
+from lite.graph import ABSENT, Node, Rewriter, Rules, Value
+from lite.simplify import share
+
+# The precisions that have kernels.
+_FORMATS = {"bf16": Format.BFLOAT16}
+
+
+def rules_for(precision: str) -> Rules:
+    """They follow fusion, so that a weight is rounded once, with all that was folded into it."""
+    rules = Rules()
+    if precision in _FORMATS:
+        rules.on("linear", "conv_channels_last")(functools.partial(_narrowed, _FORMATS[precision]))
+    return Rules(rules, share.rules)
+
+
+def _narrowed(to: Format, r: Rewriter, node: Node) -> Value | None:
+    x, packed, bias, residual = node.inputs
+    pack = packed.made_by("pack")
+    if not pack or not packed.is_fixed:
+        return None
+    words = r.op("pack_narrow", *pack.inputs, **pack.attrs, format=to.value)
+    inputs, attrs = (x, ABSENT, bias, residual, words), node.attrs | {"form": (to.value, 0, 0)}
+    if node.op == "linear":
+        return r.op("narrow_linear", *inputs, **attrs, depth=packed.sizes[2])
+    return r.op("narrow_conv", *inputs, **attrs)

@@ -1,0 +1,81 @@
+"""Layers in bfloat16, against the float64 references on operands that were rounded beforehand."""
+
+import functools
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from lite.compiler import CompiledGraph
+from tests.kernels.case import op, w, x
+from tests.kernels.child import call_in_child
+from tests.kernels.test_bounds import check_between_fences
+from tests.support.graphs import evaluate
+from tests.support.running import Compiled
+
+
+def conv(size, shape, groups=1, **attrs):
+    return op("conv", x(1, shape[1] * groups, size, size), w(*shape), w(shape[0]), groups=groups, **attrs)
+
+
+CASES = [
+    *(
+        op("matmul", x(rows, depth), w(depth, columns), w(columns))
+        for rows, depth, columns in [
+            (1, 1, 1),
+            (2, 31, 17),
+            (6, 32, 64),
+            (7, 49, 83),
+            (5, 1101, 70),
+            (200, 40, 300),
+        ]
+    ),
+    op("matmul", x(9, 33), w(20, 33), transpose_b=True).then("add", x(9, 20)).then("gelu"),
+    conv(9, (20, 3, 7, 7), pads=(3, 3, 3, 3), strides=(2, 2)).then("relu"),
+    conv(5, (18, 64, 3, 3), pads=(1, 1, 1, 1)),
+    conv(4, (18, 67, 3, 3)),  # depth blocks start in the middle of a pair
+    conv(3, (5, 545, 2, 1)),
+    conv(4, (34, 5, 3, 1), groups=2),
+    conv(4, (18, 40, 1, 1)),
+    op("conv_transpose", x(1, 5, 4, 4), w(5, 6, 3, 3)),
+]
+
+
+def rounded(array):
+    fraction, exponent = np.frexp(array)
+    return np.ldexp(np.rint(fraction * 256) / 256, exponent)
+
+
+def compiled(case):
+    model, feeds = case.build()
+    with mock.patch(
+        "tests.support.running.CompiledGraph", functools.partial(CompiledGraph, precision="bf16")
+    ):
+        return Compiled(model.graph, feeds)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_factors_are_rounded_and_sums_are_not(case, isa):
+    model, feeds = case.build()
+    matrix = model.graph.nodes[0].inputs[1]
+    matrix.data, feeds["x0"] = rounded(matrix.data), rounded(feeds["x0"])
+    case.check(compiled(case).run_on_any_threads()["y0"], case.expect(model, feeds))
+
+
+def test_a_scale_is_folded_in_before_the_rounding(isa):
+    case = op("matmul", x(3, 20), w(20, 7)).then("mul", w(7))
+    model, feeds = case.build()
+    matrix, scale = model.graph.weights()
+    matrix.data, scale.data = rounded(matrix.data * scale.data), np.ones(7)
+    expected = evaluate(model.graph, {"x0": rounded(feeds["x0"])})["y0"]
+    case.check(compiled(case).run()["y0"], expected.astype(np.float32))
+
+
+def run_between_fences():
+    for case in CASES:
+        print(case)
+        check_between_fences(compiled(case), threads=1)
+
+
+def test_no_kernel_strays(isa):
+    assert call_in_child(run_between_fences) == list(map(str, CASES))
