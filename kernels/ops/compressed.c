@@ -15,6 +15,10 @@ layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int6
     m->words = plan_words(plan, form.format, length);
     lite_require(plan, form.block >= 0 && form.block <= depth, "the block size is out of range");
     lite_require(plan, form.offset >= -255 && form.offset <= 255, "the offset is out of range");
+    lite_require(plan,
+                 form.across >= 0 && form.across <= SIZE_LIMIT && form.across % PANEL == 0 &&
+                     (!form.across || form.format >= WEIGHTS_8_BIT),
+                 "blocks across rows must be whole panels of integers");
     if (plan->refusal) return layer;
 
     m->span = form.block ? depth : length;
@@ -23,10 +27,15 @@ layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int6
     m->zero_words = plan_words(plan, WEIGHTS_8_BIT, m->blocks);
     int64_t width = PRODUCT(plan, groups, plan_packed_size(plan, 1, columns));
     lite_reads(plan, PACKED, PRODUCT(plan, m->words, width), sizeof(int32_t));
-    if (form.format >= WEIGHTS_FLOAT16)
+    if (form.across) {
+        m->blocks = divide_up(width, form.across);
+        lite_reads(plan, SCALES, PRODUCT(plan, length, m->blocks), sizeof(float));
+        lite_may_read(plan, ZEROS, PRODUCT(plan, length, m->blocks), sizeof(float));
+    } else if (form.format >= WEIGHTS_FLOAT16) {
         lite_reads(plan, SCALES, PRODUCT(plan, m->blocks, width), sizeof(float));
-    if (form.format >= WEIGHTS_8_BIT)
-        lite_may_read(plan, ZEROS, PRODUCT(plan, m->zero_words, width), sizeof(int32_t));
+        if (form.format >= WEIGHTS_8_BIT)
+            lite_may_read(plan, ZEROS, PRODUCT(plan, m->zero_words, width), sizeof(int32_t));
+    }
 
 #if defined(BF16_TARGET)
     m->in_pairs = form.format == WEIGHTS_BFLOAT16 && lite_has_bf16(BF16_ISA);
@@ -106,9 +115,31 @@ INLINE void expand(int format, const compressed_matrix *m, int64_t first, int64_
     }
 }
 
+INLINE void expand_across(int format, const compressed_matrix *m, int64_t first, int64_t count,
+                          int64_t columns) {
+    const float *scales = m->scales, *zeros = (const float *)m->zeros;
+    int64_t blocks = m->blocks;
+    vi offset = vi_splat((int32_t)m->form.offset);
+    for (int64_t column = 0; column < columns; column += LANES) {
+        const int32_t *panel = panel_of(m, column);
+        float *to = m->expanded + packed_at(column, count);
+        int64_t block = (m->column + column) / m->form.across;
+        FOR_EACH_NUMBER(k, at, index, format, first, first + count, {
+            vf number = unscaled(format, panel + at, column & (PANEL - 1), index, offset);
+            if (zeros) number = vf_sub(number, vf_splat(zeros[k * blocks + block]));
+            vf_store(to + (k - first) * PANEL, vf_mul(number, vf_splat(scales[k * blocks + block])));
+        });
+    }
+}
+
 void lite_expand(const compressed_matrix *matrix, int64_t first, int64_t count, int64_t columns) {
     UNROLLED_FOR (int format = WEIGHTS_BFLOAT16; format < WEIGHTS_COUNT; format++) {
-        if (matrix->form.format == format) expand(format, matrix, first, count, columns);
+        if (matrix->form.format != format) continue;
+        if (format >= WEIGHTS_8_BIT && matrix->form.across) {
+            expand_across(format, matrix, first, count, columns);
+        } else {
+            expand(format, matrix, first, count, columns);
+        }
     }
 }
 
@@ -206,13 +237,16 @@ void lite_multiply_layer(const layer_plan *layer, const kernel_call *call, int64
     }
     compressed_matrix m = layer->matrix;
     m.numbers = (const int32_t *)tile->packed;
-    m.scales = optional_at(call->operands[SCALES], column * m.blocks);
-    m.zeros = (const int32_t *)optional_at(call->operands[ZEROS], column * m.zero_words);
+    m.column = column;
+    int64_t skipped = m.form.across ? 0 : column;
+    m.scales = optional_at(call->operands[SCALES], skipped * m.blocks);
+    m.zeros = (const int32_t *)optional_at(call->operands[ZEROS], skipped * m.zero_words);
     m.expanded = call->scratch;
     gemm_tile own = *tile;
     own.compressed = &m;
     /* The two ways round differently, so the choice is the layer's and not the tile's. */
-    if (layer->tiling.rows <= FEW_ROWS && m.span == tile->run_length && tile->runs == 1 && m.scales) {
+    if (layer->tiling.rows <= FEW_ROWS && m.span == tile->run_length && tile->runs == 1 && m.scales &&
+        !m.form.across) {
         multiply_few_rows(&own);
     } else {
         lite_gemm(&own);

@@ -8,20 +8,25 @@
  *
  * A weight is (number - zero - offset) * scale. Each tap's depth is cut into blocks, and each block of a
  * column has a scale and a zero. They are matrices [blocks][columns], packed as float32 and as 8 bits; the
- * zeros may be left out. float16 has only scales, and bfloat16 neither. */
+ * zeros may be left out. float16 has only scales, and bfloat16 neither.
+ *
+ * A backward pass takes the same integers transposed. Its blocks run `across` each row, and its scales and
+ * zeros are both plain floats, [depth][blocks]. */
 typedef struct {
     int64_t format;
     int64_t block; /* 0 for one block over all taps */
     int64_t offset;
+    int64_t across; /* 0, or the columns in such a block: whole panels */
 } weight_form;
 
 struct compressed_matrix {
     weight_form form;
-    int64_t span, blocks;      /* blocks start anew every `span` rows; a column has `blocks` in all */
+    int64_t span, blocks;      /* blocks start anew every `span` rows; a column, or a row, has `blocks` */
     int64_t words, zero_words; /* in a column */
     bool in_pairs;             /* whether the CPU multiplies it as it is */
 
-    /* These are a tile's, from its first panel on. */
+    /* These are a tile's, from its first column on. Blocks across rows are the whole matrix's. */
+    int64_t column;
     const int32_t *numbers, *zeros;
     const float *scales;
     float *expanded; /* scratch for a depth block in float32 */

@@ -103,9 +103,11 @@ def compressed_layers():
         yield conv(stored, 2, (18, 40, 1, 1))
         yield conv(stored, 1, (6, 3, 1, 3))
         yield conv(stored, 4, (6, 1, 3, 3), groups=6)
-    yield from (
-        linear(Stored(kind, 0, zero=zero), 3, 20, 9) for kind, zero in [("int8", False), ("int4", True)]
-    )
+    for axis, block, zero in product((0, 1), (0, 32), (False, True)):  # as in a backward pass
+        stored = Stored("int4" if block else "uint8", axis, block, zero)
+        yield from (
+            linear(stored, *sizes, bool(axis) != bool(block)) for sizes in [(3, 21, 9), (7, 531, 150)]
+        )
     yield linear(Stored("int4", 1, 4), 3, 20, 9)
     for stored in stored_forms(0):
         yield conv(stored, 5, (5, 3, 3, 3))

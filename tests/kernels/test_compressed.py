@@ -60,6 +60,17 @@ def test_neighbours_are_fused(stored):
         assert [step.kernel for step in steps if step.kernel != Kernel.COPY] == [kernel]
 
 
+@pytest.mark.parametrize(("stored", "size"), FORMS, ids=str)
+def test_a_backward_pass_stays_compressed(stored, size):
+    rng, shape = np.random.default_rng(0), (128, 256)
+    weights = [parameter(each.draw(rng), f"w{i}") for i, each in enumerate(stored.operands(shape))]
+    feeds = {"grad": x(8, 128).draw(rng)}
+    model = build(lambda b, grad: b.op("matmul", grad, stored.expand(b, shape, *weights)), feeds)
+    compiled = Compiled(model.graph, feeds)
+    assert relative_error(compiled.run()["y0"], evaluate(model.graph, feeds)["y0"]) < 1e-6
+    assert compiled.graph.packed_size < 1.1 * size * 128 * 256
+
+
 def linear_step(form, scales=(0, 0), zeros=NOWHERE):
     operands = [(0, 0), (0, 0), NOWHERE, NOWHERE, (1, 0), scales, zeros]
     return Step(Kernel.LINEAR, operands, (2, 8, 3, 0, 0, 0, *form), ("suspect",))
@@ -82,6 +93,9 @@ def pack_step(form, scale=NOWHERE):
         (linear_step((3, 1, 0), zeros=(0, 4096 - 124)), "reaches past its region"),
         (linear_step((1, 0, 0)), "not one that the kernel takes"),
         (linear_step((2, 0, 0), zeros=(0, 0)), "not one that the kernel takes"),
+        (linear_step((3, 0, 0, 8)), "whole panels of integers"),
+        (linear_step((3, 0, 0, -16)), "whole panels of integers"),
+        (linear_step((2, 0, 0, 16)), "whole panels of integers"),
         (pack_step(5), "format is unknown"),
         (pack_step(3, scale=(0, 0)), "not one that the kernel takes"),
     ],

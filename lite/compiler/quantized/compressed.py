@@ -1,12 +1,13 @@
 """Layers on float activations whose weights stay 8-bit, 4-bit or float16 in memory."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from lite.compiler.legalize import is_depthwise, to_channels_first, to_channels_last
 from lite.compiler.narrow import Format
+from lite.compiler.ops import PANEL
 from lite.compiler.quantized import embeddings
 from lite.graph import ABSENT, Attributes, Node, Rewriter, Rules, Value
 from lite.ops.quantized import is_per_tensor
@@ -23,6 +24,10 @@ class _Weight(NamedTuple):
     zero: Value = ABSENT
     axis: int | None = None  # the one that the scales run along
     block: int = 0
+
+
+# A narrow layer's scales, words, zeros and form.
+_Packed: TypeAlias = tuple[Value, Value, Value, tuple[int, ...]]
 
 
 def _compressed(value: Value) -> _Weight | None:
@@ -68,10 +73,7 @@ def _format_of(numbers: Value) -> Format:
     return Format.NIBBLES if numbers.made_by("unpack") else Format.BYTES
 
 
-def _pack(
-    r: Rewriter, weight: _Weight, output_axis: int, groups: int = 1
-) -> tuple[Value, Value, Value, tuple[int, ...]]:
-    """A narrow layer's scales, words, zeros and form."""
+def _pack(r: Rewriter, weight: _Weight, output_axis: int, groups: int = 1) -> _Packed:
     axes, form = _axes(weight.numbers.sizes, output_axis, groups), _format_of(weight.numbers)
     words, offset = _pack_numbers(r, weight.numbers, form, axes)
     if weight.block:
@@ -86,6 +88,17 @@ def _pack(
     return scales, words, zeros, (form.value, weight.block, offset)
 
 
+def _pack_across(r: Rewriter, weight: _Weight, output_axis: int) -> _Packed:
+    """For a matrix whose scales each serve neighbouring outputs, as in a backward pass."""
+    shape, form = weight.numbers.sizes, _format_of(weight.numbers)
+    words, offset = _pack_numbers(r, weight.numbers, form, _axes(shape, output_axis, 1))
+    scales, zeros = weight.scale, weight.zero and r.op("cast", weight.zero, to="float32")
+    if weight.block and output_axis == 0:
+        scales, zeros = r.transpose(scales, (1, 0)), zeros and r.transpose(zeros, (1, 0))
+    across = -(-(weight.block or shape[output_axis]) // PANEL) * PANEL
+    return scales, words, zeros, (form.value, 0, offset, across)
+
+
 def _suits(weight: _Weight, output_axis: int) -> bool:
     """Whether each scale serves a stretch of one output's sum."""
     return weight.axis in (None, 1 - output_axis if weight.block else output_axis)
@@ -97,12 +110,12 @@ def _matmul(r: Rewriter, node: Node) -> Value | None:
     weight, output_axis = _compressed(matrix), int(not node.attrs["transpose_b"])
     if not weight or matrix.rank != 2 or node.attrs["transpose_a"] or x.is_fixed:
         return None
-    if weight.axis == 1 - output_axis and not weight.block and not weight.zero:
-        # Scales along the sum, as in a backward pass, can as well go on the other factor.
-        x, weight = r.op("mul", x, weight.scale), _Weight(weight.numbers)
-    if not _suits(weight, output_axis):
+    if _suits(weight, output_axis):
+        scales, words, zeros, form = _pack(r, weight, output_axis)
+    elif weight.block % PANEL == 0 or weight.block == matrix.sizes[output_axis]:
+        scales, words, zeros, form = _pack_across(r, weight, output_axis)
+    else:
         return None
-    scales, words, zeros, form = _pack(r, weight, output_axis)
     sizes = {"columns": matrix.sizes[output_axis], "depth": matrix.sizes[1 - output_axis]}
     return r.op("narrow_linear", x, scales, bias, ABSENT, words, zeros, form=form, **sizes)
 
