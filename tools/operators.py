@@ -25,18 +25,24 @@ supply it.
 | float16, bfloat16 | the same, computed in float32. bfloat16 needs the `bfloat16` extra |
 | float64 | all but transposed convolution, recurrent layers, DFT, STFT and NonMaxSuppression. It is slow |
 | bool, integers | arithmetic, comparisons, reductions, MatMul, MaxPool and all that moves elements |
+| int4, uint4 | quantizing operators, as stored weights or between nodes; not a model's inputs or outputs |
 
-Strings, maps and 8-bit floats are not supported, nor an optional value whose presence only a run can tell.
+Strings, maps, 2-bit integers and floats of 8 bits or fewer are not supported, nor an optional value whose
+presence only a run can tell.
 
 ## Notes
 
 | Operator | Note |
 |---|---|
 | Attention | Softmax is in float32, whatever `softmax_precision` says |
-| BatchNormalization | With `training_mode=1` it uses the batch's statistics. It has no saved mean or variance |
+| BatchNormalization | `training_mode=1` uses the batch's statistics. It has no saved mean or variance |
 | Det | Needs a fixed size of at most 256 rows |
 | Dropout | The session's mode says whether it drops. Its mask counts an input of zero as kept |
+| DynamicQuantizeLSTM | Only its weights are quantized: the input and the state stay in float32 |
+| GatherBlockQuantized | An index out of range is an error, as in Gather |
+| MatMulNBits | No `g_idx`, and no empty weights |
 | NonMaxSuppression | Ignores NaN scores, and takes the earlier of equal ones first |
+| QLinear operators | The result has one scale, and may be one step from another runtime's |
 | Resize | No `tf_crop_and_resize` with scales; only `nearest` on integers |
 | RNN, GRU, LSTM | `clip` bounds the gates' sums and not the cell, as in ONNX Runtime |
 | Squeeze | Without axes it needs fixed sizes: give `input_shapes` |

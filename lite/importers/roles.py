@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from lite.graph import OPS, Graph, Node, Role, Value
 from lite.graph.builder import rebuild
+from lite.importers.quantized_roles import integer_weights, scales
 
 # By op, the inputs that hold learned weights, and those that never do.
 _LEARNED = {
@@ -21,15 +22,17 @@ _SETTINGS = {"pow": (1,), "pad": (2,), "range": (0, 1, 2), "maximum": (0, 1), "m
 
 
 def assign_roles(graph: Graph, declared: Collection[Value], stated: Mapping[Value, Role]) -> Graph:
-    """Gives the float weights of `graph`, which are all constants so far, their roles.
+    """Gives the weights of `graph`, which are all constants so far, their roles.
 
     `declared` are those that the source stores as weights, not as literals in the graph. Such a one is a
     parameter unless it is a scalar or used only as a setting. A literal is one only where a layer reads it.
+    Integers are parameters where they stand for a layer's or an embedding's weights, and scales never are.
     Where the source has `stated` a role, that holds. Whatever a shape depends on stays a constant.
     """
     shaping = _shaping_values(graph)
-    roles: dict[Value, Role] = {}
-    for node in _with_inner_nodes(graph.nodes, {}):
+    nodes = list(_with_inner_nodes(graph.nodes, {}))
+    roles = {v: Role.PARAMETER for v in integer_weights(nodes, _LEARNED) - shaping if v.name}
+    for node in nodes:
         for index, value in enumerate(node.inputs):
             if not (value and value.role and value.name and value.dtype.kind == "f") or value in shaping:
                 continue
@@ -40,7 +43,8 @@ def assign_roles(graph: Graph, declared: Collection[Value], stated: Mapping[Valu
             ):
                 roles.setdefault(value, Role.PARAMETER)
 
-    roles |= {v: role for v, role in stated.items() if v.dtype.kind == "f" and v not in shaping}
+    roles |= dict.fromkeys(scales(nodes) & roles.keys(), Role.CONSTANT)
+    roles |= {v: role for v, role in stated.items() if v not in shaping}
 
     replacements, names = {}, set()
     for weight in graph.weights():
@@ -61,7 +65,9 @@ def _with_inner_nodes(nodes: list[Node], actuals: Mapping[Value, Value]) -> Iter
         for body in bodies:
             yield from _with_inner_nodes(body.nodes, dict(zip(reversed(body.inputs), reversed(inputs))))
         if not bodies:
-            yield Node(node.op, inputs, node.attrs, [], node.sources)
+            stand_in = Node(node.op, inputs, node.attrs, [], node.sources)
+            stand_in.outputs = node.outputs  # set afterwards, so that they keep their producer
+            yield stand_in
 
 
 def _shaping_values(graph: Graph) -> set[Value]:

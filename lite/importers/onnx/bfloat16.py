@@ -8,7 +8,18 @@ from lite.graph import Builder, Value
 from lite.importers.onnx.bundles import Bundle
 
 # The ops that take it as it is, since they look at its type or only hand it on.
-_UNWIDENED = ("Cast", "CastLike", "BitCast", "Identity", "Shape", "Size", "If", "Loop", "Scan")
+_UNWIDENED = (
+    "Cast",
+    "CastLike",
+    "BitCast",
+    "Identity",
+    "Shape",
+    "Size",
+    "If",
+    "Loop",
+    "Scan",
+    "DequantizeLinear",
+)
 
 
 def _is_narrow(value: Value) -> bool:

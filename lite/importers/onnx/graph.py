@@ -13,6 +13,7 @@ from lite.graph import ABSENT, Builder, Dim, Graph, Shape, Size, Value
 from lite.graph.naming import resolve_outputs, without_unused_inputs, without_unused_nodes
 from lite.importers.kernels import kernel_problems
 from lite.importers.onnx.bundles import Bundle, Form, Packed, parts_of
+from lite.importers.onnx.four_bits import FOUR_BIT_TYPES
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.protos import default_opset, text
 from lite.importers.onnx.scope import Findings, Frame, Scope
@@ -90,6 +91,11 @@ def _main_graph(
     ]
     findings.problems += [
         (name, "an optional output that is empty") for name in outputs if name and results[name] is ABSENT
+    ]
+    findings.problems += [
+        (text(info.name), "an output of a 4-bit type")
+        for info in proto.graph.output
+        if text(info.name) in outputs and info.type.tensor_type.elem_type in FOUR_BIT_TYPES
     ]
     if findings.problems:
         raise UnsupportedError.listing([*findings.problems, *kernel_problems(inputs, builder.nodes)])

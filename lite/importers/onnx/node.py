@@ -87,3 +87,9 @@ def converts(
         return convert
 
     return register
+
+
+def standard(b: Builder, n: Source, op: str, inputs: list[Value], attrs: dict[str, Any]) -> Value:
+    """The first result of another operator, as a part of `n`."""
+    result = CONVERTERS[op].convert(b, Source(op, n.opset, inputs, attrs, 1))
+    return result[0] if isinstance(result, list) else result

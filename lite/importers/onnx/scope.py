@@ -16,6 +16,7 @@ from lite.importers.onnx.bfloat16 import Widening
 from lite.importers.onnx.bundles import AnyRank, Bundle
 from lite.importers.onnx.custom import convert_custom, is_custom
 from lite.importers.onnx.flow import for_each_rank
+from lite.importers.onnx.four_bits import FOUR_BIT_TYPES, has_four_bits, read_packed
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.node import CONVERTERS, Blocked, Source
 from lite.importers.onnx.protos import ProtoNode, in_order, local_names, text
@@ -145,14 +146,16 @@ class Scope:
         return self.values.get(name)
 
     def _weight(self, name: str, tensor: onnx.TensorProto) -> Value:
-        note = tensor.doc_string
-        weight = Value.weight(
-            read_tensor(tensor, self._findings.path), name="" if note == _LITERAL_NOTE else name
-        )
+        note, unpacked = tensor.doc_string, FOUR_BIT_TYPES.get(tensor.data_type)
+        data = (read_tensor if unpacked is None else read_packed)(tensor, self._findings.path)
+        weight = Value.weight(data, name="" if note == _LITERAL_NOTE else name)
         self._findings.declared.add(weight)
         if note in _ROLE_NOTES:
             self._findings.stated[weight] = _ROLE_NOTES[note]
-        return weight
+        if unpacked is None:
+            return weight
+        self._builder.sources = (name,)
+        return self._builder.op("unpack", weight, shape=tuple(tensor.dims), signed=unpacked.kind == "i")
 
     def _convert(self, node: ProtoNode, used: set[str]) -> None:
         found = [self.value(name, node.name) for name in node.inputs]
@@ -196,6 +199,8 @@ class Scope:
                 return self._call(b, node, inputs, used)
             converter, widening = CONVERTERS[node.op], self._findings.widening
             require(converter.takes_sequences or not bundles, "it takes no sequence")
+            if node.op in ("CastLike", "BitCast") and has_four_bits(inputs[-1]):
+                raise Unsupported(f"{node.op} with a 4-bit type")
             attrs = {name: self._attribute(name, value) for name, value in node.attrs.items()}
             wide = widening.inputs(b, node.op, inputs)
             named = max((count for count, name in enumerate(node.outputs, 1) if name), default=0)

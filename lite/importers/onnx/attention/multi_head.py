@@ -10,7 +10,7 @@ from lite.importers.onnx.tensors import Unsupported
 from lite.importers.onnx.terms import Term, number, vector
 from lite.ops.checks import require_shape
 
-_SHARED = "num_heads scale mask_filter_value unidirectional"
+SHARED = "num_heads scale mask_filter_value unidirectional"
 
 
 def _allowed(mask: Term, key: Term) -> Term:
@@ -41,7 +41,7 @@ def _attend(n: Source, query: Term, key: Term, value: Term, past: Term | None, m
     return heads.attend(query, key, value, biases)
 
 
-def _parts(x: Term, widths: list[Term]) -> list[Term]:
+def parts(x: Term, widths: list[Term]) -> list[Term]:
     bounds = list(itertools.accumulate(widths, initial=number(x.b, 0)))
     require(bounds[-1].equals(x.size(x.rank - 1)).value.scalar != 0, "the hidden sizes do not add up")
     return [x.between(start, end, x.rank - 1) for start, end in itertools.pairwise(bounds)]
@@ -49,20 +49,25 @@ def _parts(x: Term, widths: list[Term]) -> list[Term]:
 
 @converts(
     "com.microsoft.Attention",
-    f"{_SHARED} qkv_hidden_sizes rotary_embedding_dim",
+    f"{SHARED} qkv_hidden_sizes rotary_embedding_dim",
     outputs=2,
     do_rotary=(0,),
     past_present_share_buffer=(0,),
 )
 def _attention(b: Builder, n: Source) -> list[Value]:
-    x, weights, count = Term(b, n[0]), Term(b, n[1]), n.required("num_heads")
+    x, weights = Term(b, n[0]), Term(b, n[1])
     require(weights.rank == 2, "the weights must be a matrix")
     require_shape(n[2], weights.value.shape[1:], "the bias")
     widths = [number(b, width) for width in n.attrs.get("qkv_hidden_sizes", ())] or [weights.size(1) / 3] * 3
     # Parts of the weights are cut once, and parts of one product would be cut in every run.
-    projected = [x.op("matmul", part) for part in _parts(weights, widths)]
+    projected = [x.op("matmul", part) for part in parts(weights, widths)]
     if n[2]:
-        projected = [part + bias for part, bias in zip(projected, _parts(Term(b, n[2]), widths))]
+        projected = [part + bias for part, bias in zip(projected, parts(Term(b, n[2]), widths))]
+    return attend_to_projections(b, n, projected)
+
+
+def attend_to_projections(b: Builder, n: Source, projected: list[Term]) -> list[Value]:
+    count = n.required("num_heads")
     projected[0] = heads.scaled(projected[0], count, n.attrs.get("scale") or None)
     query, key, value = (heads.split_heads(part, count) for part in projected)
     past = None
@@ -89,7 +94,7 @@ def _unpacked(b: Builder, n: Source) -> list[Term]:
     return [Term(b, n[0]), *parts][-3:]
 
 
-@converts("com.microsoft.MultiHeadAttention", _SHARED, outputs=3)
+@converts("com.microsoft.MultiHeadAttention", SHARED, outputs=3)
 def _multi_head_attention(b: Builder, n: Source) -> list[Value]:
     if n[8] or n[9]:
         raise Unsupported("MultiHeadAttention with a shared buffer for its past")
@@ -101,7 +106,7 @@ def _multi_head_attention(b: Builder, n: Source) -> list[Value]:
     require(not (is_cached and past_key), "keys that have their heads first cannot have a past")
     if n[3]:
         width = value.count((1, 3)) if is_cached else value.size(2)
-        biases = _parts(Term(b, n[3]), [query.size(2), query.size(2), width])
+        biases = parts(Term(b, n[3]), [query.size(2), query.size(2), width])
         query += biases[0]
         key, value = (key, value) if is_cached else (key + biases[1], value + biases[2])
     query = heads.split_heads(heads.scaled(query, count, n.attrs.get("scale") or None), count)

@@ -1,11 +1,9 @@
 """Matrix products and convolutions, with the transposes before them and the activations after."""
 
-from typing import Any
-
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.microsoft.activations import biased
-from lite.importers.onnx.node import CONVERTERS, Source, converts
+from lite.importers.onnx.node import Source, converts, standard
 from lite.importers.onnx.terms import Term
 from lite.ops.matmul import swap_last
 
@@ -19,11 +17,6 @@ _ACTIVATIONS = {
 }
 _WINDOW = "kernel_shape strides dilations pads group"
 _PADDING = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
-
-
-def _standard(b: Builder, n: Source, op: str, inputs: list[Value], attrs: dict[str, Any]) -> Value:
-    result = CONVERTERS[op].convert(b, Source(op, n.opset, inputs, attrs, 1))
-    return result[0] if isinstance(result, list) else result
 
 
 def _operand(b: Builder, n: Source, index: int) -> Value:
@@ -41,7 +34,7 @@ def _operand(b: Builder, n: Source, index: int) -> Value:
 )
 def _fused_matmul(b: Builder, n: Source) -> Value:
     product, alpha = (
-        _standard(b, n, "MatMul", [_operand(b, n, 0), _operand(b, n, 1)], {}),
+        standard(b, n, "MatMul", [_operand(b, n, 0), _operand(b, n, 1)], {}),
         n.attrs.get("alpha", 1),
     )
     return product if alpha == 1 else b.op("mul", product, alpha)
@@ -49,7 +42,7 @@ def _fused_matmul(b: Builder, n: Source) -> Value:
 
 @converts("com.microsoft.GemmFastGelu")
 def _gemm_fast_gelu(b: Builder, n: Source) -> Value:
-    product = Term(b, _standard(b, n, "MatMul", n.inputs[:2], {}))
+    product = Term(b, standard(b, n, "MatMul", n.inputs[:2], {}))
     return biased(product, Term(b, n[2]) if n[2] else None).op("gelu_tanh").value
 
 
@@ -59,9 +52,9 @@ def _gemm_fast_gelu(b: Builder, n: Source) -> Value:
     activation=list(_ACTIVATIONS),
 )
 def _fused_gemm(b: Builder, n: Source) -> Value:
-    product, activation = _standard(b, n, "Gemm", n.inputs, n.attrs), n.required("activation")
+    product, activation = standard(b, n, "Gemm", n.inputs, n.attrs), n.required("activation")
     names = [name for name in _ACTIVATIONS[activation] if f"activation_{name}" in n.attrs]
-    return _standard(b, n, activation, [product], {name: n.attrs[f"activation_{name}"] for name in names})
+    return standard(b, n, activation, [product], {name: n.attrs[f"activation_{name}"] for name in names})
 
 
 @converts(
@@ -71,18 +64,18 @@ def _fused_gemm(b: Builder, n: Source) -> Value:
     auto_pad=_PADDING,
 )
 def _fused_conv(b: Builder, n: Source) -> Value:
-    result = _standard(b, n, "Conv", n.inputs[:3], n.attrs)
+    result = standard(b, n, "Conv", n.inputs[:3], n.attrs)
     result = b.op("add", result, n[3]) if n[3] else result
     if "activation" not in n.attrs:
         return result
     names, settings = _ACTIVATIONS[n.attrs["activation"]], n.attrs.get("activation_params", ())
     require(len(settings) >= len(names), "activation_params is too short")
-    return _standard(b, n, n.attrs["activation"], [result], dict(zip(names, settings)))
+    return standard(b, n, n.attrs["activation"], [result], dict(zip(names, settings)))
 
 
 @converts("com.microsoft.NhwcConv", _WINDOW, auto_pad=_PADDING)
 def _channels_last_conv(b: Builder, n: Source) -> Value:
     rank = n[0].rank
     x, weight = (b.op("transpose", n[index], perm=(0, rank - 1, *range(1, rank - 1))) for index in (0, 1))
-    result = _standard(b, n, "Conv", [x, weight, n[2]], n.attrs)
+    result = standard(b, n, "Conv", [x, weight, n[2]], n.attrs)
     return b.op("transpose", result, perm=(0, *range(2, rank), 1))
