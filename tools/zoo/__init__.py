@@ -5,7 +5,7 @@ one to have it made again. Only building a model imports torch. The torch module
 files come from `tools.zoo.networks.module(name)`.
 """
 
-from tools.zoo.catalog import NAMES, inputs, path
+from tools.zoo.catalog import NAMES, QUANTIZED, inputs, path
 from tools.zoo.samples import labels, photo
 
-__all__ = ["NAMES", "inputs", "labels", "path", "photo"]
+__all__ = ["NAMES", "QUANTIZED", "inputs", "labels", "path", "photo"]

@@ -18,6 +18,8 @@ class Entry:
     inputs: Callable[[], Feeds]
     # Fetches a ready-made ONNX model. Without one, the torch module is exported.
     published: Callable[[], Path] | None = None
+    # The float model that it is the int8 form of. Unless that form is published, it is made here.
+    original: str | None = None
 
 
 def _imagenet_photo() -> Feeds:
@@ -79,9 +81,18 @@ _CATALOG = {
     # One new token after 63.
     "distilgpt2": Entry(lambda: decoding.feeds([464], decoding.sample_cache(63))),
     "piper": Entry(_phonemes, partial(download, "rhasspy/piper-voices", _PIPER_VOICE)),
+    "mobilenet_v2_int8": Entry(_imagenet_photo, original="mobilenet_v2"),
+    "resnet50_int8": Entry(_imagenet_photo, original="resnet50"),
+    "minilm_int8": Entry(
+        lambda: samples.tokens(128),
+        partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+        original="minilm",
+    ),
 }
 
 NAMES = tuple(_CATALOG)
+# Each int8 model, with the float one that it was made from.
+QUANTIZED = {name: entry.original for name, entry in _CATALOG.items() if entry.original}
 
 
 def path(name: str) -> Path:
@@ -91,6 +102,11 @@ def path(name: str) -> Path:
     def write(target: Path) -> None:
         if entry.published:
             shutil.copyfile(entry.published(), target)
+        elif entry.original:
+            from tools.zoo.quantize import quantize
+
+            photos = ({"input": samples.image(photo)} for photo in samples.PHOTOS)
+            quantize(path(entry.original), photos, target)
         else:
             from tools.zoo.export import export  # imports torch, which takes seconds
 
