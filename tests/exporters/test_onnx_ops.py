@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+import lite
 from lite.graph import ABSENT, OPS, Dim, Value
 from lite.simplify.input_shapes import with_input_shapes
 from tests.exporters.checks import round_trip, run
@@ -13,6 +14,7 @@ from tests.kernels.case import Case, op, w, x
 from tests.kernels.recurrent_cases import CELLS, layer
 from tests.support.graphs import evaluate
 from tests.support.nets import assert_same, run_onnxruntime
+from tests.support.quantized_nets import NETS as QUANTIZED
 from tests.support.random_graphs import random_feeds, random_model
 
 
@@ -142,6 +144,8 @@ def test_op(case, path):
 def test_every_core_op_has_a_case():
     covered = {node.op for case in WINDOWED + OTHERS for node in case.build()[0].graph.nodes}
     covered |= {"if", "loop", "fail", "random"}  # in tests/control and tests/importers/test_ordered.py
+    covered |= {"custom"}  # in tests/test_custom_ops.py
+    covered |= {node.op for net in QUANTIZED for node in lite.convert(bytes(net)).graph.nodes}
     assert covered == {name for name, each in OPS.complete().items() if not each.is_internal}
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from lite.exporters.onnx import bits, detection, recurrent, windows
+from lite.exporters.onnx import bits, detection, quantized, recurrent, windows
 from lite.exporters.onnx.nodes import LOGICAL
 from lite.graph import OPS, Graph, Node, Rewriter, Rules, Value
 from lite.ops.elementwise import BINARY
 from lite.ops.matmul import swap_last
 from lite.ops.reduction import REDUCE
 
-_rules = Rules(bits.rules, detection.rules, recurrent.rules, windows.rules)
+_rules = Rules(bits.rules, detection.rules, quantized.rules, recurrent.rules, windows.rules)
 
 
 def expand(graph: Graph) -> Graph:
@@ -65,10 +65,10 @@ def _in_a_wider_type(r: Rewriter, node: Node) -> Value | None:
 
 @_rules.on("matmul")
 def _stacked_product(r: Rewriter, node: Node) -> Value | None:
-    """Gemm has transposes and a bias, but takes only matrices."""
+    """Gemm has transposes and a bias, but takes only matrices, and in ONNX Runtime only floats."""
     *factors, bias = node.inputs
     flips = node.attrs["transpose_a"], node.attrs["transpose_b"]
-    if node.output.rank == 2 or not (bias or any(flips)):
+    if (node.output.rank == 2 and node.output.dtype.kind == "f") or not (bias or any(flips)):
         return None
     factors = [r.op("transpose", x, perm=swap_last(x.rank)) if flip else x for x, flip in zip(factors, flips)]
     product = r.op("matmul", *factors)

@@ -214,6 +214,37 @@ def _random(node: Node) -> Exported:
     )
 
 
+@_exports("quantize dequantize")
+def _quantizing(node: Node) -> Exported:
+    scale, integers = node.inputs[1], node.output if node.op == "quantize" else node.inputs[0]
+    attrs = {"axis": node.attrs["axis"]} if scale.rank else {}
+    if scale.rank and node.attrs["block_size"]:
+        attrs["block_size"] = node.attrs["block_size"]
+    is_recent = "block_size" in attrs or integers.dtype.itemsize == 2 or scale.dtype != np.float32
+    return Exported(f"{node.op.title()}Linear", node.inputs, attrs, 21 if is_recent else BASE_OPSET)
+
+
+@_exports("quantize_dynamic")
+def _quantize_dynamic(node: Node) -> Exported:
+    return Exported("DynamicQuantizeLinear", node.inputs)
+
+
+@_exports("unpack")
+def _unpack(node: Node) -> Exported:
+    """Its input has been made a 4-bit tensor."""
+    return Exported("Cast", node.inputs, {"to": element_type(node.output.dtype)}, opset=21)
+
+
+@_exports("onnx_matmul_integer")
+def _matmul_integer(node: Node) -> Exported:
+    return Exported("MatMulInteger", node.inputs)
+
+
+@_exports("onnx_conv_integer")
+def _conv_integer(node: Node) -> Exported:
+    return _conv(node)._replace(op="ConvInteger")
+
+
 @_exports("custom")
 def _custom(node: Node) -> Exported:
     settings = {name: value for name, value in parse_settings(node.attrs["settings"]).items() if value != []}

@@ -22,7 +22,7 @@ def element_type(dtype: DType) -> int:
 
 
 def write_with_weights(proto: onnx.ModelProto, weights: Mapping[str, Value], path: str) -> None:
-    is_large = sum(weight.nbytes for weight in weights.values()) > _MOST_INSIDE
+    is_large = sum(_size(weight) for weight in weights.values()) > _MOST_INSIDE
     data_path = f"{path}.data"
     outside: dict[int, Array] = {}  # by offset
     offset = 0
@@ -31,13 +31,13 @@ def write_with_weights(proto: onnx.ModelProto, weights: Mapping[str, Value], pat
         tensor = proto.graph.initializer.add(
             name=name, data_type=element_type(weight.dtype), dims=weight.sizes, doc_string=_role_note(weight)
         )
-        if is_large and weight.nbytes >= _LEAST_OUTSIDE:
-            place = {"location": os.path.basename(data_path), "offset": offset, "length": weight.nbytes}
+        if is_large and _size(weight) >= _LEAST_OUTSIDE:
+            place = {"location": os.path.basename(data_path), "offset": offset, "length": _size(weight)}
             tensor.data_location = onnx.TensorProto.EXTERNAL
             for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
             outside[offset] = weight.data
-            offset += -(-weight.nbytes // _PAGE) * _PAGE
+            offset += -(-_size(weight) // _PAGE) * _PAGE
         else:
             tensor.raw_data = weight.data.tobytes()
 
@@ -51,6 +51,12 @@ def write_with_weights(proto: onnx.ModelProto, weights: Mapping[str, Value], pat
                 for offset, array in outside.items():
                     data_file.seek(offset)
                     data_file.write(np.ascontiguousarray(array).data)
+
+
+def _size(weight: Value) -> int:
+    """In bytes, of which a 4-bit tensor has fewer than elements."""
+    assert weight.data is not None
+    return weight.data.nbytes
 
 
 def _role_note(weight: Value) -> str:
