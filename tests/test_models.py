@@ -10,6 +10,7 @@ import pytest
 import lite
 from tests.support.graphs import relative_error
 from tests.support.nets import run_onnxruntime
+from tests.support.quantized_onnx import run_without_saturation
 from tools import zoo
 from tools.zoo import decoding, samples
 
@@ -43,10 +44,30 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize("optimize", [True, False], ids=["optimized", "unoptimized"])
-@pytest.mark.parametrize("name", zoo.NAMES)
+@pytest.mark.parametrize("name", [name for name in zoo.NAMES if name not in zoo.QUANTIZED])
 def test_model(stored, name, optimize, isa):
     with lite.LiteSession(stored(name), lite.Context(optimize=optimize)) as session:
         assert_close(session.run(zoo.inputs(name)), sample_results(name))
+
+
+@pytest.mark.parametrize("optimize", [True, False], ids=["optimized", "unoptimized"])
+@pytest.mark.parametrize("name", zoo.QUANTIZED)
+def test_int8_model(stored, name, optimize, isa):
+    """A sum that rounds the other way changes all that follows, so whole outputs cannot agree to 1e-4. Lite
+    must be nearer to the file's plain reading than that is to the float original, and about as near to the
+    original. tests/importers/test_quantized_layers.py holds each layer to one step.
+    """
+    plain, original = (
+        run_without_saturation(zoo.path(name), zoo.inputs(name)),
+        sample_results(zoo.QUANTIZED[name]),
+    )
+    with lite.LiteSession(stored(name), lite.Context(optimize=optimize)) as session:
+        found = session.run(zoo.inputs(name))
+    assert list(found) == list(plain)
+    for output, array in found.items():
+        noise = relative_error(plain[output], original[output])
+        assert relative_error(array, plain[output]) < noise
+        assert relative_error(array, original[output]) < 1.25 * noise
 
 
 def test_minilm_on_padded_batches(stored):

@@ -18,6 +18,7 @@ from tests.importers.test_sampling import SAMPLING
 from tests.importers.test_signals import SIGNALS
 from tests.importers.test_volumes import WINDOWED
 from tests.support.nets import Fed, Net, noise, positive
+from tests.support.quantized_nets import NETS as QUANTIZED
 
 END = 2**63 - 1
 BOX, IMAGE = ("N", 3, 4), ("N", 4, "H", "W")
@@ -209,7 +210,9 @@ def test_every_converter_has_a_case():
         *RECURRENT,
         *DETECTING,
         *BITS_AND_PRODUCTS,
+        *QUANTIZED,
         *(net for net, *_ in RANDOM),
     ]
     tested = {op_name(node.domain, node.op_type) for net in nets for node in net.proto.graph.node}
+    tested.add("com.microsoft.DynamicQuantizeLSTM")  # in test_onnx_quantized.py
     assert set(CONVERTERS) <= tested | EXACT.keys()
