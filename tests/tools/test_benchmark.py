@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tools.benchmark.__main__ import main
+from tools.benchmark.__main__ import main, parse
 from tools.benchmark.cases import Case, mismatch
 from tools.benchmark.measure import turns
 from tools.benchmark.process import BenchmarkError, Job, Worker
@@ -97,3 +97,20 @@ def test_the_command_fills_the_training_tables(tmp_path: Path) -> None:
     for table in tables:
         (row,) = table["rows"]
         assert row["threads"] == 2 and len(row["samples"]) == 3 and all(row["samples"].values())
+
+
+def test_bf16_leaves_out_what_lacks_it(capsys: pytest.CaptureFixture[str]) -> None:
+    options = parse(["--precision", "bf16"])
+    assert (options.runtimes, options.tables) == (["lite", "openvino"], ["latency", "startup"])
+    with pytest.raises(SystemExit):
+        parse(["--precision", "bf16", "--runtimes", "onnxruntime"])
+    assert "lite and openvino" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("options", "columns"), [("mobilenet_v2_int8", 3), ("mlp --precision bf16", 2)])
+def test_lower_precisions_pass_their_own_checks(options: str, columns: int, tmp_path: Path) -> None:
+    report = tmp_path / "report.json"
+    main([*f"--tables latency --threads 1 --rounds 1 --models {options}".split(), "--json", str(report)])
+    (table,) = json.loads(report.read_text())["tables"]
+    assert len(table["rows"][0]["samples"]) == columns

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tools import benchmark, zoo
 from tools.benchmark import machine, measure
+from tools.benchmark.accuracy import TOLERANCES
 from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
 from tools.benchmark.runtimes import RUNTIMES, Runtime
@@ -32,12 +33,25 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         summary = f"any of {', '.join(names)} (default: all)"
         parser.add_argument(flag, nargs="+", choices=names, default=list(names), metavar="NAME", help=summary)
     parser.add_argument("--threads", nargs="+", type=count, metavar="N", help="default: 1 2; for training, 2")
+    parser.add_argument(
+        "--precision",
+        choices=TOLERANCES,
+        default="fp32",
+        help="bf16 has the latency and startup tables, and the runtimes that offer it (default: fp32)",
+    )
     parser.add_argument("--rounds", type=count, default=12, metavar="N", help="timing rounds (default: 12)")
     parser.add_argument("--starts", type=count, default=3, metavar="N", help="fresh processes (default: 3)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample to this file")
     options = parser.parse_args(arguments)
     if set(options.tables) == {"training"} and not RATES.keys() & options.models:
         parser.error(f"the training tables are for {', '.join(RATES)}; name one in --models")
+    if options.precision != "fp32":
+        options.tables = [table for table in options.tables if table in ("latency", "startup")]
+        options.runtimes = [
+            name for name in options.runtimes if options.precision in RUNTIMES[name].precisions
+        ]
+        if not options.tables or not options.runtimes:
+            parser.error(f"{options.precision} is for the latency and startup tables of lite and openvino")
     return options
 
 
@@ -66,7 +80,9 @@ def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path)
 
 def main(arguments: list[str] | None = None) -> None:
     options = parse(arguments)
-    runtimes = [runtime for name, runtime in RUNTIMES.items() if name in options.runtimes]
+    runtimes = [
+        type(runtime)(options.precision) for name, runtime in RUNTIMES.items() if name in options.runtimes
+    ]
     setup = machine.describe(runtimes, with_pytorch="training" in options.tables)
     print(*(f"- {key}: {value}" for key, value in setup.items()), "", LEGEND, sep="\n", flush=True)
 

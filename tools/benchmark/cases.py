@@ -7,14 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tools import zoo
+from tools.benchmark.accuracy import INT8_MARGIN, TOLERANCES, relative_error
 from tools.benchmark.process import BenchmarkError, Job, Worker
-from tools.benchmark.runtimes import REFERENCE, Runtime
-
-TOLERANCE = 1e-4  # relative L2
+from tools.benchmark.runtimes import REFERENCE, UNFUSED, Runtime
 
 
 @dataclass(frozen=True)
@@ -25,28 +23,29 @@ class Case:
     threads: int
     jobs: dict[str, Job]
     expected: list[NDArray[Any]]
+    tolerance: float = TOLERANCES["fp32"]
 
     def start(self, runtime: str) -> Worker:
         """Start the runtime's worker, and check its first outputs."""
         job = self.jobs[runtime]
         worker = Worker(job)
-        if fault := mismatch(worker.outputs, self.expected):
+        if fault := mismatch(worker.outputs, self.expected, self.tolerance):
             worker.close()
             raise BenchmarkError(f"{job.name}: {fault}")
         return worker
 
 
-def mismatch(outputs: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]]) -> str | None:
+def mismatch(
+    outputs: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]], tolerance: float = TOLERANCES["fp32"]
+) -> str | None:
     """How the outputs differ from those expected, if they do."""
     shapes, expected_shapes = [array.shape for array in outputs], [array.shape for array in expected]
     if shapes != expected_shapes:
         return f"the outputs have shapes {shapes}, not {expected_shapes}"
     for index, (output, truth) in enumerate(zip(outputs, expected)):
-        # Not np.linalg.norm: it wakes BLAS's pool, which then spins beside the next worker.
-        squared_error = np.square(output.astype(np.float64) - truth).sum()
-        error = np.sqrt(squared_error / (np.square(truth, dtype=np.float64).sum() or 1))
-        if not error <= TOLERANCE:  # so written that NaN fails
-            return f"output {index} is off by {error:.1e} (relative L2); the limit is {TOLERANCE:.0e}"
+        error = relative_error(output, truth)
+        if not error <= tolerance:  # so written that NaN fails
+            return f"output {index} is off by {error:.1e} (relative L2); the limit is {tolerance:.1e}"
     return None
 
 
@@ -60,9 +59,15 @@ def inference_cases(
         name = f"{runtime.title} on {model}, threads={threads}"
         return Job(name, partial(runtime.load, str(file), feeds, threads))
 
-    with closing(Worker(job(REFERENCE, onnx, threads=1))) as reference:
-        expected = reference.outputs
+    def outputs(runtime: Runtime, file: Path) -> list[NDArray[Any]]:
+        with closing(Worker(job(runtime, file, threads=1))) as worker:
+            return worker.outputs
+
+    expected = outputs(REFERENCE, zoo.path(zoo.QUANTIZED.get(model, model)))
+    tolerance = max(TOLERANCES[runtime.precision] for runtime in runtimes)
+    if model in zoo.QUANTIZED:
+        tolerance += INT8_MARGIN * max(map(relative_error, outputs(UNFUSED, onnx), expected))
     files = {runtime: runtime.convert(onnx, folder) for runtime in runtimes}
     for threads in thread_counts:
         jobs = {runtime.title: job(runtime, file, threads) for runtime, file in files.items()}
-        yield Case(model, threads, jobs, expected)
+        yield Case(model, threads, jobs, expected, tolerance)

@@ -22,6 +22,10 @@ Run = Callable[["Feeds"], object]
 
 class Runtime(ABC):
     title: str
+    precisions: tuple[str, ...] = ("fp32", "bf16")
+
+    def __init__(self, precision: str = "fp32") -> None:
+        self.precision = precision
 
     @abstractmethod
     def version(self) -> str: ...
@@ -44,7 +48,7 @@ class Lite(Runtime):
     def version(self) -> str:
         import lite
 
-        return f"{lite.__version__} ({lite.cpu_info().isa})"
+        return f"{lite.__version__} ({lite.cpu_info().isa}, {self.precision})"
 
     def convert(self, onnx: Path, folder: Path) -> Path:
         import lite
@@ -56,11 +60,13 @@ class Lite(Runtime):
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
         import lite
 
-        return lite.LiteSession(file, lite.Context(threads=threads)).run
+        return lite.LiteSession(file, lite.Context(threads=threads, precision=self.precision)).run
 
 
 class OnnxRuntime(Runtime):
     title = "ONNX Runtime"
+    precisions = ("fp32",)
+    optimizes = True
 
     def version(self) -> str:
         import onnxruntime
@@ -72,8 +78,16 @@ class OnnxRuntime(Runtime):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        if not self.optimizes:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         return partial(session.run, None)
+
+
+class UnfusedOnnxRuntime(OnnxRuntime):
+    """It runs a file as it is written, and so a QDQ model in floats. Never timed."""
+
+    optimizes = False
 
 
 class OpenVino(Runtime):
@@ -82,7 +96,7 @@ class OpenVino(Runtime):
     def version(self) -> str:
         import openvino
 
-        return f"{openvino.get_version().partition('-')[0]} (f32)"
+        return f"{openvino.get_version().partition('-')[0]} ({self.precision})"
 
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
         import openvino
@@ -94,7 +108,8 @@ class OpenVino(Runtime):
         config = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",  # or it silently takes bf16 where the CPU has it
+            # Left to itself, it silently takes bf16 where the CPU has it.
+            "INFERENCE_PRECISION_HINT": "f32" if self.precision == "fp32" else self.precision,
         }
         request = core.compile_model(model, "CPU", config).create_infer_request()
         return partial(request.infer, share_inputs=True)  # like the others, with no input copy
@@ -102,4 +117,5 @@ class OpenVino(Runtime):
 
 LITE = Lite()
 REFERENCE = OnnxRuntime()
+UNFUSED = UnfusedOnnxRuntime()
 RUNTIMES: dict[str, Runtime] = {"lite": LITE, "onnxruntime": REFERENCE, "openvino": OpenVino()}
