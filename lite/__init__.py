@@ -19,6 +19,7 @@ from lite.version import __version__
 
 if TYPE_CHECKING:
     from lite.building import ModelBuilder
+    from lite.calibrate import LayerReport, QuantizationReport, quantization_report, quantize
     from lite.ops.custom import register_op, unregister_op
     from lite.session.conversion import convert
     from lite.session.training.fit import FitEvent
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that a program that only runs a model starts sooner.
 _ON_DEMAND = {
     "lite.building": ("ModelBuilder",),
+    "lite.calibrate": ("LayerReport", "QuantizationReport", "quantization_report", "quantize"),
     "lite.ops.custom": ("register_op", "unregister_op"),
     "lite.session.conversion": ("convert",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
@@ -55,6 +57,7 @@ __all__ = [
     "CpuInfo",
     "FitEvent",
     "InputError",
+    "LayerReport",
     "LiteError",
     "LiteSession",
     "Loss",
@@ -64,6 +67,7 @@ __all__ = [
     "ModelError",
     "NodeInfo",
     "NodeProfile",
+    "QuantizationReport",
     "ResourceError",
     "StateError",
     "StepSchedule",
@@ -75,6 +79,8 @@ __all__ = [
     "__version__",
     "convert",
     "cpu_info",
+    "quantization_report",
+    "quantize",
     "register_op",
     "unregister_op",
 ]

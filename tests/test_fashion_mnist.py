@@ -20,8 +20,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.fixture(scope="module")
-def percentages(tmp_path_factory):
-    """The accuracy that training reports, and the exported model's, where onnx and torch do not import."""
+def run(tmp_path_factory):
+    """The tuned model, and what the example prints where onnx and torch do not import."""
     from tools import zoo
 
     folder = tmp_path_factory.mktemp("fashion")
@@ -34,10 +34,17 @@ def percentages(tmp_path_factory):
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (folder, ROOT)))},
         text=True,
     )
-    assert lite.Model.load(result).outputs[0].shape == ("N", 10)
+    model = lite.Model.load(result.read_bytes())
+    assert model.outputs[0].shape == ("N", 10)
     source.unlink()
     result.unlink()
-    return [float(figure) for figure in re.findall(r"([\d.]+)%", out)]
+    return model, out
+
+
+@pytest.fixture
+def percentages(run):
+    """The accuracy that training reports, and the exported model's."""
+    return [float(figure) for figure in re.findall(r"([\d.]+)%", run[1])]
 
 
 def pytorch_percentage():
@@ -81,3 +88,10 @@ def test_the_run_ends_within_a_point_of_pytorch(percentages):
     ours, theirs = percentages[0], pytorch_percentage()
     print(f"Lite {ours:.3f}%, PyTorch {theirs:.3f}%")
     assert abs(ours - theirs) <= 1
+
+
+def test_static_int8_loses_under_a_point(run, percentages):
+    small = lite.quantize(run[0], "static", example.load(example.DATA, "train", 256)[0])
+    exact, found = percentages[1], 100 * example.accuracy(small, example.DATA)
+    print(f"float {exact:.2f}%, int8 {found:.2f}%")
+    assert exact - found < 1

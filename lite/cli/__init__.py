@@ -17,6 +17,7 @@ COMMANDS = {
     "info": "describe a model",
     "run": "run a model on arrays or images",
     "train": "fine-tune a model on arrays or images",
+    "quantize": "make a model smaller, with integer or float16 weights",
     "bench": "measure a model's latency and memory",
 }
 

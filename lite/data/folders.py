@@ -1,4 +1,4 @@
-"""A data set that is a folder of images a class."""
+"""Folders of images, and a data set that is one such folder a class."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -39,6 +39,11 @@ class ImageFolder:
         paths = [path for files in self._files.values() for path in files]
         labels = [numbers[name] for name, files in self._files.items() for _ in files]
         return Samples({input_name: _Images(paths, image_format)}, np.array(labels, np.int64))
+
+
+def image_files(root: PathLike) -> list[Path]:
+    """The images in a folder, at any depth and in the order of their names."""
+    return list(_images(Path(root)))
 
 
 class _Images:

@@ -4,18 +4,21 @@ import errno
 import os
 from collections.abc import Sequence
 
-from lite.errors import InputError, UnsupportedError
+from lite.errors import InputError
 from lite.format import Model
 from lite.format.files import PathLike
 from lite.graph.naming import cut
+from lite.quantization.layers import find_layers
+from lite.quantization.masters import without_masters
+from lite.quantization.preparation import prepared
+from lite.quantization.restoring import float_graph, is_quantized, widening_casts, with_float_weights
+from lite.quantization.storage import with_integer_weights
 
 
 def check_options(model_type: str, quantization: str) -> None:
     if model_type not in ("inference", "train"):
         raise InputError(f"`model_type` must be 'inference' or 'train', not {model_type!r}.")
-    if quantization == "weight":
-        raise UnsupportedError("This Lite has no int8 weights. Export with quantization='none'.")
-    if quantization not in ("default", "none"):
+    if quantization not in ("default", "none", "weight"):
         raise InputError(f"`quantization` must be 'default', 'none' or 'weight', not {quantization!r}.")
 
 
@@ -42,6 +45,26 @@ def cut_model(model: Model, outputs: Sequence[str] | None) -> Model:
     if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
         raise InputError(f"`outputs` must be a list of tensors' names, not {outputs!r}.")
     return model.with_graph(cut(model.graph, names))
+
+
+def stored_as(model: Model, quantization: str, model_type: str = "inference", trains: bool = True) -> Model:
+    """The model in the form that `quantization` asks for. `trains` is whether it comes from training."""
+    graph = model.graph
+    if model_type == "train":
+        if quantization == "weight" or (quantization == "none" and is_quantized(graph)):
+            raise InputError(
+                f"A checkpoint keeps its weights as they train. Drop quantization={quantization!r}, "
+                "or export with model_type='inference'."
+            )
+        return model
+    if quantization == "none":
+        graph = float_graph(graph)
+    elif quantization == "weight":
+        graph = prepared(without_masters(with_float_weights(graph, widening_casts(graph))))
+        graph = with_integer_weights(graph, find_layers(graph))
+    elif trains:
+        graph = without_masters(graph)
+    return model.with_graph(graph)
 
 
 def write_model(model: Model, path: str) -> None:

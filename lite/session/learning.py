@@ -69,13 +69,17 @@ class Learning(SessionBase):
         quantization: str = "default",
         outputs: Sequence[str] | None = None,
     ) -> str:
-        """Writes a .lite or an .onnx file, atomically, and returns its path. "train" writes a checkpoint."""
+        """Writes a .lite or an .onnx file, atomically, and returns its path. "train" writes a checkpoint.
+
+        quantization: "default" stores weights as they came, "weight" as int8, and "none" as floats.
+        """
         from lite.session import exporting
 
         exporting.check_options(model_type, quantization)
         path = exporting.full_path(path, model_type)
         with self._guard:
             model = exporting.cut_model(self._compiled().model, outputs)
+            model = exporting.stored_as(model, quantization, model_type, trains=self._modes() is not None)
             if model_type == "train":
                 model = self._required_modes().trainer.as_checkpoint(model)
             exporting.write_model(model, path)

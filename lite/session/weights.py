@@ -12,6 +12,12 @@ from lite.runtime import allocate
 from lite.session.context import is_whole
 from lite.session.feeds import as_array
 
+_FLOAT_FIRST = "Quantize the model with its layer in `keep_float`, or add a new layer with `ModelBuilder`."
+
+
+def _is_quantized(weight: Value) -> bool:
+    return weight.role is Role.PARAMETER and weight.dtype.kind in "iu"
+
 
 def named_weights(graph: Graph) -> dict[str, Value]:
     return {weight.name: weight for weight in graph.weights() if weight.name}
@@ -28,6 +34,8 @@ def checked_arrays(
         if name not in known:
             raise unknown_name(kind, name, known)
         what, old = f"{kind.capitalize()} {name!r}", known[name]
+        if _is_quantized(old) and getattr(value, "dtype", old.dtype).kind == "f":
+            raise InputError(f"{what} is quantized to {old.dtype}, and floats were given. {_FLOAT_FIRST}")
         with np.errstate(over="ignore"):
             array = arrays[name] = np.array(as_array(value, old.dtype, what), old.dtype, order="C")
         if array.shape != old.shape and not (may_reshape and array.size):
@@ -62,6 +70,8 @@ def resized_arrays(graph: Graph, shapes: Any, seed: int) -> dict[str, Array]:
     for name, shape in shapes.items():
         if name not in weights:
             raise unknown_name("weight", name, weights)
+        if _is_quantized(weights[name]):
+            raise InputError(f"Weight {name!r} is quantized, and cannot be resized. {_FLOAT_FIRST}")
         if (
             not (isinstance(shape, Sequence) or getattr(shape, "ndim", None) == 1)
             or len(shape) != weights[name].rank

@@ -6,14 +6,16 @@ import numpy as np
 
 from lite.errors import UnsupportedError
 from lite.graph import ABSENT, OPS, Builder, Gradients, Node, Value
+from lite.graph.ir import needed_nodes
 from lite.ops.several import SeveralOutputs
+from lite.train.rounding import integer_stretches, quantize_before, straight_through
 
 
 def dependants(nodes: Iterable[Node], sources: Iterable[Value]) -> set[Value]:
     """`sources`, and the real-valued tensors that depend on them."""
     found = set(sources)
     for node in nodes:
-        if not found.isdisjoint(node.inputs):
+        if not found.isdisjoint(_differentiable_inputs(node)):
             found.update(output for output in node.outputs if output.dtype.kind == "f")
     return found
 
@@ -26,7 +28,7 @@ def add_gradients(b: Builder, loss: Value, wanted: Sequence[Value]) -> dict[Valu
     forward = list(b.nodes)
     active = dependants(forward, wanted)
     gradients = {loss: Value.weight(np.ones((), loss.dtype))} if loss in active else {}
-    problems = []
+    problems = integer_stretches(needed_nodes(forward, [loss]), active)
     for node in reversed(forward):
         grads = [gradients.get(output, ABSENT) for output in node.outputs]
         if not any(grads):
@@ -37,7 +39,7 @@ def add_gradients(b: Builder, loss: Value, wanted: Sequence[Value]) -> dict[Valu
         except NotImplementedError:
             problems.append((node.name, f"a gradient through {node.op}"))
             results = node.inputs  # stand-ins, so that the walk finds the other such ops too
-        for value, result in zip(node.inputs, results):
+        for value, result in zip(_differentiable_inputs(node), results):
             if value in active and result is not None:
                 result = _unbroadcast(b, result, value)
                 gradients[value] = b.op("add", gradients[value], result) if value in gradients else result
@@ -46,8 +48,16 @@ def add_gradients(b: Builder, loss: Value, wanted: Sequence[Value]) -> dict[Valu
     return {value: gradients[value] for value in wanted if value in gradients}
 
 
+def _differentiable_inputs(node: Node) -> list[Value]:
+    """A quantize and its dequantize count as one op on reals."""
+    first = quantize_before(node)
+    return first.inputs[:1] if first else node.inputs
+
+
 def _through(b: Builder, node: Node, grads: Sequence[Value]) -> Gradients:
     """The gradients of a node's inputs, given those of its outputs."""
+    if first := quantize_before(node):
+        return [straight_through(b, grads[0], first)]
     op = OPS[node.op]
     if isinstance(op, SeveralOutputs):
         return op.gradients(b, grads, node.outputs, *node.inputs, **node.attrs)

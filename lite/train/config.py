@@ -51,6 +51,7 @@ class TrainConfig:
     output: the tensor that the loss reads, if it is not the model's only output.
     batch_norm: "train" makes the norms that a gradient reaches use and track the batches' statistics.
     clip_norm: the most that the norm of all gradients together may be, at an update.
+    quantization_aware: integer weights train too, as floats that each step rounds to their grids.
     seed: for dropout, shuffling and new weights.
     """
 
@@ -62,6 +63,7 @@ class TrainConfig:
     clip_norm: float | None = field(default=None, kw_only=True)
     schedule: Schedule | None = field(default=None, kw_only=True)
     seed: int = field(default=0, kw_only=True)
+    quantization_aware: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.loss, Mapping):
@@ -87,6 +89,8 @@ class TrainConfig:
             raise InputError(f"`batch_norm` must be 'frozen' or 'train', not {self.batch_norm!r}.")
         if self.clip_norm is not None:
             settle(self, clip_norm=real_number("clip_norm", self.clip_norm, least=1e-30))
+        if not isinstance(self.quantization_aware, bool):
+            raise InputError(f"`quantization_aware` must be True or False, not {self.quantization_aware!r}.")
         check_schedule("schedule", self.schedule)
         settle(self, seed=whole_number("seed", self.seed))
 

@@ -10,28 +10,33 @@ from lite.errors import InputError
 from lite.graph import OPS, Graph, Role, Value
 from lite.train.optimizers import Optimizer
 
+_CONVERSIONS = ("transpose", "quantize", "dequantize", "unpack", "cast")
+
 
 class Parameters:
-    """A graph's float32 parameters, each known by its own name and by those of the nodes that read it."""
+    """A graph's parameters, each known by its own name and by those of the nodes that read it.
 
-    def __init__(self, graph: Graph) -> None:
-        weights = [
-            w for w in graph.weights() if w.role is Role.PARAMETER and w.dtype == np.float32 and w.count
-        ]
+    Only those of float32 match, unless `integers` do too.
+    """
+
+    def __init__(self, graph: Graph, integers: bool = False) -> None:
+        weights = [w for w in graph.weights() if w.role is Role.PARAMETER and w.count]
+        self._usable = [w for w in weights if w.dtype == np.float32 or (integers and w.dtype.kind in "iu")]
         self._names = {weight: [weight.name] for weight in weights}
         origins = {weight: weight for weight in weights}
         for node in graph.nodes:
             for value in node.inputs:
                 if value in origins:
                     self._names[origins[value]].append(node.name)
-            # A layer that reads a transposed or reshaped weight reads that weight.
-            if node.inputs[0] in origins and (OPS[node.op].is_view or node.op == "transpose"):
+            # A layer that reads a transposed, reshaped or converted weight reads that weight.
+            if node.inputs[0] in origins and (OPS[node.op].is_view or node.op in _CONVERSIONS):
                 origins[node.output] = origins[node.inputs[0]]
 
     def matching(self, globs: Iterable[str] | None) -> list[Value]:
         """In the graph's order. A glob that matches nothing is an error."""
         if globs is None:
-            return list(self._names)
+            self._require_usable("The model has", list(self._names))
+            return self._usable
         chosen: set[Value] = set()
         for glob in globs:
             found = [
@@ -41,8 +46,22 @@ class Parameters:
                 known = dict.fromkeys(name for names in self._names.values() for name in names)
                 nearest = difflib.get_close_matches(glob, known, n=5, cutoff=0)
                 raise InputError(f"No parameter or layer matches {glob!r}. The nearest names are {nearest}.")
+            self._require_usable(f"{glob!r} matches", found)
             chosen.update(found)
-        return [weight for weight in self._names if weight in chosen]
+        return [weight for weight in self._usable if weight in chosen]
+
+    def _require_usable(self, subject: str, weights: list[Value]) -> None:
+        if not weights or not set(weights).isdisjoint(self._usable):
+            return
+        if any(weight.dtype.kind in "iu" for weight in weights):
+            raise InputError(
+                f"{subject} only integer weights, such as {weights[0].name!r}. Train them with "
+                "`quantization_aware=True`, or make them float with `export(quantization='none')`."
+            )
+        raise InputError(
+            f"{subject} only weights of {weights[0].dtype}, such as {weights[0].name!r}. Only float32 "
+            "trains, which those of the mode 'fp16' become with `export(quantization='none')`."
+        )
 
 
 def rate_factors(graph: Graph, optimizer: Optimizer) -> dict[str, float]:

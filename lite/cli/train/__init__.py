@@ -14,7 +14,7 @@ from lite.format import Model
 from lite.importers import import_model
 from lite.session import LiteSession
 from lite.session.conversion import convert
-from lite.session.exporting import write_model
+from lite.session.exporting import stored_as, write_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,6 +61,6 @@ def run(options: argparse.Namespace) -> None:
         for line in task.notes:
             note(line)
         metrics = loop.fit(session, task.training, task.validation, options, checkpoint)
-        write_model(Model(session.model.graph, metadata), target)
+        write_model(stored_as(Model(session.model.graph, metadata), "default"), target)
     say("  ".join(f"{name} {number:.4f}" for name, number in metrics.items()))
     note(f"Wrote {target} ({size_text(os.path.getsize(target))})")

@@ -4,6 +4,7 @@ import numpy as np
 
 from lite.errors import InputError
 from lite.graph import Graph, Node, Role, Value
+from lite.quantization.restoring import with_float_weights
 from lite.session.weights import named_weights, replace_weights
 from lite.train.initialization import initial_values
 
@@ -18,6 +19,7 @@ def head_size(scores: Value) -> int | None:
 
 def with_new_head(graph: Graph, scores: Value, classes: int, seed: int) -> tuple[Graph, list[str]]:
     """The graph with a fresh last layer for so many classes, and the names of that layer's parameters."""
+    graph, scores = _with_float_head(graph, scores)
     axes = _class_axes(scores)
     shapes = {w.name: (*w.sizes[:axis], classes, *w.sizes[axis + 1 :]) for w, axis in axes.items()}
     try:
@@ -27,6 +29,18 @@ def with_new_head(graph: Graph, scores: Value, classes: int, seed: int) -> tuple
     weights, old = named_weights(resized), {w.name: w.data for w in axes if w.data is not None}
     fresh = {name: initial_values(resized, weights[name], x, seed).astype(x.dtype) for name, x in old.items()}
     return replace_weights(graph, fresh), [weight.name for weight in axes if weight.role is Role.PARAMETER]
+
+
+def _with_float_head(graph: Graph, scores: Value) -> tuple[Graph, Value]:
+    """A new head has no grid, so a quantized one first gets float weights. Also gives the new `scores`."""
+    probe = Graph(graph.inputs, graph.nodes, {"": scores})
+    layers = [node for node in probe.pruned().nodes if node.op in ("matmul", "conv")]
+    operands = layers[-1].inputs[1:] if layers else []
+    readings = [node for v in operands if v.is_fixed and (node := v.made_by("dequantize", "cast"))]
+    probe.outputs |= graph.outputs
+    changed = with_float_weights(probe, readings)
+    scores = changed.outputs.pop("")
+    return changed, scores
 
 
 def _class_axes(scores: Value) -> dict[Value, int]:

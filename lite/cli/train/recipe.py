@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--trainable", action="append", metavar="GLOB", help="may be repeated; default: all parameters"),
         add("--batch-norm", choices=("frozen", "train"), help="default: frozen"),
         add("--clip-norm", type=float, metavar="X", help="the most that the gradients' norm may be"),
+        add("--quantization-aware", action="store_true", default=None, help="train int8 weights too"),
         add("--seed", type=int, metavar="N", help="default: 0"),
     ]
     parser.set_defaults(recipe_options={action.dest: action.option_strings[0] for action in actions})
@@ -64,6 +65,7 @@ def objective(options: argparse.Namespace) -> TrainConfig:
         batch_norm=options.batch_norm or "frozen",
         clip_norm=options.clip_norm,
         seed=options.seed or 0,
+        quantization_aware=bool(options.quantization_aware),
     )
 
 

@@ -16,6 +16,7 @@ from lite.session.observe import Callback
 from lite.session.resources import Resources
 from lite.session.runner import Tensors
 from lite.session.training import checkpoint
+from lite.session.training.quantized import for_training
 from lite.session.training.trainer import Trainer
 from lite.simplify.input_shapes import with_free_batch
 from lite.train.config import TrainConfig
@@ -30,7 +31,8 @@ def open_training(model: Model, config: TrainConfig | None, resources: Resources
         config = saved.config
     if not isinstance(config, TrainConfig):
         raise InputError(f"`train` must be a lite.TrainConfig, not {type(config).__name__}.")
-    trainer = Trainer(model.with_graph(with_free_batch(model.graph)), config, resources, optimize, saved)
+    graph = for_training(with_free_batch(model.graph), config)
+    trainer = Trainer(model.with_graph(graph), config, resources, optimize, saved)
     # The batch is free now, but the tensors start at the sizes that the model came with.
     inputs = {v.name: allocate(*v.sizes, dtype=v.dtype) for v in model.graph.inputs if v.is_static}
     return Modes(trainer, inputs)

@@ -1,0 +1,53 @@
+"""Leaves layers in float until a model's error is within a budget."""
+
+from collections.abc import Callable, Sequence
+
+from lite.calibrate.feeds import Feed
+from lite.calibrate.probes import Deviation, watch
+from lite.errors import InputError
+from lite.graph import Graph, Value
+from lite.quantization.layers import Layer
+from lite.session import Context
+
+
+def within_budget(
+    graph: Graph,
+    layers: Sequence[Layer],
+    convert: Callable[[Sequence[Layer]], Graph],
+    budget: float,
+    feeds: Sequence[Feed],
+    context: Context | None,
+) -> Graph:
+    """Ranks the weights by the error that each causes alone, and quantizes the mildest, as many as fit."""
+    names = [name for name, value in graph.outputs.items() if value.dtype.kind == "f"]
+    if not names:
+        raise InputError(
+            "`max_error` is measured on float outputs, and the model has none. Use `keep_float`."
+        )
+    exact = list(watch(graph, [graph.outputs[name] for name in names], feeds, context))
+
+    def converted(weights: Sequence[Value]) -> Graph:
+        return convert([layer for layer in layers if layer.weight in weights])
+
+    def error(weights: Sequence[Value]) -> float:
+        trial, deviations = converted(weights), [Deviation() for _ in names]
+        for index, found in enumerate(watch(trial, [trial.outputs[name] for name in names], feeds, context)):
+            for deviation, *pair in zip(deviations, exact[index], found):
+                deviation.add(*pair)
+        return max(deviation.relative for deviation in deviations)
+
+    weights = list(dict.fromkeys(layer.weight for layer in layers))
+    if error(weights) <= budget:
+        return converted(weights)
+    alone = {weight: error([weight]) for weight in weights}
+    weights.sort(key=alone.__getitem__)
+    if alone[weights[0]] > budget:
+        raise InputError(
+            f"No layer can be quantized within an error of {budget:g}: the mildest alone gives "
+            f"{alone[weights[0]]:.3g}. Allow more, or use a gentler mode."
+        )
+    fitting, too_many = 1, len(weights)
+    while too_many - fitting > 1:
+        middle = (fitting + too_many) // 2
+        fitting, too_many = (middle, too_many) if error(weights[:middle]) <= budget else (fitting, middle)
+    return converted(weights[:fitting])

@@ -1,0 +1,98 @@
+"""Calibration data, in any of the forms that a caller may give, as one feed after another."""
+
+import copy
+import os
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lite.errors import InputError
+from lite.format import Model
+from lite.graph import Array
+from lite.session.feeds import as_array, bind_symbols, by_name
+
+Feed: TypeAlias = Mapping[str, Any]
+
+# Every observed tensor of a batch is held at once, so batches are small.
+_BATCH_BYTES, _MOST_ROWS = 1 << 18, 64
+_KEPT_FEEDS = 16
+
+
+def feeds_of(model: Model, data: Any) -> Iterator[Feed]:
+    """`data` is an iterable of what `run` takes; or an array, or a dict of them, with one row a sample."""
+    is_whole = isinstance(data, Mapping) or hasattr(data, "shape")
+    if isinstance(data, str | bytes | os.PathLike) or not (is_whole or isinstance(data, Iterable)):
+        raise InputError(
+            f"The calibration data must be an array, or a list or generator of inputs, not "
+            f"{type(data).__name__}. The command `lite quantize` reads files and folders."
+        )
+    is_empty = True
+    for index, given in enumerate([data] if is_whole else data):
+        try:
+            for feed in [given] if model.has_bundles else _checked(model, given, is_whole):
+                is_empty = False
+                yield feed
+        except InputError as error:
+            problem = str(error).replace("call `resize` first", "convert the model with `input_shapes`")
+            place = "The calibration data do" if is_whole else f"Calibration feed {index} does"
+            raise InputError(f"{place} not fit the model. {problem}") from None
+    if is_empty:
+        raise InputError("The calibration data are empty. Give some inputs like those the model will meet.")
+
+
+def _checked(model: Model, given: Any, is_whole: bool) -> Iterator[Feed]:
+    inputs = {value.name: value for value in model.graph.inputs}
+    arrays = {n: as_array(x, inputs[n].dtype, f"Input {n!r}") for n, x in by_name(given, inputs).items()}
+    for feed in _batches(model, arrays, is_whole):
+        bind_symbols({n: v.shape for n, v in inputs.items()}, {n: x.shape for n, x in feed.items()})
+        for name, array in feed.items():
+            if array.dtype.kind == "f" and np.isnan(array).any():
+                raise InputError(f"Input {name!r} holds NaN. Mend that sample, or leave it out.")
+        if not feed or any(array.size for array in feed.values()):
+            yield feed
+
+
+def _batches(model: Model, arrays: dict[str, Array], is_whole: bool) -> Iterable[dict[str, Array]]:
+    """Cuts rows into the batches that the model takes. What cannot be cut is left for the shape check."""
+    counts = {len(x) if x.ndim else -1 for x in arrays.values()}
+    if len(counts) != 1 or (count := counts.pop()) < 0:
+        return [arrays]
+    extra_axes = {arrays[info.name].ndim - len(info.shape) for info in model.inputs}
+    if is_whole and extra_axes == {1}:
+        return ({name: x[row, ...] for name, x in arrays.items()} for row in range(count))
+    if extra_axes != {0}:
+        return [arrays]
+    if not count:
+        return []
+    fixed = {info.shape[0] for info in model.inputs if isinstance(info.shape[0], int)}
+    row_bytes = max(sum(x.nbytes for x in arrays.values()) // count, 1)
+    size = max(fixed) if fixed else min(max(_BATCH_BYTES // row_bytes, 1), _MOST_ROWS) if is_whole else count
+    if not 0 < size < count:
+        return [arrays]
+    # The last batch of a fixed size overlaps the one before it.
+    starts = (min(start, count - size) if fixed else start for start in range(0, count, size))
+    return ({name: x[start : start + size] for name, x in arrays.items()} for start in starts)
+
+
+class Sample:
+    """A few feeds, drawn evenly from data that may come only once, for measuring errors on."""
+
+    def __init__(self) -> None:
+        self.feeds: list[Feed] = []
+
+    def drawing_from(self, feeds: Iterable[Feed]) -> Iterator[Feed]:
+        draw = random.Random(0)
+        for index, feed in enumerate(feeds):
+            place = index if index < _KEPT_FEEDS else draw.randrange(index + 1)
+            if place < _KEPT_FEEDS:  # a copy, since a generator may fill one buffer again and again
+                self.feeds[place : place + 1] = [copy.deepcopy(feed)]
+            yield feed
+
+    @staticmethod
+    def of(feeds: Iterable[Feed]) -> list[Feed]:
+        sample = Sample()
+        for _ in sample.drawing_from(feeds):
+            pass
+        return sample.feeds

@@ -1,0 +1,103 @@
+"""`lite.quantize`."""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lite.calibrate import options
+from lite.calibrate.budget import within_budget
+from lite.calibrate.feeds import Sample, feeds_of
+from lite.calibrate.ranges import find_ranges
+from lite.errors import InputError, UnsupportedError
+from lite.format import Model
+from lite.graph import Graph
+from lite.importers import import_model
+from lite.quantization.dynamic import dynamic_graph
+from lite.quantization.layers import Layer, find_layers, matrix_readers, without
+from lite.quantization.preparation import prepared
+from lite.quantization.restoring import is_quantized
+from lite.quantization.static import static_graph, tensors_to_calibrate
+from lite.quantization.storage import finite_data, with_float16_weights, with_integer_weights
+from lite.session import Context, LiteSession
+from lite.session.base import ModelSource
+
+
+def quantize(
+    model: ModelSource,
+    mode: str = "static",
+    calibration: Any = None,
+    *,
+    bits: int = 8,
+    method: str | None = None,
+    percentile: float | None = None,
+    keep_float: Sequence[str] = (),
+    max_error: float | None = None,
+    context: Context | None = None,
+) -> Model:
+    """A smaller model with the same inputs and outputs. Of a checkpoint it takes only the model.
+
+    mode: "static" (int8 weights and activations), "dynamic" (products find their inputs' ranges as they run),
+        "weight" (only weights are integers, of `bits` bits) or "fp16" (weights are stored as float16).
+    calibration: an iterable of what `run` takes; or an array, or a dict of them, with one row a sample.
+    method: how a static range is chosen: "mse" (the least error; the default), "minmax" or "percentile".
+    keep_float: globs over the names of layers, or of their weights, that stay as they are.
+    max_error: leaves more layers in float, until no output's relative error on the data is above this.
+    context: for the sessions that calibrate.
+    """
+    options.check_mode(mode, bits, calibration is not None, max_error)
+    method, percentile = options.range_method(mode, method, percentile)
+    globs = options.checked_globs(keep_float)
+    source = model if isinstance(model, Model) else import_model(model)
+    if is_quantized(source.graph):
+        raise InputError(
+            "The model is quantized already. Start from the float one, or make one with "
+            "`export(quantization='none')`."
+        )
+    graph = prepared(source.graph, fold_norms=mode == "static")
+    layers = _chosen_layers(graph, mode, globs)
+
+    sample = Sample()
+    convert: Callable[[Sequence[Layer]], Graph]
+    if mode == "static":
+        feeds = feeds_of(source, calibration)
+        feeds = feeds if max_error is None else sample.drawing_from(feeds)
+        ranges = find_ranges(graph, tensors_to_calibrate(graph, layers), feeds, method, percentile, context)
+        convert = functools.partial(static_graph, graph, ranges=ranges)
+    elif mode == "weight":
+        convert = functools.partial(with_integer_weights, graph, bits=bits)
+    else:
+        convert = functools.partial(dynamic_graph if mode == "dynamic" else with_float16_weights, graph)
+
+    if max_error is None:
+        result = source.with_graph(convert(layers))
+    else:
+        trials = sample.feeds or Sample.of(feeds_of(source, calibration))
+        result = source.with_graph(within_budget(graph, layers, convert, max_error, trials, context))
+    LiteSession(result, context).close()  # a model that is returned also loads
+    return result
+
+
+def _chosen_layers(graph: Graph, mode: str, globs: Sequence[str]) -> list[Layer]:
+    matrices = matrix_readers(graph)
+    found = matrices if mode == "fp16" else find_layers(graph)
+    taken = {layer.weight for layer in found}
+    control = sorted({n.name for n, weight, _ in matrices if n.op in ("if", "loop") and weight not in taken})
+    if not found:
+        raise UnsupportedError(
+            "The model has no convolution, matrix product or table with float32 weights"
+            + (" outside its control flow" if control else "")
+            + (
+                ". The mode 'fp16' can still halve its weights."
+                if matrices
+                else ", and so nothing to quantize."
+            )
+        )
+    if control:
+        warnings.warn(f"The layers inside the control flow of {control} stay in float.", stacklevel=3)
+    layers = without(found, globs)
+    if not layers:
+        raise InputError(f"With {list(globs)} left in float, there is no layer to quantize. Leave fewer.")
+    for layer in layers:
+        finite_data(layer.weight)
+    return layers

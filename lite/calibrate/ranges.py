@@ -1,0 +1,60 @@
+"""Finds the ranges of a graph's tensors, in one pass over the calibration data."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from lite.calibrate.feeds import Feed
+from lite.calibrate.histogram import Histogram
+from lite.calibrate.probes import watch
+from lite.errors import InputError
+from lite.graph import Graph, Value
+from lite.quantization.grids import Range
+from lite.session import Context
+
+
+def find_ranges(
+    graph: Graph,
+    tensors: Sequence[Value],
+    feeds: Iterable[Feed],
+    method: str,
+    percentile: float,
+    context: Context | None,
+) -> dict[Value, Range]:
+    # In running order, so that an error names the first tensor at fault.
+    order = {value: index for index, node in enumerate(graph.nodes) for value in node.outputs}
+    histograms = {v: Histogram(method, percentile) for v in sorted(tensors, key=lambda v: order.get(v, -1))}
+    watched = list(histograms) or list(graph.outputs.values())
+    for arrays in watch(graph, watched, _not_all_zeros(feeds), context):
+        for (value, histogram), array in zip(histograms.items(), arrays):
+            if not histogram.add(array):
+                raise InputError(
+                    f"On the calibration data, {_described(value)} holds NaN or infinity. "
+                    "Mend the data, or leave the layers that read it in float."
+                )
+    ranges = {value: histogram.range() for value, histogram in histograms.items()}
+    if zeros := [_described(value) for value, span in ranges.items() if not any(span)]:
+        warnings.warn(
+            f"These were zero on all the calibration data, and stay in float: {', '.join(zeros)}.",
+            stacklevel=3,
+        )
+    return ranges
+
+
+def _not_all_zeros(feeds: Iterable[Feed]) -> Iterator[Feed]:
+    """Zeros would give every layer the range of its bias."""
+    has_signal = False
+    for feed in feeds:
+        has_signal = has_signal or not all(isinstance(x, np.ndarray) and not x.any() for x in _arrays(feed))
+        yield feed
+    if not has_signal:
+        raise InputError("The calibration data are all zeros. Give inputs like those the model will meet.")
+
+
+def _arrays(feed: Feed) -> Iterable[object]:
+    return feed.values() if isinstance(feed, dict) else feed
+
+
+def _described(value: Value) -> str:
+    return f"the output of {value.producer.name!r}" if value.producer else f"input {value.name!r}"

@@ -1,0 +1,44 @@
+"""Changing a graph that is going to be stored, where tensors must keep their names."""
+
+from collections.abc import Mapping, Sequence
+
+from lite.graph import Builder, Graph, Node, Rewriter, Rules, Value
+
+
+def rewritten(graph: Graph, rules: Rules) -> Graph:
+    """A new graph, in which a tensor that replaces another has its name."""
+    rewriter = Rewriter(rules, graph.copy())
+    result = rewriter.run()
+    for old, new in rewriter.replaced.items():
+        if new.producer and not new.name:
+            new.name = old.name
+    return result
+
+
+def add_like(b: Builder, node: Node, inputs: Sequence[Value]) -> list[Value]:
+    """Adds a copy of `node` that reads `inputs`."""
+    b.sources = node.sources
+    outputs = b.node(node.op, inputs, node.attrs)
+    for old, new in zip(node.outputs, outputs):
+        new.name = old.name
+    return outputs
+
+
+def substituted(graph: Graph, replacements: Mapping[Value, Value], b: Builder | None = None) -> Graph:
+    """The graph with other values in place of some. `b` holds any nodes that make those from weights."""
+    b, new = b or Builder(), dict(replacements)
+    for node in graph.nodes:
+        if node.output not in replacements:
+            new.update(zip(node.outputs, add_like(b, node, [new.get(v, v) for v in node.inputs])))
+    return Graph(graph.inputs, b.nodes, {name: new.get(v, v) for name, v in graph.outputs.items()}).pruned()
+
+
+def readers_of(graph: Graph) -> dict[Value, list[Node | None]]:
+    """An entry for each use. None stands for a use as an output."""
+    readers: dict[Value, list[Node | None]] = {}
+    for node in graph.nodes:
+        for value in node.inputs:
+            readers.setdefault(value, []).append(node)
+    for value in graph.outputs.values():
+        readers.setdefault(value, []).append(None)
+    return readers

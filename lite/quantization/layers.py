@@ -1,0 +1,68 @@
+"""The layers whose weights can be stored smaller, and choosing among them by name."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import numpy as np
+
+from lite.errors import InputError
+from lite.graph import Graph, Node, Role, Value
+from lite.quantization.preparation import weight_axis
+
+
+class Layer(NamedTuple):
+    node: Node
+    weight: Value
+    axis: int  # of the weight: its outputs, or a table's rows
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.node.sources, self.weight.name)
+
+
+def weight_input(node: Node) -> Value | None:
+    """Where a convolution, a product with a matrix or a look-up in a table has its weight."""
+    if node.op == "gather":
+        return node.inputs[0] if node.inputs[0].rank == 2 and node.attrs["axis"] % 2 == 0 else None
+    if node.op == "conv" or (node.op == "matmul" and node.inputs[1].rank == 2):
+        return node.inputs[1]
+    return None
+
+
+def find_layers(graph: Graph) -> list[Layer]:
+    return [
+        Layer(node, weight, 0 if node.op == "gather" else weight_axis(node))
+        for node in graph.nodes
+        if (weight := weight_input(node)) and _is_float_parameter(weight)
+    ]
+
+
+def matrix_readers(graph: Graph) -> list[Layer]:
+    """Every use of a parameter of two axes or more. Vectors are too small to be worth their rounding."""
+    return [
+        Layer(node, value, 0)
+        for node in graph.nodes
+        for value in node.inputs
+        if value.rank > 1 and _is_float_parameter(value)
+    ]
+
+
+def without(layers: Sequence[Layer], globs: Iterable[str]) -> list[Layer]:
+    """Layers that share a weight go together. A glob that matches nothing is an error."""
+    dropped: set[Value] = set()
+    for glob in globs:
+        found = {each.weight for each in layers if any(n == glob or fnmatchcase(n, glob) for n in each.names)}
+        if not found:
+            known = dict.fromkeys(name for layer in layers for name in layer.names)
+            nearest = difflib.get_close_matches(glob, known, n=5, cutoff=0)
+            raise InputError(
+                f"No layer or weight to quantize matches {glob!r}. The nearest names are {nearest}."
+            )
+        dropped |= found
+    return [layer for layer in layers if layer.weight not in dropped]
+
+
+def _is_float_parameter(value: Value) -> bool:
+    return value.role is Role.PARAMETER and value.dtype == np.float32 and value.count > 0

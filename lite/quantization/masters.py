@@ -1,0 +1,63 @@
+"""Float masters: weights that train behind a quantize and a dequantize, in place of integers."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from lite.errors import UnsupportedError
+from lite.graph import OPS, Array, Builder, Graph, Node, Role, Value
+from lite.quantization.editing import readers_of, substituted
+
+
+def with_masters(graph: Graph, weights: Iterable[Value]) -> Graph:
+    """Each of these integer weights becomes the reals that it stands for, under its name and on its grid."""
+    readers, b, replacements, problems = readers_of(graph), Builder(), {}, []
+    for weight in weights:
+        node = _one_reading(readers[weight], weight, "dequantize")
+        if not node or node.output.dtype != np.float32:
+            names = [reader.name for reader in readers[weight] if reader]
+            problems += [(name, "training a weight that is not just dequantized") for name in names]
+            continue
+        _, scale, zero = node.inputs
+        master = Value.weight(evaluate(node), Role.PARAMETER, weight.name)
+        b.sources = (f"{weight.name}/quantize",)
+        zero = zero or Value.weight(np.zeros(scale.sizes, weight.dtype))
+        replacements[weight] = b.op("quantize", master, scale, zero, **node.attrs)
+    if problems:
+        raise UnsupportedError.listing(
+            problems, mend="Leave these out with `trainable`, or train a model with static int8 weights."
+        )
+    return substituted(graph, replacements, b) if replacements else graph
+
+
+def without_masters(graph: Graph) -> Graph:
+    """Each float weight that is only ever quantized is stored as those integers."""
+    readers = readers_of(graph)
+    replacements: dict[Value, Value] = {}
+    for weight in graph.weights():
+        if weight.role is Role.PARAMETER and (node := _one_reading(readers[weight], weight, "quantize")):
+            stored = Value.weight(evaluate(node), Role.PARAMETER, weight.name)
+            replacements |= {reader.output: stored for reader in readers[weight] if reader}
+    return substituted(graph, replacements) if replacements else graph
+
+
+def evaluate(node: Node) -> Array:
+    """The output of a node that follows from weights alone."""
+    arrays = [None if not v else evaluate(v.producer) if v.producer else v.data for v in node.inputs]
+    return np.asarray(OPS[node.op].reference(*arrays, **node.attrs), node.output.dtype, order="C")
+
+
+def _one_reading(readers: list[Node | None], weight: Value, op: str) -> Node | None:
+    """The first reader, if all apply `op` to the weight, on one fixed grid."""
+    first = readers[0]
+    if not first or first.op != op or first.inputs[0] is not weight or not first.output.is_fixed:
+        return None
+    return first if all(each and are_alike(first, each) for each in readers) else None
+
+
+def are_alike(a: Node, b: Node) -> bool:
+    """Whether two nodes do the same to the same first input."""
+    return (a.op, a.attrs, a.inputs[0]) == (b.op, b.attrs, b.inputs[0]) and all(
+        x is y or (x.data is not None and y.data is not None and np.array_equal(x.data, y.data))
+        for x, y in zip(a.inputs[1:], b.inputs[1:])
+    )

@@ -1,0 +1,28 @@
+"""Brings each dequantize up to its quantize, in models that move integers about between the two."""
+
+from lite.graph import OPS, Graph, Node, Rewriter, Rules, Value
+from lite.ops.quantized import is_per_tensor
+from lite.quantization.editing import rewritten
+
+_MOVES = ("transpose", "slice", "expand", "gather", "max_pool", "concat")
+_rules = Rules()
+
+
+def with_adjacent_pairs(graph: Graph) -> Graph:
+    return rewritten(graph, _rules) if any(map(_move_before, graph.nodes)) else graph
+
+
+def _move_before(node: Node) -> Node | None:
+    if node.op != "dequantize" or not is_per_tensor(node.inputs[1]) or node.output.is_fixed:
+        return None
+    move = node.inputs[0].producer
+    return move if move and (OPS[move.op].is_view or move.op in _MOVES) else None
+
+
+@_rules.on("dequantize")
+def _dequantize_first(r: Rewriter, node: Node) -> Value | None:
+    if not (move := _move_before(node)):
+        return None
+    reals = [r.redo(node, x) for x in (move.inputs if move.op == "concat" else move.inputs[:1])]
+    r.sources = move.sources
+    return r.redo(move, *reals)

@@ -1,0 +1,87 @@
+"""Takes a quantized graph back to float."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from lite.errors import UnsupportedError
+from lite.graph import Graph, Node, Rewriter, Role, Rules, Value
+from lite.ops.quantized import integer_range, is_per_tensor
+from lite.quantization.editing import readers_of, rewritten, substituted
+from lite.quantization.masters import are_alike, evaluate, without_masters
+from lite.quantization.pairs import with_adjacent_pairs
+
+_OPS = ("quantize", "dequantize", "quantize_dynamic", "centre", "unpack")
+_unpairing = Rules()
+
+
+def is_quantized(graph: Graph) -> bool:
+    return any(node.op in _OPS for node in graph.nodes) or bool(widening_casts(graph))
+
+
+def widening_casts(graph: Graph) -> list[Node]:
+    """The readers of the float16 parameters that are only ever read as float32."""
+    readers, casts = readers_of(graph), []
+    for weight in graph.weights():
+        if weight.role is Role.PARAMETER and weight.dtype == np.float16:
+            found = [n for n in readers[weight] if n and n.op == "cast" and n.output.dtype == np.float32]
+            casts += found if len(found) == len(readers[weight]) else []
+    return casts
+
+
+def float_graph(graph: Graph) -> Graph:
+    """Integer inputs and outputs stay, with the nodes that convert them."""
+    if not is_quantized(graph):
+        return graph
+    graph = without_masters(with_adjacent_pairs(graph))
+    stored = [node for node in graph.nodes if node.op == "dequantize" and node.output.is_fixed]
+    graph = rewritten(with_float_weights(graph, [*stored, *widening_casts(graph)]), _unpairing)
+    edges = {*graph.inputs, *graph.outputs.values()}
+    if left := [n for n in graph.nodes if n.op in _OPS and edges.isdisjoint([n.inputs[0], n.output])]:
+        raise UnsupportedError.listing(
+            [(node.name, f"a float form of {node.op} around arithmetic on integers") for node in left],
+            mend="Export with quantization='default', or start from the float model.",
+        )
+    return graph
+
+
+def with_float_weights(graph: Graph, nodes: Iterable[Node]) -> Graph:
+    """The outputs of these nodes, which follow from stored weights, become weights under those names."""
+    replacements: dict[Value, Value] = {}
+    earlier: dict[str, list[Node]] = {}
+    for node in nodes:
+        source = node.inputs[0]
+        while source.producer:
+            source = source.producer.inputs[0]
+        others = earlier.setdefault(source.name, [])
+        if twin := next((other for other in others if are_alike(node, other)), None):
+            replacements[node.output] = replacements[twin.output]
+            continue
+        name = source.name and source.name + "'" * len(others)
+        replacements[node.output] = Value.weight(evaluate(node), source.role or Role.CONSTANT, name)
+        others.append(node)
+    return substituted(graph, replacements) if replacements else graph
+
+
+@_unpairing.on("dequantize")
+def _clip_for_pair(r: Rewriter, node: Node) -> Value | None:
+    """A grid's ends may be doing the work of a relu, so they stay."""
+    first = node.inputs[0].made_by("quantize", "quantize_dynamic")
+    if not first:
+        return None
+    x, *grid = first.inputs
+    if first.op == "quantize_dynamic":
+        return x if node.inputs == first.outputs else None
+    if node.attrs["block_size"] or any(value.data is None for value in (*grid, *node.inputs[1:])):
+        return None
+    (scale, zero), (out_scale, out_zero) = (
+        [np.asarray(value.data, np.float64) for value in each] for each in (grid, node.inputs[1:])
+    )
+    if np.any(scale != out_scale) or np.any(zero != out_zero):
+        return None
+    low, high = ((end - zero) * scale for end in integer_range(first.output.dtype, first.attrs["bits"]))
+    if is_per_tensor(grid[0]):
+        return r.op("clip", x, low=low.item(), high=high.item())
+    shape = (-1, *[1] * (x.rank - 1 - node.attrs["axis"] % x.rank))
+    least, most = (Value.weight(bound.astype(x.dtype).reshape(shape)) for bound in (low, high))
+    return r.op("minimum", r.op("maximum", x, least), most)

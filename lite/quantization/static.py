@@ -1,0 +1,66 @@
+"""A model whose activations are uint8, on grids that calibration has fixed."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from lite.graph import Array, Builder, Graph, Role, Value
+from lite.quantization import grids
+from lite.quantization.editing import add_like
+from lite.quantization.grids import Range
+from lite.quantization.layers import Layer
+from lite.quantization.placement import Placement
+from lite.quantization.storage import dequantized, finite_data, integer_weights
+
+
+def tensors_to_calibrate(graph: Graph, layers: Sequence[Layer]) -> list[Value]:
+    """They serve any part of `layers` too."""
+    return [value for group in Placement(graph, layers).groups for value in group]
+
+
+def static_graph(graph: Graph, layers: Sequence[Layer], ranges: Mapping[Value, Range]) -> Graph:
+    """A tensor that was only ever zero has no scale to go by, and stays float."""
+    placement = Placement(graph, layers, {value for value, span in ranges.items() if not any(span)})
+    grid_of: dict[Value, tuple[Value, ...]] = {}
+    for group in placement.groups:
+        span = Range(min(ranges[v].low for v in group), max(ranges[v].high for v in group))
+        grid_of |= dict.fromkeys(group, tuple(map(Value.weight, grids.activation_grid(span))))
+
+    b = Builder()
+    new = integer_weights(b, layers)
+    rounded: dict[Value, Value] = {}
+    uses = Counter(graph.used_values())
+    weighted = {layer.node for layer in layers}
+
+    def add_pair(value: Value) -> None:
+        if value in grid_of:
+            b.sources = (f"{value.producer.name if value.producer else value.name}/quantize",)
+            integers = b.op("quantize", new.get(value, value), *grid_of[value])
+            rounded[value] = b.op("dequantize", integers, *grid_of[value])
+
+    for value in graph.inputs:
+        add_pair(value)
+    for node in graph.nodes:
+        operands = placement.operands.get(node, ())
+        inputs = [
+            rounded[v] if v in rounded and (v in operands or placement.is_only_integers(v)) else new.get(v, v)
+            for v in node.inputs
+        ]
+        # A bias that layers share would need a scale for each.
+        if (
+            operands
+            and node in weighted
+            and (bias := node.inputs[2]).role is Role.PARAMETER
+            and uses[bias] == 1
+        ):
+            scale = _scale_of(inputs[0]) * _scale_of(inputs[1])
+            if (integers := grids.as_int32(finite_data(bias), scale)) is not None:
+                inputs[2] = dequantized(b, bias, integers, scale, 0)
+        new.update(zip(node.outputs, add_like(b, node, inputs)))
+        for value in node.outputs:
+            add_pair(value)
+    return Graph(graph.inputs, b.nodes, {name: new.get(v, v) for name, v in graph.outputs.items()})
+
+
+def _scale_of(real: Value) -> Array:
+    assert real.producer and real.producer.inputs[1].data is not None
+    return real.producer.inputs[1].data

@@ -1,0 +1,49 @@
+"""The straight-through gradient: a quantize and its dequantize pass it on, except where they saturate."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from lite.graph import Builder, Node, Value
+
+
+def quantize_before(node: Node) -> Node | None:
+    """If `node` ends a pair, the node that starts it."""
+    return node.inputs[0].made_by("quantize", "quantize_dynamic") if node.op == "dequantize" else None
+
+
+def straight_through(b: Builder, grad: Value, quantize: Node) -> Value:
+    from lite.ops.quantized import integer_range
+
+    if quantize.op == "quantize_dynamic":  # its grid covers the whole tensor
+        return grad
+    x, scale, zero_point = quantize.inputs
+    low, high = integer_range(zero_point.dtype, quantize.attrs["bits"])
+    zero = b.op("cast", zero_point, to=scale.dtype.name)
+    least, most = (
+        _spread(b, b.op("mul", b.op("sub", end, zero), scale), quantize) for end in (low - 0.5, high + 0.5)
+    )
+    return b.op("where", b.op("less", x, least), 0, b.op("where", b.op("less", most, x), 0, grad))
+
+
+def _spread(b: Builder, bound: Value, quantize: Node) -> Value:
+    """A number for each scale, in a form that broadcasts to the tensor."""
+    x, axis, block_size = quantize.inputs[0], quantize.attrs["axis"], quantize.attrs["block_size"]
+    if all(size == 1 for size in bound.shape):
+        return b.op("reshape", bound, [])
+    if block_size:
+        return b.op("gather", bound, Value.weight(np.arange(x.sizes[axis]) // block_size), axis=axis)
+    return b.op("reshape", bound, [-1, *[1] * (x.rank - 1 - axis % x.rank)])
+
+
+def integer_stretches(nodes: Iterable[Node], active: Collection[Value]) -> list[tuple[str, str]]:
+    """The nodes that compute on what a quantize made of an `active` tensor. A gradient would end at them."""
+    return [
+        (node.name, f"a gradient through {node.op} on quantized integers")
+        for node in nodes
+        for value in node.inputs
+        if node.op not in ("dequantize", "shape")
+        and (maker := value.made_by("quantize", "quantize_dynamic"))
+        and value is maker.output
+        and maker.inputs[0] in active
+    ]
