@@ -160,7 +160,7 @@ def test_layers_in_control_flow_stay_float_with_a_warning():
         small = lite.quantize(bytes(net), "static", [net.feeds()])
     check(net, small, net.feeds(), 0.03)
     inside = Net(branch, h=("N", 4), **tensors)
-    with pytest.raises(lite.UnsupportedError, match="outside its control flow.*fp16"):
+    with pytest.raises(lite.UnsupportedError, match=r"outside its control flow.*fp16"):
         lite.quantize(bytes(inside), "weight")
     check(inside, lite.quantize(bytes(inside), "fp16"), inside.feeds(), 1e-3)
 

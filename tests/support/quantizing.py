@@ -10,8 +10,9 @@ from tests.support.nets import Net, noise, positive
 
 def residual_net(batch="N"):
     text = """c = Conv<pads=[1,1,1,1]>(x, w); n = BatchNormalization(c, scale, bias, mean, variance);
-        r = Relu(n); m = MaxPool<kernel_shape=[2,2]>(r); d = Conv<pads=[1,1,1,1],group=8>(m, depthwise, offset);
-        s = Add(d, m); t = Relu(s); p = GlobalAveragePool(t); f = Flatten(p); y = Gemm<transB=1>(f, head, shift)"""
+        r = Relu(n); m = MaxPool<kernel_shape=[2,2]>(r);
+        d = Conv<pads=[1,1,1,1],group=8>(m, depthwise, offset); s = Add(d, m); t = Relu(s);
+        p = GlobalAveragePool(t); f = Flatten(p); y = Gemm<transB=1>(f, head, shift)"""
     norm = {"scale": positive(8), "bias": noise(8), "mean": noise(8, seed=2), "variance": positive(8)}
     return Net(
         text,

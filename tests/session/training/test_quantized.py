@@ -133,12 +133,12 @@ def test_a_gradient_does_not_end_silently_at_arithmetic_on_integers():
 
 @pytest.mark.parametrize("trainable", [None, ["w1"], ["Y"]])
 def test_integer_weights_say_how_to_train_them(trainable):
-    with pytest.raises(lite.InputError, match="only integer weights.*quantization_aware=True"):
+    with pytest.raises(lite.InputError, match=r"only integer weights.*quantization_aware=True"):
         lite.LiteSession(static_mlp(), train=lite.TrainConfig("mse", trainable=trainable))
 
 
 def test_what_aware_training_refuses():
-    with pytest.raises(lite.InputError, match="lite.quantize"):
+    with pytest.raises(lite.InputError, match=r"lite\.quantize"):
         lite.LiteSession(bytes(mlp()), train=aware())
     with pytest.raises(lite.UnsupportedError, match="static int8"):
         lite.LiteSession(lite.quantize(bytes(mlp()), "weight", bits=4), train=aware())
