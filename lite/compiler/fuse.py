@@ -29,7 +29,7 @@ def _scalable_pack(layer: Node) -> Node | None:
     )
 
 
-def _as_channel_vector(r: Rewriter, value: Value, result: Value) -> Value | None:
+def as_channel_vector(r: Rewriter, value: Value, result: Value) -> Value | None:
     """`value` as one number a channel of `result`, if that is all it is."""
     channels = result.shape[-1]
     if not value.is_fixed or value.rank > result.rank or any(size != 1 for size in value.shape[:-1]):
@@ -61,7 +61,7 @@ def _fold_scale(r: Rewriter, node: Node) -> Value | None:
     for result, factor in operand_orders(node.output, "mul"):
         layer = _open_layer(r, result)
         pack = _scalable_pack(layer) if layer else None
-        if layer and pack and (scale := _as_channel_vector(r, factor, result)):
+        if layer and pack and (scale := as_channel_vector(r, factor, result)):
             x, _, bias = layer.inputs[:3]
             r.absorb(layer)
             return r.redo(
@@ -77,7 +77,7 @@ def _fold_addend(r: Rewriter, node: Node) -> Value | None:
         if not layer:
             continue
         x, packed, bias, residual = layer.inputs[:4]
-        if shift := _as_channel_vector(r, addend, result):
+        if shift := as_channel_vector(r, addend, result):
             r.absorb(layer)
             return r.redo(layer, x, packed, r.op("add", bias, shift) if bias else shift)
         if layer.op in _WITH_RESIDUAL and not residual and addend.shape == result.shape:

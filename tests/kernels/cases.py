@@ -16,6 +16,7 @@ from lite.ops.bits import BITWISE
 from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
 from tests.kernels.case import Case, op, w, x
+from tests.kernels.compressed_cases import compressed_layers
 from tests.kernels.integer_cases import integer_layers
 from tests.kernels.recurrent_cases import recurrent_layers
 
@@ -464,6 +465,7 @@ def suppressions():
 
 
 ROUNDED = [
+    compressed_layers,
     integer_layers,
     layers_of_other_types,
     doubles,

@@ -101,6 +101,26 @@ static inline simde__m512 emulated_dpbf16_ps(simde__m512 sums, simde__m512 a, si
 #define _mm512_cvtne2ps_pbh emulated_cvtne2ps_pbh
 #define _mm512_dpbf16_ps emulated_dpbf16_ps
 
+/* VNNI: each lane adds four products of an unsigned byte and a signed one, and wraps. */
+#define DOT_OF_QUADS(name, type)                                                                \
+    __attribute__((target("avx2"))) static inline type name(type sums, type left, type right) { \
+        uint32_t lanes[sizeof(type) / 4];                                                       \
+        uint8_t a[sizeof(type)];                                                                \
+        int8_t b[sizeof(type)];                                                                 \
+        __builtin_memcpy(lanes, &sums, sizeof lanes);                                           \
+        __builtin_memcpy(a, &left, sizeof a);                                                   \
+        __builtin_memcpy(b, &right, sizeof b);                                                  \
+        for (unsigned i = 0; i < sizeof a; i++) lanes[i / 4] += (uint32_t)(a[i] * b[i]);        \
+        __builtin_memcpy(&sums, lanes, sizeof lanes);                                           \
+        return sums;                                                                            \
+    }
+DOT_OF_QUADS(emulated_dpbusd_256, __m256i)
+DOT_OF_QUADS(emulated_dpbusd_512, simde__m512i)
+#undef _mm256_dpbusd_avx_epi32
+#undef _mm512_dpbusd_epi32
+#define _mm256_dpbusd_avx_epi32 emulated_dpbusd_256
+#define _mm512_dpbusd_epi32 emulated_dpbusd_512
+
 /* SIMDe's keeps the sign of -0. */
 #undef _mm512_abs_ps
 #define _mm512_abs_ps(a) simde_mm512_andnot_ps(simde_mm512_set1_ps(-0.0f), a)

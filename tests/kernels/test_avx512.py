@@ -23,12 +23,16 @@ pytestmark = [
 @pytest.fixture(scope="module")
 def emulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("avx512")
-    build_copy(folder, [f'-DLITE_EMULATE_AVX512="{HEADER}"', "-mno-avx512f", "-O1", "-Wno-psabi"])
+    build_copy(
+        folder, [f'-DLITE_EMULATE_AVX512="{HEADER}"', "-mno-avx512f", "-mavx2", "-mf16c", "-O1", "-Wno-psabi"]
+    )
     return folder
 
 
 def test_kernels(emulated):
-    assert "instruction sets: scalar, avx2, avx512" in run_tests(emulated, "tests/kernels", "-k", "avx512")
+    assert "scalar, avx2, avx_vnni, avx512" in run_tests(
+        emulated, "tests/kernels", "-k", "avx512 or avx_vnni"
+    )
 
 
 def print_errors(name):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lite.compiler.fuse import _as_channel_vector as as_channel_vector
+from lite.compiler.fuse import as_channel_vector
 from lite.compiler.legalize import to_channels_first, to_channels_last
 from lite.compiler.lowering.elementwise import unary_parameters
 from lite.compiler.quantized.grids import Grid, activation_of
