@@ -10,7 +10,7 @@ from lite.simplify.patterns import operand_orders
 
 rules = Rules()
 
-_WITH_RESIDUAL = ("linear", "conv_channels_last")
+_WITH_RESIDUAL = ("linear", "conv_channels_last", "narrow_linear", "narrow_conv")
 _LAYERS = (*_WITH_RESIDUAL, "depthwise")
 
 
@@ -22,14 +22,14 @@ def _open_layer(r: Rewriter, value: Value, *ops: str) -> Node | None:
 
 def _scalable_pack(layer: Node) -> Node | None:
     """The node that packs a layer's weights once, if they can still take a scale."""
-    _, packed, bias, residual = layer.inputs
+    _, packed, bias, residual = layer.inputs[:4]
     pack = packed.made_by("pack")
     return (
         pack if pack and packed.is_fixed and bias.is_fixed and not pack.inputs[1] and not residual else None
     )
 
 
-def _as_channel_vector(r: Rewriter, value: Value, result: Value) -> Value | None:
+def as_channel_vector(r: Rewriter, value: Value, result: Value) -> Value | None:
     """`value` as one number a channel of `result`, if that is all it is."""
     channels = result.shape[-1]
     if not value.is_fixed or value.rank > result.rank or any(size != 1 for size in value.shape[:-1]):
@@ -61,8 +61,8 @@ def _fold_scale(r: Rewriter, node: Node) -> Value | None:
     for result, factor in operand_orders(node.output, "mul"):
         layer = _open_layer(r, result)
         pack = _scalable_pack(layer) if layer else None
-        if layer and pack and (scale := _as_channel_vector(r, factor, result)):
-            x, _, bias, _ = layer.inputs
+        if layer and pack and (scale := as_channel_vector(r, factor, result)):
+            x, _, bias = layer.inputs[:3]
             r.absorb(layer)
             return r.redo(
                 layer, x, r.redo(pack, pack.inputs[0], scale), r.op("mul", bias, scale) if bias else ABSENT
@@ -76,8 +76,8 @@ def _fold_addend(r: Rewriter, node: Node) -> Value | None:
         layer = _open_layer(r, result)
         if not layer:
             continue
-        x, packed, bias, residual = layer.inputs
-        if shift := _as_channel_vector(r, addend, result):
+        x, packed, bias, residual = layer.inputs[:4]
+        if shift := as_channel_vector(r, addend, result):
             r.absorb(layer)
             return r.redo(layer, x, packed, r.op("add", bias, shift) if bias else shift)
         if layer.op in _WITH_RESIDUAL and not residual and addend.shape == result.shape:
