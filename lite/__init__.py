@@ -20,8 +20,10 @@ from lite.version import __version__
 if TYPE_CHECKING:
     from lite.building import ModelBuilder
     from lite.calibrate import LayerReport, QuantizationReport, quantization_report, quantize
+    from lite.format.plan import Plan
     from lite.ops.custom import register_op, unregister_op
     from lite.session.conversion import convert
+    from lite.session.plans.compiling import compile
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
 
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 _ON_DEMAND = {
     "lite.building": ("ModelBuilder",),
     "lite.calibrate": ("LayerReport", "QuantizationReport", "quantization_report", "quantize"),
+    "lite.format.plan": ("Plan",),
+    "lite.session.plans.compiling": ("compile",),
     "lite.ops.custom": ("register_op", "unregister_op"),
     "lite.session.conversion": ("convert",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
@@ -67,6 +71,7 @@ __all__ = [
     "ModelError",
     "NodeInfo",
     "NodeProfile",
+    "Plan",
     "QuantizationReport",
     "ResourceError",
     "StateError",
@@ -77,6 +82,7 @@ __all__ = [
     "UnsupportedError",
     "WarmUp",
     "__version__",
+    "compile",
     "convert",
     "cpu_info",
     "quantization_report",

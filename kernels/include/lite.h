@@ -52,10 +52,6 @@ typedef enum {
 /* Whether this library was built with kernels for `isa` and this CPU can run them. */
 int lite_isa_available(lite_isa isa);
 
-/* Whether `isa` multiplies bfloat16 numbers in hardware on this CPU. Steps that use them run without, slowly.
- */
-int lite_has_bf16(lite_isa isa);
-
 /* ---- The thread pool ---- */
 
 typedef struct lite_pool lite_pool;

@@ -9,6 +9,10 @@
 
 /* cffi begin */
 
+/* Whether `isa` multiplies bfloat16 numbers in hardware on this CPU. Steps that use them run without, slowly.
+ */
+int lite_has_bf16(lite_isa isa);
+
 typedef enum {
     LITE_CORE_BIG = 0,
     LITE_CORE_MID = 1,

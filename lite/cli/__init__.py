@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "run a model on arrays or images",
     "train": "fine-tune a model on arrays or images",
     "quantize": "make a model smaller, with integer or float16 weights",
+    "compile": "compile a model to a .plan file for the C library",
     "bench": "measure a model's latency and memory",
 }
 

@@ -1,14 +1,12 @@
 """Writes a graph as a .lite file."""
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
-
-import flatbuffers
-import numpy as np
 
 from lite.format.generated import model_generated as schema
 from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TrainingRecord
+from lite.format.tables import TableWriter, write_aligned
 from lite.graph import ABSENT, Array, Graph, Node, Role, Value
 from lite.graph.bodies import untyped
 from lite.graph.dtypes import TYPE_CODES
@@ -22,18 +20,16 @@ def write_model(
     writer = _Writer()
     header = writer.header(graph, metadata, training)
     file.write(header)
-    for array in writer.arrays:
-        file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-        file.write(bytes(aligned(array.nbytes) - array.nbytes))
+    write_aligned(file, writer.arrays)
 
 
-class _Writer:
+class _Writer(TableWriter):
     """Equal attributes, equal unnamed constants and shared arrays are written once."""
 
     def __init__(self) -> None:
+        super().__init__(schema)
         self.arrays: list[Array] = []
         self._data_size = 0
-        self._builder = flatbuffers.Builder()
         self._values: list[int] = []
         self._graphs: list[int] = []
         self._indices: dict[object, int] = {ABSENT: -1}
@@ -56,32 +52,10 @@ class _Writer:
             Metadata=self._tables(entries),
             Data=lambda: schema.CreateExtent(b, 0, self._data_size),
         )
-        b.Finish(model, IDENTIFIER)
-        header = bytearray(b.Output())
-        header.extend(bytes(aligned(len(header)) - len(header)))
+        header = self._finished(model, IDENTIFIER)
         # The data start where the header ends, which is known only now.
         struct.pack_into("<Q", header, schema.Model.GetRootAs(header).Data()._tab.Pos, len(header))
         return header
-
-    def _table(self, kind: str, **fields: float | Callable[[], int] | None) -> int:
-        """A struct must be made in place, so it is given as a function."""
-        getattr(schema, f"{kind}Start")(self._builder)
-        for name, value in fields.items():
-            if value is not None:
-                getattr(schema, f"{kind}Add{name}")(self._builder, value() if callable(value) else value)
-        return int(getattr(schema, f"{kind}End")(self._builder))
-
-    def _text(self, text: str) -> int:
-        return int(self._builder.CreateSharedString(text))
-
-    def _numbers(self, numbers: Sequence[int], dtype: str) -> int:
-        return int(self._builder.CreateNumpyVector(np.array(numbers, dtype)))
-
-    def _tables(self, offsets: Sequence[int]) -> int:
-        self._builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            self._builder.PrependUOffsetTRelative(offset)
-        return int(self._builder.EndVector())
 
     def _add_graph(self, graph: Graph) -> int:
         """Returns its index, which is below those of the graphs in it."""

@@ -2,6 +2,8 @@
 
 import enum
 import struct
+from array import array
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -91,6 +93,17 @@ class Program(NamedTuple):
     steps: list[Step]
     region_sizes: list[int]
     literals: bytes = b""
+
+
+def encode(steps: Iterable[Step]) -> "array[int]":
+    """The words that schema/program.fbs describes."""
+    words: list[int] = []
+    for kernel, operands, params, _, _ in steps:
+        words += kernel, len(operands), len(params)
+        for place in operands:
+            words += place
+        words += params
+    return array("q", words)
 
 
 def real(number: float) -> int:

@@ -18,6 +18,8 @@ _NOT_MODELS = [
     (0, b"PK\x03\x04", "a zip archive or a PyTorch checkpoint. Unpack it, or export the model to ONNX"),
     (0, b"\x1f\x8b", "a gzip archive. Unpack it first"),
     (0, b"<", "an HTML or XML page. Download the model file itself"),
+    (4, b"LPLN", "a plan, which only the C library runs. Open the model that it was compiled from"),
+    (0, b"LITESTAT", "a C session's state. Open the model, and call `load_state`"),
     (0, b"\x93NUMPY", "a numpy array"),
     (0, b"\x89PNG", "an image"),
     (0, b"\xff\xd8\xff", "an image"),

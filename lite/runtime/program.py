@@ -2,12 +2,11 @@
 
 import math
 from array import array
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from lite.errors import LiteError
 from lite.graph import Array
-from lite.graph.program import Kernel, Program, Step
+from lite.graph.program import Kernel, Program, encode
 from lite.runtime.deadline import Deadline
 from lite.runtime.native import failure, ffi, lib
 from lite.runtime.pool import Pool
@@ -16,17 +15,6 @@ if TYPE_CHECKING:
     from lite.runtime.custom import CustomStep
 
 _SLICE_SECONDS = 0.05
-
-
-def encode(steps: Iterable[Step]) -> "array[int]":
-    """The words that lite.h describes."""
-    words: list[int] = []
-    for kernel, operands, params, _, _ in steps:
-        words += kernel, len(operands), len(params)
-        for place in operands:
-            words += place
-        words += params
-    return array("q", words)
 
 
 class Workspace:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lite.errors import StateError
+from lite.errors import InputError, StateError
 from lite.format.files import PathLike
 from lite.graph import Array
 from lite.session.base import SessionBase
@@ -61,6 +62,19 @@ class Learning(SessionBase):
             loaded, modes = self._compiled(), self._modes()
             seed = modes.trainer.config.seed if modes else 0
             self._loaded = loaded.with_weights(resized_arrays(loaded.model.graph, shapes, seed))
+
+    def load_state(self, source: PathLike | bytes) -> None:
+        """Takes the weights that a C session saved, and if this session trains, its optimizer's state too."""
+        from lite.format.state import read_state
+        from lite.session.plans.states import with_state
+
+        if not isinstance(source, str | os.PathLike | bytes):
+            raise InputError(f"A state is a path or bytes, not {type(source).__name__}.")
+        if not isinstance(source, bytes):
+            with open(source, "rb") as file:
+                source = file.read()
+        with self._guard:
+            self._loaded = with_state(self._compiled(), read_state(source))
 
     def export(
         self,

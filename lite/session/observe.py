@@ -2,14 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from lite.compiler import CompiledGraph
 from lite.errors import Cancelled
 from lite.format import TensorInfo
-from lite.graph import Value, dims
+from lite.graph import Node, Value, dims
 from lite.graph.program import Place
 from lite.session.engine import Engine, Execute, Shaped
 from lite.session.runner import Tensors
@@ -37,6 +38,13 @@ def with_callbacks(before: Callback | None, after: Callback | None) -> Execute:
     return lambda engine, shaped: _run_by_node(engine, shaped, before, after)
 
 
+def source_node_ends(compiled: CompiledGraph, ends: Mapping[Node, int]) -> Iterator[tuple[Node, int]]:
+    """Each of an unoptimized graph's own nodes, with the step that the last node made of it ends before."""
+    for node in compiled.source_nodes:
+        if (last := node.outputs[-1].producer) is not None and last in ends:
+            yield node, ends[last]
+
+
 def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after: Callback | None) -> None:
     # The step that each node's work ends before.
     ends = dict(zip(engine.compiled.schedule.nodes, shaped.specialization.layout.step_ends))
@@ -46,10 +54,8 @@ def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after:
         return value.producer is None or value.producer in ends
 
     step = 0
-    for node in engine.compiled.source_nodes:
-        if (last := node.outputs[-1].producer) is None or last not in ends:
-            continue
-        info, end = NodeInfo(node.name, node.op), ends[last]
+    for node, end in source_node_ends(engine.compiled, ends):
+        info = NodeInfo(node.name, node.op)
         inputs = [_tensor(engine, shaped, value) for value in node.inputs if value and is_computed(value)]
         outputs = [_tensor(engine, shaped, value) for value in node.outputs]
         _call(before, info, inputs, outputs)

@@ -7,10 +7,9 @@ import numpy as np
 
 from lite import InputError, ModelError, UnsupportedError, cpu_info
 from lite.errors import BY_CODE
-from lite.graph.program import NOWHERE, Kernel
+from lite.graph.program import NOWHERE, Kernel, encode
 from lite.runtime import Pool
 from lite.runtime.native import ffi, lib
-from lite.runtime.program import encode
 from tests.kernels.child import call_in_child
 from tests.kernels.fences import CAPACITY, fenced_workspace
 from tests.kernels.programs import isolate

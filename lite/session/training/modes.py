@@ -154,12 +154,12 @@ class Modes:
         shapes = resizing.checked_shapes(given, old)
         graph = resizing.freed_for(old, shapes)
         symbols = bind_symbols({value.name: value.shape for value in old.inputs}, self._shapes())
-        resized = self._for(self.trainer if graph is old else self.trainer.with_graph(graph))
+        resized = self.with_trainer(self.trainer if graph is old else self.trainer.with_graph(graph))
         resized._resize(resizing.completed(graph, shapes, symbols) | label_shapes)
         return resized
 
     def with_weights(self, arrays: Mapping[str, Array]) -> Modes:
-        return self._for(self.trainer.with_weights(arrays))
+        return self.with_trainer(self.trainer.with_weights(arrays))
 
-    def _for(self, trainer: Trainer) -> Modes:
+    def with_trainer(self, trainer: Trainer) -> Modes:
         return self if trainer is self.trainer else Modes(trainer, self._inputs(), self.is_training)

@@ -76,6 +76,9 @@ class TrainingState:
         """The tensors in a block, by the names of their weights."""
         return (self._statistics if block in _STATISTICS else self._parameters).views(self._blocks[block])
 
+    def all_blocks(self) -> list[Array]:
+        return [*self._blocks, self.norm_momenta]
+
     def weights(self) -> dict[str, Array]:
         return self.views(Block.WEIGHTS) | self.views(Block.STATISTICS)
 
@@ -170,9 +173,12 @@ class TrainingState:
 
     def _update(self, names: Collection[str], gradients: Block) -> None:
         self.arm()
+        LoadedProgram(self.update_program(names, gradients), self._pool).run(self._workspace)
+
+    def update_program(self, names: Collection[str], gradients: Block) -> Program:
+        """An update without a batch. The blocks are its regions, after the first few."""
         sizes = [0] * FIRST_TENSOR_REGION + [block.nbytes for block in self._blocks]
-        program = Program(self._steps(names, [gradients], FIRST_TENSOR_REGION), sizes)
-        LoadedProgram(program, self._pool).run(self._workspace)
+        return Program(self._steps(names, [gradients], FIRST_TENSOR_REGION), sizes)
 
     def drop_gathered(self) -> None:
         self.control["gathered_batches"] = self.control["gathered_count"] = 0

@@ -1,0 +1,62 @@
+# Builds liblite, the C library that runs and trains plans. It needs no Python. See docs/embedding.md.
+cmake_minimum_required(VERSION 3.16)
+
+file(STRINGS lite/version.py version_line REGEX "^__version__")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(lite VERSION ${version} LANGUAGES C)
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+
+# As in setup.py. Contraction is off so that the only fused multiply-adds are those that the kernels ask for.
+set(flags -fno-math-errno -ffp-contract=off -ffunction-sections -fdata-sections)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_C_FLAGS MATCHES "-O")
+  list(APPEND flags -O2)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_C_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}") # the kernels are tuned for it
+
+set(instruction_sets scalar)
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" LITE_IS_X86_64)
+if(LITE_IS_X86_64)
+  list(APPEND instruction_sets avx2 avx512)
+  set(avx2_flags -DLITE_BUILD_AVX2 -mavx2 -mfma -mf16c)
+  set(avx512_flags -DLITE_BUILD_AVX512 -mavx2 -mfma -mf16c -mavx512f)
+endif()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels/sources.txt)
+file(STRINGS kernels/sources.txt plain_sources REGEX "^(plain|embed) ")
+file(STRINGS kernels/sources.txt vector_sources REGEX "^vector ")
+list(TRANSFORM plain_sources REPLACE "^[a-z]+ " "kernels/")
+list(TRANSFORM vector_sources REPLACE "^[a-z]+ " "kernels/")
+
+foreach(build plain ${instruction_sets})
+  if(build STREQUAL plain)
+    add_library(lite_${build} OBJECT ${plain_sources})
+  else()
+    add_library(lite_${build} OBJECT ${vector_sources})
+  endif()
+  target_include_directories(lite_${build} PRIVATE kernels)
+  target_compile_options(lite_${build} PRIVATE ${flags} ${${build}_flags})
+  set_target_properties(lite_${build} PROPERTIES
+    C_STANDARD 11 C_EXTENSIONS OFF C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+  list(APPEND objects $<TARGET_OBJECTS:lite_${build}>)
+endforeach()
+
+add_library(lite SHARED ${objects})
+add_library(lite_static STATIC ${objects})
+set_target_properties(lite PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+set_target_properties(lite_static PROPERTIES OUTPUT_NAME lite)
+target_link_options(lite PRIVATE $<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
+foreach(library lite lite_static)
+  target_link_libraries(${library} PRIVATE Threads::Threads m)
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/kernels/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endforeach()
+
+# Relative to the file, so that it holds for whatever prefix it is installed under.
+file(RELATIVE_PATH prefix_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+configure_file(kernels/lite.pc.in lite.pc @ONLY)
+install(TARGETS lite lite_static)
+install(FILES kernels/include/lite.h TYPE INCLUDE)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/lite.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

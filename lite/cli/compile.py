@@ -1,0 +1,56 @@
+"""Compiles a model to a .plan file, which the C library runs and trains without Python."""
+
+import argparse
+import os
+
+from lite.cli.options import add_input_shape, add_model, count, refuse_overwriting
+from lite.cli.text import note, size_text
+from lite.cli.train import recipe
+from lite.errors import InputError
+from lite.importers import import_model
+from lite.session.context import PRECISIONS
+from lite.session.plans.compiling import TARGETS, compile
+from lite.train import TrainConfig
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add = parser.add_argument
+    add("-o", "--output", metavar="FILE", help="default: MODEL with the extension .plan")
+    add("--target", choices=TARGETS, default="aarch64", help="default: aarch64")
+    add_input_shape(
+        parser, "as in input=1,3,224,224; an input that is named again starts another set of shapes"
+    )
+    add("--precision", choices=PRECISIONS, default="fp32", help="fp16 for aarch64, bf16 for x86_64")
+    add("--no-optimize", action="store_true", help="keep each node apart, for callbacks")
+    add("--train", action="store_true", help="add a training step; a checkpoint has its own")
+    add("--updates", type=count, metavar="N", help="how many updates --schedule and --warm-up span")
+    recipe.add_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    target = options.output or f"{os.path.splitext(options.model)[0]}.plan"
+    refuse_overwriting(target, [options.model])
+    config, sets = _config(options), [dict[str, tuple[int, ...]]()]
+    for name, shape in options.input_shape:
+        if name in sets[-1]:
+            sets.append({})
+        sets[-1][name] = shape
+    model = import_model(options.model)
+    plan = compile(
+        model, options.target, sets, config, precision=options.precision, optimize=not options.no_optimize
+    )
+    plan.save(target)
+    note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
+
+
+def _config(options: argparse.Namespace) -> TrainConfig | None:
+    flags = options.recipe_options | {"updates": "--updates"}
+    if not options.train:
+        if given := [flag for name, flag in flags.items() if getattr(options, name) is not None]:
+            raise InputError(f"{', '.join(given)} is for a training step. Add --train.")
+        return None
+    if options.schedule not in (None, "constant") and not options.updates:
+        raise InputError("--schedule needs to know how many updates there will be. Add --updates.")
+    updates = options.updates or (options.warm_up or 0) + 1
+    return recipe.completed(recipe.objective(options), options, updates, [])

@@ -1,0 +1,221 @@
+"""`Plan`: programs for the C library, as schema/program.fbs stores them."""
+
+from __future__ import annotations
+
+import enum
+import io
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+from lite.format.files import PathLike, atomic_write
+from lite.format.generated import program_generated as schema
+from lite.format.tables import TableWriter, write_aligned
+from lite.graph import Array, Value
+from lite.graph.dtypes import TYPE_CODES
+from lite.graph.program import Step, aligned, encode
+from lite.version import __version__
+
+IDENTIFIER = b"LPLN"
+FORMAT_VERSION = 1
+
+
+class Space(enum.IntEnum):
+    LITERALS, WEIGHTS, LASTING, ARENA = range(4)
+
+
+class Place(NamedTuple):
+    space: Space = Space.LITERALS
+    offset: int = 0
+    size: int = 0
+
+
+class Tensor(NamedTuple):
+    name: str
+    like: Value
+    place: Place
+
+
+class Node(NamedTuple):
+    name: str
+    op: str
+    end_step: int
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+
+class CustomStep(NamedTuple):
+    step: int
+    domain: str
+    name: str
+    is_gradient: bool
+    attributes: Mapping[str, Any]
+
+
+class Program(NamedTuple):
+    steps: Sequence[Step]
+    regions: Sequence[Place]
+    nodes: Sequence[Node] = ()
+    custom_steps: Sequence[CustomStep] = ()
+    inputs: Sequence[Tensor] = ()
+    outputs: Sequence[Tensor] = ()
+
+
+class Mode(NamedTuple):
+    prepare: Program
+    programs: Sequence[Program]
+
+
+class Training(NamedTuple):
+    mode: Mode
+    flush: Program
+    apply: Program
+    blocks: Sequence[Place]
+    initial: Sequence[Place]
+    rate: float
+    schedule: Sequence[tuple[str, float, float]]  # each stage's kind, steps and factor
+
+
+class Contents(NamedTuple):
+    literals: Sequence[Array]
+    weights: Sequence[Array]
+    lasting_size: int
+    arena_size: int
+    named_weights: Sequence[Tensor]
+    inference: Mode
+    training: Training | None
+    metadata: Mapping[str, str]
+
+
+class Plan:
+    """What `lite.compile` makes."""
+
+    def __init__(self, target: str, contents: Contents) -> None:
+        self.target = target
+        self.contents = contents
+
+    @property
+    def input_shapes(self) -> list[dict[str, tuple[int, ...]]]:
+        """In the order by which the C library chooses among them."""
+        return [{x.name: x.like.sizes for x in each.inputs} for each in self.contents.inference.programs]
+
+    def save(self, path: PathLike) -> None:
+        """Writes a .plan file, atomically."""
+        with atomic_write(path) as file:
+            self._write(file)
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        self._write(file)
+        return file.getvalue()
+
+    def _write(self, file: BinaryIO) -> None:
+        file.write(_Writer(schema).header(self.target, self.contents))
+        write_aligned(file, [*self.contents.literals, *self.contents.weights])
+
+    def __repr__(self) -> str:
+        trains = self.contents.training is not None
+        return f"Plan(target={self.target!r}, input_shapes={self.input_shapes}, trains={trains})"
+
+
+class _Writer(TableWriter):
+    def header(self, target: str, contents: Contents) -> bytearray:
+        literals, weights = (
+            sum(aligned(x.nbytes) for x in each) for each in (contents.literals, contents.weights)
+        )
+        entries = [
+            self._table("Entry", Key=self._text(k), Value=self._text(v)) for k, v in contents.metadata.items()
+        ]
+        root = self._table(
+            "Plan",
+            FormatVersion=FORMAT_VERSION,
+            Producer=self._text(f"lite {__version__}"),
+            Target=self._text(target),
+            Literals=lambda: schema.CreateSection(self._builder, 0, literals),
+            Weights=lambda: schema.CreateSection(self._builder, 0, weights),
+            LastingSize=contents.lasting_size,
+            ArenaSize=contents.arena_size,
+            NamedWeights=self._tensors(contents.named_weights),
+            Inference=self._mode(contents.inference),
+            Training=self._training(contents.training) if contents.training else None,
+            Metadata=self._tables(entries),
+        )
+        header = self._finished(root, IDENTIFIER)
+        # The sections start where the header ends, which is known only now.
+        written = schema.Plan.GetRootAs(header)
+        struct.pack_into("<Q", header, written.Literals()._tab.Pos, len(header))
+        struct.pack_into("<Q", header, written.Weights()._tab.Pos, len(header) + literals)
+        return header
+
+    def _places(self, places: Sequence[Place]) -> int:
+        self._builder.StartVector(24, len(places), 8)
+        for place in reversed(places):
+            schema.CreatePlace(self._builder, *place)
+        return int(self._builder.EndVector())
+
+    def _tensor(self, tensor: Tensor) -> int:
+        return self._table(
+            "Tensor",
+            Name=self._text(tensor.name),
+            Type=TYPE_CODES[tensor.like.dtype],
+            Shape=self._numbers(tensor.like.sizes, "<i8"),
+            Place=lambda: schema.CreatePlace(self._builder, *tensor.place),
+        )
+
+    def _tensors(self, tensors: Sequence[Tensor]) -> int:
+        return self._tables(list(map(self._tensor, tensors)))
+
+    def _node(self, node: Node) -> int:
+        names = {"Name": self._text(node.name), "Op": self._text(node.op)}
+        tensors = {"Inputs": self._tensors(node.inputs), "Outputs": self._tensors(node.outputs)}
+        return self._table("Node", EndStep=node.end_step, **names, **tensors)
+
+    def _attribute(self, name: str, value: Any) -> int:
+        items = value if isinstance(value, list) else [value]
+        if items and isinstance(items[0], str):
+            return self._table(
+                "Attribute", Name=self._text(name), Texts=self._tables(list(map(self._text, items)))
+            )
+        return self._table("Attribute", Name=self._text(name), Numbers=self._numbers(items, "<f8"))
+
+    def _custom_step(self, custom: CustomStep) -> int:
+        return self._table(
+            "CustomStep",
+            Step=custom.step,
+            Domain=self._text(custom.domain),
+            Name=self._text(custom.name),
+            IsGradient=custom.is_gradient,
+            Attributes=self._tables([self._attribute(*item) for item in custom.attributes.items()]),
+        )
+
+    def _program(self, program: Program) -> int:
+        return self._table(
+            "Program",
+            Code=self._numbers(encode(program.steps), "<i8"),
+            Regions=self._places(program.regions),
+            StepNames=self._tables([self._text(step.sources[0]) for step in program.steps]),
+            Nodes=self._tables(list(map(self._node, program.nodes))),
+            CustomSteps=self._tables(list(map(self._custom_step, program.custom_steps))),
+            Inputs=self._tensors(program.inputs),
+            Outputs=self._tensors(program.outputs),
+        )
+
+    def _mode(self, mode: Mode) -> int:
+        programs = self._tables(list(map(self._program, mode.programs)))
+        return self._table("Mode", Prepare=self._program(mode.prepare), Programs=programs)
+
+    def _training(self, training: Training) -> int:
+        stages = [
+            self._table("ScheduleStage", Kind=getattr(schema.ScheduleKind, kind), Steps=steps, Factor=factor)
+            for kind, steps, factor in training.schedule
+        ]
+        return self._table(
+            "Training",
+            Mode=self._mode(training.mode),
+            Flush=self._program(training.flush),
+            Apply=self._program(training.apply),
+            Blocks=self._places(training.blocks),
+            Initial=self._places(training.initial),
+            Rate=training.rate,
+            Schedule=self._tables(stages),
+        )

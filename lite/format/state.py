@@ -1,0 +1,54 @@
+"""Reads the state that a C session saved. kernels/embed/state.c writes it."""
+
+from __future__ import annotations
+
+import enum
+import struct
+import zlib
+from typing import NamedTuple
+
+from lite.errors import ModelError
+
+_MAGIC, _VERSION = b"LITESTAT", 1
+_ENTRY = struct.Struct("<IIQ")
+
+
+class Kind(enum.IntEnum):
+    END, SETTING, WEIGHT, FIRST_MOMENTS, SECOND_MOMENTS, LARGEST_MOMENTS, GATHERED = range(7)
+
+
+class SavedState(NamedTuple):
+    settings: dict[str, float]
+    tensors: dict[Kind, dict[str, memoryview]]  # by the weight's name
+
+
+def read_state(data: bytes) -> SavedState:
+    if data[: len(_MAGIC)] != _MAGIC:
+        raise ModelError(
+            "This is not a state that `lite_session_save_state` wrote. A checkpoint opens as a model."
+        )
+    view, at = memoryview(data), len(_MAGIC) + 8
+    if (version := int.from_bytes(view[len(_MAGIC) : at], "little")) > _VERSION:
+        raise ModelError(
+            f"The state has format version {version}, but this Lite reads up to {_VERSION}. Upgrade Lite."
+        )
+    state = SavedState({}, {kind: {} for kind in Kind if kind >= Kind.WEIGHT})
+    try:
+        while True:
+            kind, key_size, size = _ENTRY.unpack_from(view, at)
+            start = at + _ENTRY.size + key_size
+            key, value, at = (
+                str(view[start - key_size : start], "utf-8"),
+                view[start : start + size],
+                start + size,
+            )
+            if kind == Kind.END:
+                if struct.unpack("<I", value) != (zlib.crc32(view[:start]),):
+                    raise ValueError
+                return state
+            if kind == Kind.SETTING:
+                (state.settings[key],) = struct.unpack("<q" if key == "random_counter" else "<d", value)
+            else:
+                state.tensors[Kind(kind)][key] = value
+    except (struct.error, ValueError, OverflowError):
+        raise ModelError("The state is damaged or cut short. Nothing was changed.") from None

@@ -1,0 +1,51 @@
+"""Builds a FlatBuffer with flatc's code for its schema."""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, BinaryIO
+
+import flatbuffers
+import numpy as np
+
+from lite.graph import Array
+from lite.graph.program import aligned
+
+
+class TableWriter:
+    def __init__(self, schema: ModuleType) -> None:
+        self._schema = schema
+        self._builder = flatbuffers.Builder()
+
+    def _table(self, kind: str, **fields: float | Callable[[], int] | None) -> int:
+        """A struct must be made in place, so it is given as a function."""
+        getattr(self._schema, f"{kind}Start")(self._builder)
+        for name, value in fields.items():
+            if value is not None:
+                getattr(self._schema, f"{kind}Add{name}")(
+                    self._builder, value() if callable(value) else value
+                )
+        return int(getattr(self._schema, f"{kind}End")(self._builder))
+
+    def _text(self, text: str) -> int:
+        return int(self._builder.CreateSharedString(text))
+
+    def _numbers(self, numbers: Sequence[Any], dtype: str) -> int:
+        return int(self._builder.CreateNumpyVector(np.array(numbers, dtype)))
+
+    def _tables(self, offsets: Sequence[int]) -> int:
+        self._builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            self._builder.PrependUOffsetTRelative(offset)
+        return int(self._builder.EndVector())
+
+    def _finished(self, root: int, identifier: bytes) -> bytearray:
+        """Padded, so that data can follow it."""
+        self._builder.Finish(root, identifier)
+        header = bytearray(self._builder.Output())
+        return header.ljust(aligned(len(header)), b"\0")
+
+
+def write_aligned(file: BinaryIO, arrays: Sequence[Array]) -> None:
+    for array in arrays:
+        file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        file.write(bytes(aligned(array.nbytes) - array.nbytes))

@@ -1,0 +1,200 @@
+"""`lite.compile`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from lite.compiler import CompiledGraph
+from lite.errors import InputError, UnsupportedError
+from lite.format import Model, plan
+from lite.format.plan import Place, Plan, Space
+from lite.graph import Graph, Role
+from lite.graph.program import FIRST_TENSOR_REGION
+from lite.importers import import_model
+from lite.session import resizing
+from lite.session.base import ModelSource
+from lite.session.context import Context
+from lite.session.engine import State
+from lite.session.feeds import bind_symbols
+from lite.session.plans.memory import Memory
+from lite.session.plans.programs import ModeBuilder, Staged, TensorKey, verified
+from lite.session.resources import Resources
+from lite.session.training.modes import open_training
+from lite.session.training.trainer import Trainer
+from lite.simplify.input_shapes import with_free_batch
+from lite.train import CosineSchedule, StepSchedule, TrainConfig, WarmUp
+from lite.train.schedules import Schedule
+from lite.train.step import LOSS, PREDICTION, step_graph
+from lite.train.update import Block
+
+# With the precisions that have kernels on each.
+TARGETS = {"aarch64": ("fp32", "fp16"), "x86_64": ("fp32", "bf16")}
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+def compile(
+    model: ModelSource,
+    target: str = "aarch64",
+    input_shapes: Shapes | Sequence[Shapes] | None = None,
+    train: TrainConfig | None = None,
+    *,
+    precision: str = "fp32",
+    optimize: bool = True,
+) -> Plan:
+    """Compiles a model for the C library, on any CPU of the `target` architecture.
+
+    input_shapes: the shapes by input name, or a list of such sets for the application to choose among.
+    train: adds a training step. A checkpoint has its own, and the plan resumes it.
+    precision: that of inference. A CPU that lacks it gives the same results, more slowly.
+    optimize: False keeps every node apart and in the source's layout, for callbacks.
+    """
+    if not isinstance(target, str) or target not in TARGETS:
+        raise InputError(f"`target` must be one of {list(TARGETS)}, not {target!r}.")
+    if precision not in TARGETS[target]:
+        raise InputError(f"For {target}, `precision` must be one of {TARGETS[target]}, not {precision!r}.")
+    model = model if isinstance(model, Model) else import_model(model)
+    trains = train is not None or model.training is not None
+    graph, shape_sets = _with_shapes(model.graph, _listed(input_shapes), trains)
+    trainer = None
+    if trains:
+        resources = Resources(Context(threads=1))
+        trainer = open_training(model.with_graph(graph, model.training), train, resources, optimize).trainer
+        graph = trainer.model.graph
+    compiled = _compiled(graph, optimize, precision)
+    modes = [_staged(compiled, State(), shape_sets, {name: name for name in graph.outputs})]
+    if trainer:
+        modes.append(_staged_step(trainer, shape_sets))
+    return Plan(target, _contents(model.with_graph(graph), modes, trainer))
+
+
+def _listed(given: Any) -> list[Any]:
+    sets = [given or {}] if given is None or isinstance(given, Mapping) else given
+    if not isinstance(sets, list | tuple) or not sets or not all(isinstance(each, Mapping) for each in sets):
+        raise InputError("`input_shapes` must be a dict of shapes by input name, or a list of such dicts.")
+    return list(sets)
+
+
+def _with_shapes(graph: Graph, sets: list[Any], trains: bool) -> tuple[Graph, list[resizing.Shapes]]:
+    """A graph that takes all the sets, and those completed. In training, other names may be the labels'."""
+    stored = {value.name: value.sizes for value in graph.inputs if value.is_static}
+    names = {value.name for value in graph.inputs}
+    graph = with_free_batch(graph) if trains else graph
+    own = [
+        resizing.checked_shapes({k: v for k, v in each.items() if k in names or not trains}, graph)
+        for each in sets
+    ]
+    for shapes in own:
+        graph = resizing.freed_for(graph, shapes)
+    declared = {value.name: value.shape for value in graph.inputs}
+    results = []
+    for given, shapes in zip(sets, own):
+        known = bind_symbols(declared, stored) | bind_symbols(declared, shapes)
+        free = {
+            name: list(shape)
+            for name, shape in declared.items()
+            if any(str(n) not in known for n in shape if not isinstance(n, int))
+        }
+        if free:
+            raise InputError(f"A plan is for fixed shapes. Give those of {free} in `input_shapes`.")
+        labels = {
+            name: resizing.checked_shape(name, shape) for name, shape in given.items() if name not in names
+        }
+        results.append(resizing.completed(graph, shapes, known) | labels)
+    return graph, results
+
+
+def _compiled(graph: Graph, optimize: bool, precision: str = "fp32") -> CompiledGraph:
+    try:
+        return CompiledGraph(graph, optimize, precision=precision)
+    except UnsupportedError as error:
+        if not any("depend" in need for _, need in error.problems):
+            raise
+        mend = "Those need Python, and a plan runs without it. Cut the model before them with `outputs`."
+        raise UnsupportedError.listing(error.problems, mend) from None
+
+
+def _staged(
+    compiled: CompiledGraph, state: State, sets: Sequence[resizing.Shapes], names: Mapping[str, str]
+) -> Staged:
+    declared = {
+        value.name: value.shape for value in compiled.inputs[: len(compiled.inputs) - len(state.inputs)]
+    }
+    return Staged(
+        compiled, state, [compiled.specialize(bind_symbols(declared, each)) for each in sets], names
+    )
+
+
+def _staged_step(trainer: Trainer, sets: Sequence[resizing.Shapes]) -> Staged:
+    graph, labels = trainer.model.graph, trainer.labels
+    known = [*(value.name for value in graph.inputs), *labels.names.values()]
+    forms, labelled = labels.usable(()), list[resizing.Shapes]()
+    for shapes in sets:
+        if unknown := shapes.keys() - known:
+            raise InputError(f"There is no input named {min(unknown)!r}. Use one of {known}.")
+        with_labels, own_forms = labels.shapes(shapes, forms)
+        if labelled and own_forms != forms:
+            raise InputError("The labels must be classes in every set of shapes, or probabilities in all.")
+        forms = own_forms
+        labelled.append(with_labels)
+    compiled = _compiled(step_graph(graph, trainer.config, forms, trainer.optimize).graph, trainer.optimize)
+    names = {PREDICTION + name: name for name in graph.outputs if name != LOSS} | {LOSS: LOSS}
+    return _staged(compiled, trainer.state.for_engine(), labelled, names)
+
+
+def _contents(model: Model, modes: Sequence[Staged], trainer: Trainer | None) -> plan.Contents:
+    memory, largest = Memory(), dict[TensorKey, int]()
+    for staged in modes:
+        for shape in staged.shapes:
+            for key, value in staged.tensors(shape).items():
+                largest[key] = max(largest.get(key, 0), value.nbytes)
+    homes = {key: memory.take(Space.ARENA, size) for key, size in largest.items()}
+    programs = [
+        p for staged in modes for p in (staged.compiled.prepare, *(shape.program for shape in staged.shapes))
+    ]
+    activations = memory.take(Space.ARENA, max(program.region_sizes[0] for program in programs))
+    blocks = list(map(memory.mirror, trainer.state.all_blocks())) if trainer else []
+    inference, *step = (ModeBuilder(staged, memory, homes, activations).mode() for staged in modes)
+    training = _training(trainer, step[0], blocks, memory) if trainer else None
+    weights = [
+        plan.Tensor(w.name, w, memory.weight(w))
+        for w in model.graph.weights()
+        if w.name and w.role is not Role.CONSTANT
+    ]
+    return plan.Contents(
+        memory.stored[Space.LITERALS],
+        memory.stored[Space.WEIGHTS],
+        memory.sizes[Space.LASTING],
+        memory.sizes[Space.ARENA],
+        weights,
+        inference,
+        training,
+        model.metadata,
+    )
+
+
+def _training(trainer: Trainer, mode: plan.Mode, blocks: Sequence[Place], memory: Memory) -> plan.Training:
+    state = trainer.state
+    state.arm()
+    initial = [
+        memory.store(Space.LITERALS, x, index) if x.any() else Place()
+        for index, x in enumerate(state.all_blocks())
+    ]
+    regions = [*[Place()] * FIRST_TENSOR_REGION, *blocks]
+    flush, apply = (
+        verified(state.update_program(state.births, each), regions) for each in (Block.GATHERED, Block.FRESH)
+    )
+    return plan.Training(
+        mode, flush, apply, blocks, initial, state.optimizer.lr, list(_stages(trainer.config.schedule))
+    )
+
+
+def _stages(schedule: Schedule | None) -> Iterator[tuple[str, float, float]]:
+    while isinstance(schedule, WarmUp):
+        yield "WARM_UP", schedule.steps, 0
+        schedule = schedule.then
+    if isinstance(schedule, StepSchedule):
+        yield "STEP", schedule.step_size, schedule.gamma
+    elif isinstance(schedule, CosineSchedule):
+        yield "COSINE", schedule.steps, schedule.final_factor
