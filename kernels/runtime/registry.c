@@ -103,7 +103,7 @@ const kernel *lite_find_kernel(int64_t id, lite_isa isa) {
 int lite_isa_available(lite_isa isa) {
 #if defined(__x86_64__)
     /* These also ask whether the operating system saves the registers. */
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); /* all such CPUs have F16C */
     if (isa == LITE_ISA_AVX2) return avx2;
     if (isa == LITE_ISA_AVX_VNNI) return avx2 && lite_has_avx_vnni();
 #if defined(LITE_EMULATE_AVX512)
