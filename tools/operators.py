@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import lite.importers.onnx  # noqa: F401
-from lite.importers.onnx.node import CONVERTERS
+from lite.importers.operators.node import CONVERTERS
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "operators.md"
 

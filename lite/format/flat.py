@@ -57,6 +57,10 @@ class Table:
         start = self._target(field)
         return struct.unpack_from(f"<{_UINT32(self._buffer, start)[0]}{code}", self._buffer, start + 4)
 
+    def blob(self, field: int) -> memoryview:
+        """A vector of bytes, with no copy; empty if it is absent."""
+        return self._bytes(self._target(field)) if self.has(field) else self._buffer[:0]
+
     def texts(self, field: int) -> list[str]:
         return [self._string(position) for position in self._targets(field)]
 
@@ -77,7 +81,10 @@ class Table:
         return [first + 4 * index + offset for index, offset in enumerate(offsets)]
 
     def _string(self, position: int) -> str:
+        return str(self._bytes(position), "utf-8")
+
+    def _bytes(self, position: int) -> memoryview:
         end = position + 4 + _UINT32(self._buffer, position)[0]
         if end > len(self._buffer):
-            raise ValueError("a string runs past the buffer")
-        return str(self._buffer[position + 4 : end], "utf-8")
+            raise ValueError("a vector runs past the buffer")
+        return self._buffer[position + 4 : end]

@@ -47,7 +47,7 @@ class Builder:
 
     def make_node(self, name: str, operands: Sequence[Operand], given: Mapping[str, Any]) -> Node:
         op = OPS[name]
-        inputs = [x if isinstance(x, Value) else _constant(x, operands) for x in operands]
+        inputs = as_values(operands)
         try:
             _complete_inputs(op, inputs)
             attrs = _complete_attributes(op, given)
@@ -86,6 +86,10 @@ def rebuild(
             new[old] = output
     inputs = [new.get(value, value) for value in graph.inputs]
     return Graph(inputs, builder.nodes, {name: new.get(v, v) for name, v in graph.outputs.items()})
+
+
+def as_values(operands: Sequence[Operand]) -> list[Value]:
+    return [x if isinstance(x, Value) else _constant(x, operands) for x in operands]
 
 
 def _constant(operand: Operand, siblings: Sequence[Operand]) -> Value:

@@ -30,12 +30,8 @@ def convert(
     """
     if input_shapes is not None and not isinstance(input_shapes, Mapping):
         raise InputError("`input_shapes` must be a dict of shapes by input name.")
-    if weights is not None:
-        raise InputError(
-            "`weights` is for formats that come as two files. ONNX and .lite models find their own."
-        )
     shapes = {name: parse_shape(name, shape) for name, shape in (input_shapes or {}).items()}
-    model = import_model(path, [outputs] if isinstance(outputs, str) else outputs, shapes)
+    model = import_model(path, [outputs] if isinstance(outputs, str) else outputs, shapes, weights)
     if shapes:
         model = model.with_graph(with_input_shapes(model.graph, shapes))
     _check_that_it_compiles(model)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from lite.importers.onnx.node import CONVERTERS
 from lite.importers.onnx.protos import op_name
+from lite.importers.operators.node import CONVERTERS
 from tests.control.nets import STABLE
 from tests.control.test_sequences import COMPUTED, KNOWN
 from tests.importers.test_bits_and_products import NETS as BITS_AND_PRODUCTS

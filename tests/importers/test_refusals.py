@@ -104,7 +104,7 @@ def test_nodes_out_of_order_are_sorted():
         (b"PK\x03\x04", lite.ModelError, "zip"),
         (b"<!DOCTYPE html>", lite.ModelError, "HTML"),
         (b"\x08" + bytes(7) + b'{"w": {}}', lite.ModelError, "safetensors"),
-        (b"\x1c\0\0\0TFL3", lite.UnsupportedError, "TensorFlow Lite"),
+        (b"\x89HDF\r\n\x1a\n", lite.UnsupportedError, "Keras.*TFLiteConverter"),
     ],
 )
 def test_foreign_files(tmp_path, content, error, message):

@@ -164,15 +164,19 @@ def _as_average(r: Rewriter, x: Value, grid: Grid) -> Value | None:
     if not (node and found and x.producer) or (rank := node.inputs[0].rank) not in (3, 4):
         return None
     attrs, space = dict(node.attrs), tuple(range(2, rank))
-    if node.op == "reduce_mean" and tuple(sorted(normal_axes(attrs["axes"], rank))) != space:
+    axes = tuple(sorted(normal_axes(attrs.get("axes", space), rank)))
+    is_channels_last = rank == 4 and axes == (1, 2)
+    if axes != space and not is_channels_last:
         return None
     r.absorb(node, x.producer)
     image = unsigned(r, found[0].inputs[0])
     if node.op == "average_pool":
         function = POOL_AVERAGE_WITH_PADDING if attrs.pop("count_padding") else POOL_AVERAGE
         return _pool(r, image, found[1], grid, function=function, **attrs)
+    image = to_channels_first(r, image) if is_channels_last else image
     mean = _pool(r, image, found[1], grid, function=POOL_AVERAGE)
-    return mean if attrs["keep_dims"] else r.op("squeeze", mean, axes=space)
+    mean = to_channels_last(r, mean) if is_channels_last else mean
+    return mean if attrs["keep_dims"] else r.op("squeeze", mean, axes=axes)
 
 
 def _earlier(r: Rewriter, node: Node) -> Value | None:

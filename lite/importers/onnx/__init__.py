@@ -10,10 +10,10 @@ try:
 except ImportError:
     raise missing_extra("onnx", "onnx", "Reading an ONNX model") from None
 
-from lite.importers.onnx.graph import import_onnx
+from lite.importers.onnx.graph import import_file
 
-# Each family of operators registers its converters as it is imported.
+# Each family of operators beyond the standard ones registers its converters as it is imported.
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["import_onnx"]
+__all__ = ["import_file"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lite.graph import Builder, Value
-from lite.importers.onnx.bundles import Bundle
+from lite.importers.operators.bundles import Bundle
 
 # The ops that take it as it is, since they look at its type or only hand it on.
 _UNWIDENED = (

@@ -7,7 +7,8 @@ import onnx
 
 from lite.errors import ModelError
 from lite.graph import OPS, Array, DType, Value
-from lite.importers.onnx.tensors import check_rank, read_tensor
+from lite.importers.findings import check_rank
+from lite.importers.onnx.tensors import read_tensor
 
 FOUR_BIT_TYPES: dict[int, DType] = {
     onnx.TensorProto.INT4: np.dtype(np.int8),

@@ -8,8 +8,8 @@ from onnx import helper
 
 from lite.graph import ShapeError, Value
 from lite.graph.op import require
+from lite.importers.findings import Unsupported
 from lite.importers.onnx.protos import ProtoNode, default_opset, op_name, text
-from lite.importers.onnx.tensors import Unsupported
 
 # Functions that each call the next one twice make a huge graph of a tiny file.
 _MOST_NODES = 500_000

@@ -10,15 +10,15 @@ from lite.errors import InputError, ModelError, UnsupportedError
 from lite.format import Model
 from lite.format.bundles import ELEMENTS, RANK, ROW_LENGTH, TABLE
 from lite.graph import ABSENT, Builder, Dim, Graph, Shape, Size, Value
-from lite.graph.naming import resolve_outputs, without_unused_inputs, without_unused_nodes
-from lite.importers.kernels import kernel_problems
-from lite.importers.onnx.bundles import Bundle, Form, Packed, parts_of
+from lite.graph.naming import resolve_outputs
+from lite.importers import Request
+from lite.importers.findings import Unsupported, check_rank
 from lite.importers.onnx.four_bits import FOUR_BIT_TYPES
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.protos import default_opset, text
-from lite.importers.onnx.scope import Findings, Frame, Scope
-from lite.importers.onnx.tensors import Unsupported, check_rank, element_dtype
-from lite.importers.roles import assign_roles
+from lite.importers.onnx.scope import Frame, OnnxFindings, Scope
+from lite.importers.operators.bundles import Bundle, Form, Packed, parts_of
+from lite.importers.operators.types import element_dtype
 
 _OLDEST_OPSET = 7
 # Each node that reads a tensor of unknown rank is converted once for each of these.
@@ -27,18 +27,14 @@ _UNDECLARED_RANKS = range(5)
 _ANONYMOUS = ("", "?", "None", "-1", "*")
 
 
-def import_onnx(
-    source: "str | bytes | bytearray | memoryview",
-    outputs: Sequence[str] | None,
-    fallback_shapes: Mapping[str, Shape],
-) -> Model:
-    path = source if isinstance(source, str) else None
-    proto = _parse(source)
-    graph = _main_graph(proto, path, fallback_shapes, outputs)
+def import_file(request: Request) -> Model:
+    path = request.file.path
+    proto = _parse(path or request.file.data)
+    graph = _main_graph(proto, path, request.fallback_shapes, request.outputs)
     return Model(graph, {text(entry.key): text(entry.value) for entry in proto.metadata_props})
 
 
-def _parse(source: "str | bytes | bytearray | memoryview") -> onnx.ModelProto:
+def _parse(source: str | memoryview) -> onnx.ModelProto:
     try:
         if isinstance(source, str):
             proto = onnx.load_model(source, format="protobuf", load_external_data=False)
@@ -66,7 +62,7 @@ def _main_graph(
             f"The model has opset {opset}, and Lite reads {_OLDEST_OPSET} and later. "
             "Upgrade it with onnx.version_converter."
         )
-    builder, findings = Builder(), Findings(path, Functions(proto.functions))
+    builder, findings = Builder(), OnnxFindings(path, Functions(proto.functions))
     scope = Scope(proto.graph, builder, findings, Frame(opset))
     given = {text(info.name): info for info in proto.graph.input if text(info.name) not in scope.initializers}
     outputs = [text(info.name) for info in proto.graph.output]
@@ -76,11 +72,9 @@ def _main_graph(
     nodes, used = scope.needed(outputs)
 
     for name, info in given.items():
-        try:
-            if wanted is None or name in used:
+        if wanted is None or name in used:
+            with findings.noting(name):
                 scope.values[name] = _input(name, info.type, fallback_shapes)
-        except Unsupported as problem:
-            findings.problems.append((name, str(problem)))
     scope.convert(nodes, used)
     results = {name: scope.value(name, name) for name in outputs}
     inputs = [
@@ -97,15 +91,13 @@ def _main_graph(
         for info in proto.graph.output
         if text(info.name) in outputs and info.type.tensor_type.elem_type in FOUR_BIT_TYPES
     ]
-    if findings.problems:
-        raise UnsupportedError.listing([*findings.problems, *kernel_problems(inputs, builder.nodes)])
+    findings.refuse_problems(inputs, builder)
     if not all(results.values()):
         raise ModelError("An output of the model has no name. Export it again.")
     graph = Graph(inputs, builder.nodes, {})
     for name, value in results.items():
         graph.outputs |= _parts(builder, name, value or ABSENT)
-    graph = assign_roles(without_unused_nodes(graph), findings.declared, findings.stated)
-    return graph if wanted is None else without_unused_inputs(graph)
+    return findings.finished(graph, is_cut=wanted is not None)
 
 
 def _parts(b: Builder, name: str, value: Value) -> dict[str, Value]:

@@ -1,11 +1,9 @@
 """ONNX's nodes as plain objects, in an order that they can run in."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import onnx
-
-from lite.errors import ModelError
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 
@@ -60,47 +58,3 @@ def local_names(graph: onnx.GraphProto) -> set[str]:
     """Those that a graph has without running a node."""
     tensors = [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]
     return {"", *(text(info.name) for info in graph.input), *(text(tensor.name) for tensor in tensors)}
-
-
-def in_order(
-    nodes: list[ProtoNode], outputs: list[str], given: Collection[str], is_inner: bool
-) -> list[ProtoNode]:
-    """The nodes that `outputs` need, in the file's order where that is one that they can run in."""
-    producers: dict[str, ProtoNode] = {}
-    for node in nodes:
-        for name in filter(None, node.outputs):
-            if name in producers or name in given:
-                raise ModelError(f"The model defines the tensor {name!r} twice. Export it again.")
-            producers[name] = node
-
-    if is_inner:  # what it does not make comes from outside
-        given = {*given, *outputs, *(name for node in nodes for name in node.needs)} - producers.keys()
-
-    def producer(name: str) -> ProtoNode:
-        if name not in producers:
-            raise ModelError(f"Nothing in the model makes the tensor {name!r}. Export it again.")
-        return producers[name]
-
-    needed: set[ProtoNode] = set()
-    pending = list(outputs)
-    while pending:
-        name = pending.pop()
-        if name not in given and producer(name) not in needed:
-            needed.add(producers[name])
-            pending += producers[name].needs
-
-    ordered: dict[ProtoNode, None] = {}
-    entered: set[ProtoNode] = set()
-    stack = [node for node in reversed(nodes) if node in needed]
-    while stack:
-        node = stack[-1]
-        waiting = [
-            producers[name] for name in node.needs if name not in given and producers[name] not in ordered
-        ]
-        if not waiting:
-            ordered[stack.pop()] = None
-        elif node in entered:
-            raise ModelError(f"Node {node.name!r} depends on its own output. Export the model again.")
-        entered.add(node)
-        stack += waiting
-    return list(ordered)

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from lite.errors import ModelError, UnsupportedError
-from lite.graph import ABSENT, Builder, Role, ShapeError, Value
+from lite.graph import ABSENT, Builder, Role, Value
 from lite.graph.bodies import MAX_DEPTH
-from lite.graph.inference import describe_failure
 from lite.graph.op import require
+from lite.importers.findings import Blocked, Findings, Unsupported, blaming
 from lite.importers.onnx.bfloat16 import Widening
-from lite.importers.onnx.bundles import AnyRank, Bundle
 from lite.importers.onnx.custom import convert_custom, is_custom
-from lite.importers.onnx.flow import for_each_rank
 from lite.importers.onnx.four_bits import FOUR_BIT_TYPES, has_four_bits, read_packed
 from lite.importers.onnx.functions import Functions
-from lite.importers.onnx.node import CONVERTERS, Blocked, Source
-from lite.importers.onnx.protos import ProtoNode, in_order, local_names, text
-from lite.importers.onnx.tensors import Unsupported, read_tensor
+from lite.importers.onnx.protos import ProtoNode, local_names, text
+from lite.importers.onnx.tensors import read_tensor
+from lite.importers.operators.bundles import AnyRank, Bundle
+from lite.importers.operators.flow import for_each_rank
+from lite.importers.operators.node import CONVERTERS, Source
+from lite.importers.order import in_order
 
 # Lite's exporter notes each initializer's role in its doc string. A literal is a constant that had no name.
 _LITERAL_NOTE = "lite:literal"
@@ -46,16 +46,14 @@ class Frame(NamedTuple):
     depth: int = 0
 
 
-class Findings:
+class OnnxFindings(Findings):
     """What all the scopes of one model share."""
 
     def __init__(self, path: str | None, functions: Functions) -> None:
+        super().__init__()
         self.path = path
         self.functions = functions
         self.widening = Widening()
-        self.declared: set[Value] = set()
-        self.stated: dict[Value, Role] = {}
-        self.problems: list[tuple[str, str]] = []
 
 
 class Scope:
@@ -63,7 +61,7 @@ class Scope:
         self,
         graph: onnx.GraphProto,
         builder: Builder,
-        findings: Findings,
+        findings: OnnxFindings,
         frame: Frame,
         outer: Scope | None = None,
     ) -> None:
@@ -139,19 +137,14 @@ class Scope:
         if name in self._sparse:
             self._findings.problems.append((user, "a sparse initializer"))
         elif name not in self.values and name in self.initializers:
-            try:
+            with self._findings.noting(user):
                 self.values[name] = self._weight(name, self.initializers[name])
-            except Unsupported as problem:
-                self._findings.problems.append((user, str(problem)))
         return self.values.get(name)
 
     def _weight(self, name: str, tensor: onnx.TensorProto) -> Value:
         note, unpacked = tensor.doc_string, FOUR_BIT_TYPES.get(tensor.data_type)
         data = (read_tensor if unpacked is None else read_packed)(tensor, self._findings.path)
-        weight = Value.weight(data, name="" if note == _LITERAL_NOTE else name)
-        self._findings.declared.add(weight)
-        if note in _ROLE_NOTES:
-            self._findings.stated[weight] = _ROLE_NOTES[note]
+        weight = self._findings.weight(data, "" if note == _LITERAL_NOTE else name, _ROLE_NOTES.get(note))
         if unpacked is None:
             return weight
         self._builder.sources = (name,)
@@ -163,25 +156,20 @@ class Scope:
         if len(inputs) < len(found):
             return
         self._builder.sources = (node.name,)
-        try:
+        results = []
+        with self._findings.noting(node.name):
             results = self._apply(self._builder, node, inputs, used)
-        except Unsupported as problem:
-            self._findings.problems.append((node.name, str(problem)))
-            return
-        except UnsupportedError as error:
-            self._findings.problems += error.problems
-            return
-        except Blocked:
-            return
         self._builder.sources = (node.name,)
         for name, value in zip(node.outputs, results):
             if name and (value or node.op == "Optional"):
                 # A function's own names would come again with each call.
                 is_anonymous = self._frame.calls or isinstance(value, Bundle) or not value
-                self.values[name] = value if is_anonymous else self._named(value, name, inputs)
+                self.values[name] = (
+                    value if is_anonymous else self._findings.named(self._builder, value, name, inputs)
+                )
 
     def _apply(self, b: Builder, node: ProtoNode, inputs: list[Value], used: set[str]) -> list[Value]:
-        try:
+        with blaming(node.name, node.op, inputs):
             bundles = [value for value in inputs if isinstance(value, Bundle)]
             if bundles and node.op == "Identity":
                 return inputs
@@ -208,9 +196,6 @@ class Scope:
             result = converter.convert(b, Source(node.op, self._frame.opset, wide, attrs, count))
             results = result if isinstance(result, list) else [result]
             return results if wide == inputs else widening.outputs(b, node.op, inputs, results)
-        # The others come of an attribute of the wrong type or length, which ONNX's parser lets through.
-        except (ShapeError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
-            raise ModelError(describe_failure(node.name, node.op, inputs, ShapeError(error))) from None
 
     def _attribute(self, name: str, value: Any) -> Any:
         if isinstance(value, onnx.GraphProto):
@@ -218,18 +203,6 @@ class Scope:
         if isinstance(value, tuple) and name not in _OTHER_LISTS:
             require(all(type(item) is int for item in value), f"attribute {name!r} must hold integers")
         return read_tensor(value, self._findings.path) if isinstance(value, onnx.TensorProto) else value
-
-    def _named(self, value: Value, name: str, inputs: list[Value]) -> Value:
-        if value in self._findings.declared and value not in self._findings.stated:
-            # Other exporters store equal weights once and give them their other names through Identity.
-            # Each name is still a weight of its own, which must train apart from the others.
-            assert value.data is not None
-            value = Value.weight(value.data)
-            self._findings.declared.add(value)
-        elif value in inputs or (value.name and value.name != name):
-            value = self._builder.op("identity", value)
-        value.name = name
-        return value
 
 
 def _static_problems(node: ProtoNode, used: set[str]) -> Iterator[str]:

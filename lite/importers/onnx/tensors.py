@@ -9,29 +9,8 @@ from onnx import numpy_helper
 
 from lite.errors import ModelError
 from lite.graph import Array, DType
-from lite.graph.dtypes import bfloat16
-from lite.graph.ir import MAX_RANK
-from lite.ops.elementwise import DTYPES
-
-_DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES.values()}
-
-
-class Unsupported(Exception):
-    """What one node needs and Lite lacks. The importer gathers these into one error."""
-
-
-def element_dtype(code: int) -> DType:
-    if code == onnx.TensorProto.BFLOAT16:
-        return bfloat16()
-    if code not in _DTYPES:
-        names = {number: name for name, number in onnx.TensorProto.DataType.items()}
-        raise Unsupported(f"element type {names.get(code, code)}")
-    return _DTYPES[code]
-
-
-def check_rank(rank: int) -> None:
-    if rank > MAX_RANK:
-        raise Unsupported(f"a tensor of more than {MAX_RANK} dimensions")
+from lite.importers.findings import check_rank
+from lite.importers.operators.types import element_dtype
 
 
 def read_tensor(tensor: onnx.TensorProto, model_path: str | None) -> Array:

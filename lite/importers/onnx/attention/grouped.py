@@ -2,11 +2,11 @@
 
 from lite.graph import Builder, Value
 from lite.graph.op import require
+from lite.importers.findings import Unsupported
 from lite.importers.onnx.attention import heads
 from lite.importers.onnx.attention.rotary import look_up, rotate
-from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.tensors import Unsupported
-from lite.importers.onnx.terms import Term, number, vector
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term, number, vector
 
 _FIRST_UNSUPPORTED_INPUT = 12
 

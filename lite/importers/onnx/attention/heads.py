@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from lite.graph import Builder, Size
 from lite.graph.op import require
-from lite.importers.onnx.node import Source
-from lite.importers.onnx.tensors import Unsupported
-from lite.importers.onnx.terms import Term, number, vector
+from lite.importers.findings import Unsupported
+from lite.importers.operators.node import Source
+from lite.importers.operators.terms import Term, number, vector
 from lite.ops.checks import require_equal
 
 _HEADS_FIRST = (0, 2, 1, 3)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from lite.graph import Builder, Value
 from lite.graph.dims import differ
 from lite.graph.op import require
+from lite.importers.findings import Unsupported
 from lite.importers.onnx.attention.heads import heads_first, merge_heads, split_heads
-from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.tensors import Unsupported
-from lite.importers.onnx.terms import Term
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term
 from lite.ops.checks import require_equal, require_shape
 
 

@@ -5,8 +5,8 @@ import math
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.attention import heads
-from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.terms import Term, vector
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term, vector
 
 
 def _mask(mask: Term, key: Term, opset: int) -> Term:

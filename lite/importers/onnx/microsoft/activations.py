@@ -1,7 +1,7 @@
 """Activations, with the bias that comes before them."""
 
 from lite.graph.op import require
-from lite.importers.onnx.terms import Term, formula
+from lite.importers.operators.terms import Term, formula
 from lite.ops.checks import require_shape
 
 

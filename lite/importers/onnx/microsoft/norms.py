@@ -3,8 +3,8 @@
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.microsoft.activations import biased
-from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.terms import Term, number, vector
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term, number, vector
 from lite.ops.checks import normal_axis, require_shape
 
 # Where the op is BERT's.

@@ -3,8 +3,8 @@
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.microsoft.activations import biased
-from lite.importers.onnx.node import Source, converts, standard
-from lite.importers.onnx.terms import Term
+from lite.importers.operators.node import Source, converts, standard
+from lite.importers.operators.terms import Term
 from lite.ops.matmul import swap_last
 
 # With the names of their settings, in the order in which FusedConv lists them.

@@ -4,10 +4,10 @@ import numpy as np
 
 from lite.graph import ABSENT, Builder, Value
 from lite.graph.op import require
+from lite.importers.findings import Unsupported
 from lite.importers.onnx.four_bits import has_four_bits
-from lite.importers.onnx.node import Source, converts
-from lite.importers.onnx.tensors import Unsupported
-from lite.importers.onnx.terms import Term
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term
 from lite.ops.checks import normal_axis, require_equal
 
 

@@ -6,10 +6,10 @@ import onnx
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.four_bits import FOUR_BIT_TYPES, has_four_bits
-from lite.importers.onnx.node import Source, converts
 from lite.importers.onnx.quantized.operands import matched, zeros_for
-from lite.importers.onnx.tensors import element_dtype
-from lite.importers.onnx.terms import Term
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term
+from lite.importers.operators.types import element_dtype
 from lite.ops.checks import normal_axis
 from lite.ops.quantized import is_per_tensor
 

@@ -1,9 +1,9 @@
 """Products and convolutions with exact int32 sums, and the operators that scale those to floats."""
 
 from lite.graph import Builder, Value
-from lite.importers.onnx.node import Source, converts, standard
-from lite.importers.onnx.terms import Term
-from lite.importers.onnx.windows import PADDING, WINDOW
+from lite.importers.operators.node import Source, converts, standard
+from lite.importers.operators.terms import Term
+from lite.importers.operators.windows import PADDING, WINDOW
 from lite.ops.quantized import is_per_tensor
 
 

@@ -2,10 +2,10 @@
 
 from lite.graph import ABSENT, Builder, Value
 from lite.graph.op import require
-from lite.importers.onnx.node import Source, converts, standard
 from lite.importers.onnx.quantized.operands import as_float32, real, requantized
-from lite.importers.onnx.terms import Term
-from lite.importers.onnx.windows import PADDING, WINDOW, channels_first, channels_last
+from lite.importers.operators.node import Source, converts, standard
+from lite.importers.operators.terms import Term
+from lite.importers.operators.windows import PADDING, WINDOW, channels_first, channels_last
 from lite.ops.quantized import is_per_tensor
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from lite.graph import ABSENT, Builder, DType, Value
 from lite.graph.op import require
-from lite.importers.onnx.tensors import Unsupported
-from lite.importers.onnx.terms import Term
+from lite.importers.findings import Unsupported
+from lite.importers.operators.terms import Term
 from lite.ops.quantized import is_per_tensor
 
 

@@ -3,10 +3,10 @@
 from lite.graph import ABSENT, Builder, Value
 from lite.graph.op import require
 from lite.importers.onnx.attention.multi_head import SHARED, attend_to_projections, parts
-from lite.importers.onnx.node import CONVERTERS, Source, converts
 from lite.importers.onnx.quantized.integer import scaled_product
 from lite.importers.onnx.quantized.operands import real
-from lite.importers.onnx.terms import Term
+from lite.importers.operators.node import CONVERTERS, Source, converts
+from lite.importers.operators.terms import Term
 from lite.ops.recurrent import DIRECTIONS
 
 

@@ -1,0 +1,103 @@
+"""What an importer learns as it converts a model: its weights, and all that Lite lacks for it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from lite.errors import ModelError, UnsupportedError
+from lite.graph import Array, Builder, Graph, Role, ShapeError, Value
+from lite.graph.inference import describe_failure
+from lite.graph.ir import MAX_RANK
+from lite.graph.naming import without_unused_inputs, without_unused_nodes
+from lite.importers.kernels import kernel_problems
+from lite.importers.roles import assign_roles
+from lite.ops import custom
+
+# Besides the first, these come of a field of the wrong type or length, which a parser lets through.
+_DAMAGE = (ShapeError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, struct.error)
+
+
+class Unsupported(Exception):
+    """What one node needs and Lite lacks. These are gathered into one error."""
+
+
+class Blocked(Exception):
+    """A subgraph uses what Lite lacks, which has been noted."""
+
+
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise Unsupported(f"a tensor of more than {MAX_RANK} dimensions")
+
+
+@contextlib.contextmanager
+def blaming(name: str, op: str, inputs: Sequence[Value]) -> Iterator[None]:
+    """Turns whatever a damaged node makes its converter raise into a `ModelError` that names it."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ModelError(describe_failure(name, op, inputs, ShapeError(error))) from None
+
+
+def custom_op(
+    b: Builder, domain: str, op: str, inputs: Sequence[Value], settings: Mapping[str, Any]
+) -> list[Value]:
+    """A node of an op that the application has registered."""
+    for name, value in settings.items():
+        if not custom.is_plain(value):
+            raise Unsupported(f"attribute {name} of {op}, which is not numbers or text")
+    attrs = {"domain": domain, "op_name": op, "settings": json.dumps(dict(settings)), "arity": len(inputs)}
+    return b.node("custom", inputs, attrs)
+
+
+class Findings:
+    def __init__(self) -> None:
+        # The weights that the source stores as such, and the roles that it gives any of them.
+        self.declared: set[Value] = set()
+        self.stated: dict[Value, Role] = {}
+        self.problems: list[tuple[str, str]] = []
+
+    def weight(self, data: Array, name: str, role: Role | None = None) -> Value:
+        weight = Value.weight(data, name=name)
+        self.declared.add(weight)
+        if role:
+            self.stated[weight] = role
+        return weight
+
+    @contextlib.contextmanager
+    def noting(self, name: str) -> Iterator[None]:
+        """Notes what the node or tensor of that name lacks, and goes on."""
+        try:
+            yield
+        except Unsupported as problem:
+            self.problems.append((name, str(problem)))
+        except UnsupportedError as error:
+            if not error.problems:
+                raise
+            self.problems += error.problems
+        except Blocked:
+            pass
+
+    def named(self, b: Builder, value: Value, name: str, inputs: Sequence[Value]) -> Value:
+        """A node's result under the source's name for it."""
+        if value in self.declared and value not in self.stated:
+            # Exporters store equal weights once and give them their other names through an identity. Each
+            # name is still a weight of its own, which must train apart from the others.
+            assert value.data is not None
+            return self.weight(value.data, name)
+        if value in inputs or (value.name and value.name != name):
+            value = b.op("identity", value)
+        value.name = name
+        return value
+
+    def refuse_problems(self, inputs: Sequence[Value], b: Builder) -> None:
+        if self.problems:
+            raise UnsupportedError.listing([*self.problems, *kernel_problems(inputs, b.nodes)])
+
+    def finished(self, graph: Graph, is_cut: bool) -> Graph:
+        graph = assign_roles(without_unused_nodes(graph), self.declared, self.stated)
+        return without_unused_inputs(graph) if is_cut else graph

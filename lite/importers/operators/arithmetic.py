@@ -1,0 +1,87 @@
+"""Elementwise ops that have kernels."""
+
+import functools
+import math
+
+import numpy as np
+
+from lite.graph import Builder, Value
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.types import element_dtype
+
+_RENAMED = {
+    "LeakyRelu": "leaky_relu",
+    "HardSigmoid": "hard_sigmoid",
+    "HardSwish": "hard_swish",
+    "LessOrEqual": "less_equal",
+    "And": "minimum",
+    "Or": "maximum",
+}
+
+
+@converts("Sigmoid Tanh Erf Exp Log Sqrt Floor Ceil Round Sin Cos HardSwish")
+@converts("Add Sub Mul Div Equal Less LessOrEqual And Or Where")
+@converts("LeakyRelu", "alpha")
+@converts("HardSigmoid", "alpha beta")
+def _direct(b: Builder, n: Source) -> Value:
+    return b.op(_RENAMED.get(n.op, n.op.lower()), *n.inputs, **n.attrs)
+
+
+@converts("Greater GreaterOrEqual")
+def _greater(b: Builder, n: Source) -> Value:
+    return b.op("less" if n.op == "Greater" else "less_equal", n[1], n[0])
+
+
+@converts("Not")
+def _not(b: Builder, n: Source) -> Value:
+    return b.op("equal", n[0], False)
+
+
+@converts("Reciprocal")
+def _reciprocal(b: Builder, n: Source) -> Value:
+    return b.op("div", 1, n[0])
+
+
+@converts("Gelu", approximate=("none", "tanh"))
+def _gelu(b: Builder, n: Source) -> Value:
+    return b.op("gelu_tanh" if n.attrs.get("approximate") == "tanh" else "gelu", n[0])
+
+
+@converts("Pow")
+def _pow(b: Builder, n: Source) -> Value:
+    base, exponent = n.inputs
+    if base.dtype.kind != "f" and exponent.dtype.kind == "f":
+        power = b.op("pow", _cast(b, base, "float64"), _cast(b, exponent, "float64"))
+        return _cast(b, power, base.dtype.name)
+    return b.op("pow", base, _cast(b, exponent, base.dtype.name))
+
+
+@converts("Sum Max Min")
+def _variadic(b: Builder, n: Source) -> Value:
+    op = {"Sum": "add", "Max": "maximum", "Min": "minimum"}[n.op]
+    return functools.reduce(lambda x, y: b.op(op, x, y), n.inputs)
+
+
+@converts("Clip", "min max")
+def _clip(b: Builder, n: Source) -> Value:
+    low = n[1].scalar if n[1] else n.attrs.get("min", -math.inf)
+    high = n[2].scalar if n[2] else n.attrs.get("max", math.inf)
+    if low is not None and high is not None and n[0].dtype == np.float32:
+        return b.op("clip", n[0], low=low, high=high)
+    result = n[0]
+    for op, bound in ("maximum", n[1] or n.attrs.get("min")), ("minimum", n[2] or n.attrs.get("max")):
+        result = result if bound is None else b.op(op, result, bound)
+    return result
+
+
+def _cast(b: Builder, x: Value, to: str) -> Value:
+    return x if x.dtype.name == to else b.op("cast", x, to=to)
+
+
+# `saturate` and `round_mode` concern only the 8-bit floats.
+@converts("Cast", "to saturate round_mode")
+@converts("CastLike", "saturate round_mode")
+def _cast_op(b: Builder, n: Source) -> Value:
+    return b.op(
+        "cast", n[0], to=(element_dtype(n.required("to")) if n.op == "Cast" else n.inputs[1].dtype).name
+    )

@@ -1,0 +1,72 @@
+"""Axes that are only known at run time. Their number is fixed, and so the ranks are too."""
+
+import itertools
+
+from lite.graph import Builder, Value
+from lite.graph.op import require
+from lite.importers.findings import Unsupported, check_rank
+from lite.importers.operators.terms import Term, number
+
+
+def is_computed(axes: Value) -> bool:
+    return bool(axes) and axes.shape != (0,) and (axes.content is None or axes.content.dtype.hasobject)
+
+
+class ComputedAxes:
+    def __init__(self, b: Builder, axes: Value, rank: int) -> None:
+        if not axes.is_static:
+            raise Unsupported("a number of axes that depends on data")
+        check_rank(rank)
+        require(axes.count <= rank, "it names more axes than there are")
+        # The lookup resolves negative axes, and fails for those out of range.
+        normal = number(b, rank).positions().op("gather", axes).reshape([axes.count])
+        self._b, self._rank = b, rank
+        self._axes = [normal.entry(index) for index in range(axes.count)]
+
+    def spread(self, numbers: list[Term], otherwise: int) -> list[Term]:
+        """A number for every axis, from one for each of these."""
+        result = [number(self._b, otherwise)] * self._rank
+        for axis, given in zip(self._axes, numbers, strict=True):
+            result = [axis.equals(i).choose(given.cast("int64"), old) for i, old in enumerate(result)]
+        return result
+
+    def marks(self) -> list[Term]:
+        """For every axis, whether it is one of these."""
+        return [mark > 0 for mark in self.spread([number(self._b, 1)] * len(self._axes), 0)]
+
+    def _places(self) -> list[Term]:
+        """For every axis, its place among the others, from 1; or 0 if it is one of these."""
+        others = [(~mark).cast("int64") for mark in self.marks()]
+        return [other * count for other, count in zip(others, itertools.accumulate(others))]
+
+    def inserted(self, x: Term) -> Term:
+        sizes = number(self._b, 1).reshape([1]).op("concat", x.op("shape"))
+        return x.reshape([sizes.op("gather", place) for place in self._places()])
+
+    def removed(self, x: Term) -> Term:
+        places, zero = self._places(), number(self._b, 0)
+        return x.reshape(
+            [
+                sum(
+                    (place.equals(kept + 1).choose(x.size(axis), 0) for axis, place in enumerate(places)),
+                    zero,
+                )
+                for kept in range(self._rank - len(self._axes))
+            ]
+        )
+
+
+class Around:
+    """A tensor's axes as three: those before one axis, that axis, and those after. It may be computed."""
+
+    def __init__(self, x: Term, axis: Term) -> None:
+        self._x = x
+        self._axis = number(x.b, x.rank).positions().op("gather", axis.only())
+        self.sizes = [number(x.b, 1)] * 3
+        for index, size in enumerate(x.sizes()):
+            sides = self._axis > index, self._axis.equals(index), self._axis < index
+            self.sizes = [count * side.choose(size, 1) for count, side in zip(self.sizes, sides)]
+
+    def resized(self, length: Term) -> list[Term]:
+        """The tensor's sizes, with another for that axis."""
+        return [self._axis.equals(index).choose(length, size) for index, size in enumerate(self._x.sizes())]

@@ -1,0 +1,121 @@
+"""What ONNX has as one value and Lite as several tensors: sequences, and tensors of varying rank.
+
+These pass between converters, but never reach a graph. `lite.format.bundles` describes their parts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lite.format.bundles import ROW_LENGTH
+from lite.graph import Builder, DType, Shape, Value
+from lite.graph.ir import MAX_RANK
+from lite.graph.op import require
+from lite.importers.findings import Unsupported
+from lite.importers.operators.terms import Term, number, vector
+
+
+class Form(NamedTuple):
+    """All that is known of a value, or of a sequence's tensors, whichever way control flows."""
+
+    is_sequence: bool
+    dtype: DType
+    ranks: frozenset[int]
+    # For a sequence, the sizes that all its tensors agree on, after as many ones as make the highest rank.
+    sizes: tuple[int | None, ...] = ()
+
+    @staticmethod
+    def of_sequence(dtype: DType, shapes: Iterable[Shape]) -> Form:
+        form = Form(True, dtype, frozenset())
+        for shape in shapes:
+            sizes = (1,) * (MAX_RANK - len(shape)) + tuple(n if isinstance(n, int) else None for n in shape)
+            form = form.merged(Form(True, dtype, frozenset([len(shape)]), sizes))
+        return form
+
+    def merged(self, other: Form) -> Form:
+        require(self[:2] == other[:2], "two values that must have one type differ in it")
+        sizes = tuple(m if m == n else None for m, n in zip(self.sizes, other.sizes))
+        return self._replace(ranks=self.ranks | other.ranks, sizes=sizes or self.sizes or other.sizes)
+
+
+class Bundle(Value):
+    def __init__(self, form: Form) -> None:
+        super().__init__(form.dtype, ())
+        self.form = form
+
+    def __repr__(self) -> str:
+        return f"{'sequence of ' * self.form.is_sequence}{self.dtype} of rank {sorted(self.form.ranks)}"
+
+
+class AnyRank(Bundle):
+    def __init__(self, form: Form, padded: Value, actual_rank: Value) -> None:
+        super().__init__(form)
+        self.padded, self.actual_rank = padded, actual_rank
+
+    def at_rank(self, b: Builder, rank: int) -> Value:
+        return b.op("squeeze", self.padded, axes=tuple(range(self.padded.rank - rank)))
+
+
+class Listed(Bundle):
+    """A sequence whose tensors are known one by one. It costs nothing at run time."""
+
+    def __init__(self, dtype: DType, items: Sequence[Value]) -> None:
+        require(all(x and x.dtype == dtype for x in items), "a sequence's tensors must have one element type")
+        require(not any(isinstance(x, Bundle) for x in items), "a sequence holds only tensors")
+        super().__init__(Form.of_sequence(dtype, (x.shape for x in items)))
+        self.items = list(items)
+
+
+class Packed(Bundle):
+    def __init__(self, form: Form, elements: Value, table: Value) -> None:
+        super().__init__(form)
+        self.elements, self.table = elements, table
+
+
+def form_of(value: Value) -> Form:
+    return value.form if isinstance(value, Bundle) else Form(False, value.dtype, frozenset([value.rank]))
+
+
+def packed(b: Builder, sequence: Value) -> Packed:
+    if isinstance(sequence, Packed):
+        return sequence
+    require(isinstance(sequence, Listed), "it needs a sequence")
+    assert isinstance(sequence, Listed)
+    elements = [Value.weight(np.zeros(0, sequence.dtype))]
+    rows = [Value.weight(np.zeros((0, ROW_LENGTH), np.int64))]
+    for x in (Term(b, item) for item in sequence.items):
+        count = x.count(range(x.rank))
+        elements.append(x.reshape([count]).value)
+        row = vector(b, [count, x.rank, *[1] * (MAX_RANK - x.rank), *map(x.size, range(x.rank))])
+        rows.append(row.op("unsqueeze", axes=(0,)).value)
+    return Packed(sequence.form, b.op("concat", *elements), b.op("concat", *rows))
+
+
+def parts_of(b: Builder, value: Value, form: Form) -> list[Value]:
+    """The tensors that hold `value` in a form that covers its own."""
+    if form.is_sequence:
+        sequence = packed(b, value)
+        return [sequence.elements, sequence.table]
+    if len(form.ranks) == 1:
+        return [value]
+    if isinstance(value, AnyRank):
+        tensor, rank = value.padded, value.actual_rank
+    else:
+        tensor, rank = value, number(b, value.rank).value
+    return [b.op("unsqueeze", tensor, axes=tuple(range(max(form.ranks) - tensor.rank))), rank]
+
+
+def from_parts(parts: Iterator[Value], form: Form) -> Value:
+    """Takes as many parts as the form has."""
+    if form.is_sequence:
+        return Packed(form, next(parts), next(parts))
+    return next(parts) if len(form.ranks) == 1 else AnyRank(form, next(parts), next(parts))
+
+
+def only_rank(sequence: Bundle, op: str) -> int:
+    if len(sequence.form.ranks) != 1:
+        raise Unsupported(f"{op} of a sequence whose tensors have no one rank")
+    return min(sequence.form.ranks)

@@ -1,0 +1,135 @@
+"""Builds branches and loops out of functions that convert their bodies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lite.errors import ModelError
+from lite.graph import Builder, Dim, Graph, Node, TensorType, Value
+from lite.graph.bodies import as_body, untyped
+from lite.graph.op import require
+from lite.importers.findings import Blocked, Unsupported
+from lite.importers.operators.bundles import AnyRank, Bundle, Form, form_of, from_parts, parts_of
+
+_BOOL, _INT64 = np.dtype(bool), np.dtype(np.int64)
+# Larger constants may be some layer's weights, which must be found among the model's own.
+_LARGEST_INSIDE = 64
+
+Subgraph = Callable[[Builder, Sequence[Value]], list[Value]]
+
+
+class _Draft:
+    """A body, converted on values that it reads straight from the graph around it."""
+
+    def __init__(self, b: Builder, formals: Sequence[Value], outputs: Sequence[Value]) -> None:
+        self._formals, self._outputs = formals, outputs
+        self._nodes = Graph([], b.nodes, {str(i): value for i, value in enumerate(outputs)}).pruned().nodes
+        own = {*formals, *(output for node in self._nodes for output in node.outputs)}
+        used = [*(value for node in self._nodes for value in node.inputs), *outputs]
+        self.captures = [
+            value for value in dict.fromkeys(used) if value not in own and not _stays_inside(value)
+        ]
+
+    def body(self, captures: Sequence[Value]) -> Graph:
+        return as_body([*self._formals, *captures], self._nodes, self._outputs)
+
+
+def _stays_inside(value: Value) -> bool:
+    is_literal = value.dtype.kind != "f" or not value.rank or not value.name
+    return value.role is not None and is_literal and value.count <= _LARGEST_INSIDE
+
+
+def _inside(b: Builder) -> Builder:
+    inner = Builder()
+    inner.sources = b.sources
+    return inner
+
+
+def _all_parts(b: Builder, values: Sequence[Value], forms: Sequence[Form]) -> list[Value]:
+    return [part for value, form in zip(values, forms) for part in parts_of(b, value, form)]
+
+
+def _failing(message: str, b: Builder, input_count: int, output_count: int) -> Graph:
+    node = Node("fail", [Value.weight(np.array(False))], {"message": message}, [untyped()], b.sources)
+    outputs = dict.fromkeys(map(str, range(output_count)), node.output)
+    return Graph([untyped() for _ in range(input_count)], [node], outputs)
+
+
+def add_if(b: Builder, condition: Value, **branches: Subgraph) -> list[Value]:
+    """A branch that fits no shapes of the model's inputs is an error only if it is taken."""
+    converted, failures = {}, {}
+    for name, convert in branches.items():
+        inner = _inside(b)
+        try:
+            converted[name] = inner, convert(inner, [])
+        except ModelError as error:
+            failures[name] = str(error)
+        except Blocked:  # go on, so that the other branch's problems are listed too
+            pass
+    if len(converted) + len(failures) < len(branches):
+        raise Blocked
+    require(converted, f"neither branch fits. {next(iter(failures.values()), '')}")
+    sides = [outputs for _, outputs in converted.values()]
+    require(len(sides[0]) == len(sides[-1]), "the branches' outputs differ in number")
+    forms = [form_of(first).merged(form_of(last)) for first, last in zip(sides[0], sides[-1])]
+    parts = {name: _all_parts(inner, outputs, forms) for name, (inner, outputs) in converted.items()}
+    drafts = {name: _Draft(converted[name][0], [], outputs) for name, outputs in parts.items()}
+    captures = list(dict.fromkeys(value for draft in drafts.values() for value in draft.captures))
+    count = max(map(len, parts.values()))
+    bodies = {name: draft.body(captures) for name, draft in drafts.items()}
+    bodies |= {name: _failing(message, b, len(captures), count) for name, message in failures.items()}
+    results = iter(b.node("if", [condition, *captures], bodies))
+    return [from_parts(results, form) for form in forms]
+
+
+def for_each_rank(b: Builder, x: AnyRank, convert: Callable[[Builder, Value], list[Value]]) -> list[Value]:
+    """Converts a node once for each rank that its input may have, in branches of their own."""
+
+    def among(b: Builder, ranks: Sequence[int]) -> list[Value]:
+        if len(ranks) == 1:
+            return convert(b, x.at_rank(b, ranks[0]))
+        return add_if(
+            b,
+            b.op("equal", x.actual_rank, ranks[0]),
+            then_branch=lambda inner, _: among(inner, ranks[:1]),
+            else_branch=lambda inner, _: among(inner, ranks[1:]),
+        )
+
+    return among(b, sorted(x.form.ranks))
+
+
+def _loosened(old: TensorType, new: Value) -> TensorType:
+    sizes = (Dim.unknown() if isinstance(m, int) and m != n else m for m, n in zip(old.shape, new.shape))
+    return old._replace(shape=tuple(sizes))
+
+
+def add_loop(
+    b: Builder, limit: Value, condition: Value, carried: Sequence[Value], convert: Subgraph
+) -> list[Value]:
+    """A converter may go by the ranks and sizes that it sees, so it is tried until they cover every turn."""
+    forms = list(map(form_of, carried))
+    starts = _all_parts(b, carried, forms)
+    types = [value.type for value in starts]
+    while True:
+        inner, formals = _inside(b), [Value(_INT64, ()), Value(_BOOL, ()), *(Value(*each) for each in types)]
+        parts = iter(formals[2:])
+        outputs = convert(inner, [*formals[:2], *(from_parts(parts, form) for form in forms)])
+        require(len(outputs) > len(carried), "its body has too few outputs")
+        goes_on, rows = outputs[0], outputs[1 + len(carried) :]
+        merged = [form.merged(form_of(value)) for form, value in zip(forms, outputs[1:])]
+        if merged != forms:
+            forms, starts = merged, _all_parts(b, carried, merged)
+            types = [value.type for value in starts]
+            continue
+        nexts = _all_parts(inner, outputs[1:], forms)
+        if (loosened := list(map(_loosened, types, nexts))) == types:
+            break
+        types = loosened
+    if any(isinstance(value, Bundle) for value in (goes_on, *rows)):
+        raise Unsupported("a loop whose condition or scan output has no one rank")
+    draft = _Draft(inner, formals, [goes_on, *nexts, *rows])
+    attrs = {"body": draft.body(draft.captures), "carried": len(starts)}
+    results = iter(b.node("loop", [limit, condition, *starts, *draft.captures], attrs))
+    return [*(from_parts(results, form) for form in forms), *results]

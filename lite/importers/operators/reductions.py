@@ -1,0 +1,109 @@
+"""Reductions."""
+
+import math
+from collections.abc import Callable
+
+from lite.graph import Builder, Value
+from lite.graph.ir import MAX_RANK
+from lite.graph.op import require
+from lite.importers.findings import Unsupported
+from lite.importers.operators.axes import ComputedAxes, is_computed
+from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term, formula
+from lite.ops.checks import normal_axes
+
+Axes = tuple[int, ...]
+
+
+def _axes(n: Source) -> Axes:
+    return n.constant_ints(1, "axes") or (
+        () if n.attrs.get("noop_with_empty_axes") else tuple(range(n[0].rank))
+    )
+
+
+def _over_computed_axes(b: Builder, n: Source, reduce: Callable[[Builder, Source], Value]) -> Value:
+    """Splits each axis into a part that is reduced and a part that is kept, one of them of size 1."""
+    x = Term(b, n[0])
+    if 2 * x.rank > MAX_RANK:
+        raise Unsupported(f"{n.op} with computed axes, on more than {MAX_RANK // 2} dimensions")
+    axes = ComputedAxes(b, n[1], x.rank)
+    parts = [(mark.choose(x.size(a), 1), mark.choose(1, x.size(a))) for a, mark in enumerate(axes.marks())]
+    split = x.reshape([size for part in parts for size in part])
+    attrs = {"axes": tuple(range(0, split.rank, 2)), "keepdims": 0}
+    result = reduce(b, Source(n.op, n.opset, [split.value], attrs, 1))
+    return result if n.attrs.get("keepdims", 1) else axes.removed(Term(b, result)).value
+
+
+def _direct(b: Builder, n: Source) -> Value:
+    op = f"reduce_{n.op.removeprefix('Reduce').lower()}"
+    attrs = {"axes": _axes(n), "keep_dims": n.attrs.get("keepdims", 1)}
+    if n[0].dtype.kind == "b":  # of no elements, the maximum is -inf and so false, and the minimum is true
+        return (Term(b, n[0]).cast("float32").op(op, **attrs) > 0).value
+    return b.op(op, n[0], **attrs)
+
+
+def _log_sum_exp(x: Term, axes: Axes) -> Term:
+    peak = x.op("reduce_max", axes=axes)
+    shift = (abs(peak) < math.inf).choose(peak, 0)
+    return (x - shift).op("exp").op("reduce_sum", axes=axes).op("log") + shift
+
+
+def _product(x: Term, axes: Axes) -> Term:
+    """Multiplies a fixed axis's halves until one element is left, which also works on a shape's symbols."""
+    for axis in axes:
+        size = x.value.shape[axis]
+        if not isinstance(size, int):
+            x = x.op("reduce_prod", axis=axis)
+            continue
+        if size == 0:
+            x = x.op("pad", [int(side == axis) for side in range(2 * x.rank)], 1)
+        while size > 1:
+            half, odd = divmod(size, 2)
+            paired = x.between(0, half, axis) * x.between(half, 2 * half, axis)
+            x = paired.op("concat", x.between(2 * half, size, axis), axis=axis) if odd else paired
+            size = half + odd
+    return x
+
+
+# Each keeps the axes that it reduces.
+COMPOSED: dict[str, Callable[[Term, Axes], Term]] = {
+    "ReduceL1": lambda x, axes: abs(x).op("reduce_sum", axes=axes),
+    "ReduceL2": lambda x, axes: (x * x).op("reduce_sum", axes=axes).op("sqrt"),
+    "ReduceSumSquare": lambda x, axes: (x * x).op("reduce_sum", axes=axes),
+    "ReduceLogSum": lambda x, axes: x.op("reduce_sum", axes=axes).op("log"),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceProd": _product,
+}
+
+
+def _whole_mean(x: Term, axes: Axes) -> Term:
+    """Towards zero. Quotients and remainders are summed apart, since the plain sum could wrap."""
+    wide = x.cast("uint64" if x.value.dtype.kind == "u" else "int64")
+    count = x.count(axes).at_least(1).cast_like(wide)
+    whole = (wide / count).op("reduce_sum", axes=axes)
+    rest = (wide - wide / count * count).op("reduce_sum", axes=axes)
+    floor = whole + (rest - rest % count) / count
+    return (floor + ((floor < 0) & (rest % count > 0)).cast_like(wide)).cast_like(x)
+
+
+def _composed(b: Builder, n: Source) -> Value:
+    if n[0].dtype.kind != "f" and n.op in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp"):
+        raise Unsupported(f"{n.op} on {n[0].dtype}")
+    axes = normal_axes(_axes(n), n[0].rank)
+    result = COMPOSED.get(n.op, _whole_mean)(Term(b, n[0]), axes)
+    return (result if n.attrs.get("keepdims", 1) else result.op("squeeze", axes=axes)).value
+
+
+@converts(
+    f"ReduceSum ReduceMean ReduceMax ReduceMin {' '.join(COMPOSED)}", "axes keepdims noop_with_empty_axes"
+)
+def _reduce(b: Builder, n: Source) -> Value:
+    is_whole_mean = n.op == "ReduceMean" and n[0].dtype.kind in "iu"
+    reduce = _composed if n.op in COMPOSED or is_whole_mean else _direct
+    return _over_computed_axes(b, n, reduce) if is_computed(n[1]) else reduce(b, n)
+
+
+@formula("GlobalLpPool", p=2)
+def _global_lp_pool(x: Term, *, p: int) -> Term:
+    require(p > 0, "p must be positive")
+    return abs(x).op("pow", p).op("reduce_sum", axes=tuple(range(2, x.rank))).op("pow", 1 / p)
