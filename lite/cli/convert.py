@@ -1,11 +1,18 @@
-"""Converts a model to .lite or ONNX. The result is compiled first, and nothing is written if that fails."""
+"""Converts a model to .lite, ONNX or .ms. It is compiled first, and nothing is written if that fails."""
 
 import argparse
 import os
+from collections.abc import Iterable
+from typing import TypeVar
 
 from lite.cli.options import add_input_shape, add_model, refuse_overwriting
 from lite.cli.text import note, size_text
+from lite.errors import InputError
+from lite.exporters import write_model
 from lite.session.conversion import convert
+from lite.session.stages import stage
+
+_Choice = TypeVar("_Choice")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,13 +21,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="FILE",
-        help="ONNX if it ends in .onnx; default: MODEL with the extension .lite",
+        help="its extension may be .onnx or .ms; default: MODEL with the extension .lite",
     )
     parser.add_argument(
         "--outputs", nargs="+", action="extend", metavar="NAME", help="cut at these tensors, or at NODE:INDEX"
     )
     add_input_shape(parser, "a number fixes a dimension and a name frees it, as in input=N,3,224,224")
-    parser.add_argument("--weights", metavar="FILE", help="the second file, for a format that has one")
+    parser.add_argument("--weights", metavar="FILE", help="Caffe's second file")
+    parser.add_argument("--signature", metavar="KEY", help="one of a TensorFlow Lite file's signatures")
+    for option, choices in ("layout", "NCHW|NHWC"), ("dtype", "float16|float32"):
+        for side in "input", "output":
+            parser.add_argument(
+                f"--{side}-{option}",
+                action="append",
+                default=[],
+                metavar=f"[NAME=]{choices}",
+                help=f"for that {side}, or for all that can take it; may be repeated",
+            )
+    parser.add_argument(
+        "--fusion",
+        type=_switch,
+        action="append",
+        default=[],
+        metavar="NAME=on|off",
+        help="NAME may be all; may be repeated",
+    )
+    parser.add_argument("--verbose", action="store_true", help="print each stage's time")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -29,13 +55,38 @@ def run(options: argparse.Namespace) -> None:
     model = convert(
         options.model,
         weights=options.weights,
+        signature=options.signature,
         outputs=options.outputs,
-        input_shapes=dict(options.input_shape),
+        input_shapes=_by_name("--input-shape", options.input_shape),
+        input_layout=_for_all_or_by_name("--input-layout", options.input_layout),
+        output_layout=_for_all_or_by_name("--output-layout", options.output_layout),
+        input_dtype=_for_all_or_by_name("--input-dtype", options.input_dtype),
+        output_dtype=_for_all_or_by_name("--output-dtype", options.output_dtype),
+        fusions=_by_name("--fusion", options.fusion),
+        verbose=options.verbose,
     )
-    if target.lower().endswith(".onnx"):
-        from lite.exporters.onnx import export_onnx
-
-        export_onnx(model, target)  # of a checkpoint, only the model
-    else:
-        model.save(target)
+    with stage("write", options.verbose):
+        write_model(model, target)
     note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
+
+
+def _by_name(option: str, pairs: Iterable[tuple[str, _Choice]]) -> dict[str, _Choice]:
+    choices: dict[str, _Choice] = {}
+    for name, choice in pairs:
+        if choices.setdefault(name, choice) != choice:
+            raise InputError(f"{option} says two things of {name or 'all'!r}. Keep one of them.")
+    return choices
+
+
+def _for_all_or_by_name(option: str, texts: list[str]) -> str | dict[str, str] | None:
+    choices = _by_name(option, (text.rpartition("=")[::2] for text in texts))
+    if "" in choices and len(choices) > 1:
+        raise InputError(f"{option} is given both for all and by name. Name each tensor.")
+    return choices.get("", choices or None)
+
+
+def _switch(text: str) -> tuple[str, bool]:
+    name, _, state = text.partition("=")
+    if state not in ("on", "off"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a fusion and a state, such as batch_norm=off")
+    return name, state == "on"

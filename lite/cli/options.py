@@ -9,7 +9,7 @@ from lite.session import Context
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .lite or ONNX file")
+    parser.add_argument("model", metavar="MODEL", help="a .lite file, or one in a format that Lite converts")
 
 
 def add_input_shape(parser: argparse.ArgumentParser, summary: str) -> None:

@@ -11,9 +11,10 @@ from lite.cli.inputs import add_normalisation
 from lite.cli.options import add_context, add_input_shape, add_model, context, count, refuse_overwriting
 from lite.cli.text import note, say, size_text, table
 from lite.errors import InputError
+from lite.exporters import write_model
 from lite.importers import import_model
 from lite.session.conversion import convert
-from lite.session.exporting import full_path, write_model
+from lite.session.exporting import full_path
 
 _REPORTED_SAMPLES = 16
 

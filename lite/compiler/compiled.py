@@ -11,6 +11,7 @@ from lite.compiler.storage import Roots, operand_roots, own_outputs, read_values
 from lite.errors import ResourceError
 from lite.graph import Graph, Value, dims
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
+from lite.simplify.fusions import FusionsOff
 
 
 class Specialization(NamedTuple):
@@ -29,7 +30,12 @@ class CompiledGraph:
     """
 
     def __init__(
-        self, graph: Graph, optimize: bool = True, reads_inputs: bool = False, precision: str = "fp32"
+        self,
+        graph: Graph,
+        optimize: bool = True,
+        reads_inputs: bool = False,
+        precision: str = "fp32",
+        fusions_off: FusionsOff = frozenset(),
     ) -> None:
         """Unoptimized, each node runs by itself in every run, on tensors in the source's layout.
 
@@ -38,7 +44,7 @@ class CompiledGraph:
         """
         readable = graph.inputs if reads_inputs else []
         # Unoptimized only: the model's nodes, on the values that the schedule knows.
-        graph, self.source_nodes = run_passes(graph, optimize, readable, precision)
+        graph, self.source_nodes = run_passes(graph, optimize, readable, precision, fusions_off)
         evaluated = shape_nodes(graph.nodes, readable)
         self.read_inputs = read_values(graph.nodes, evaluated).intersection(readable)
         once = [node for node in graph.nodes if optimize and node.output.is_fixed and node not in evaluated]

@@ -40,7 +40,7 @@ def as_channel_vector(r: Rewriter, value: Value, result: Value) -> Value | None:
     return vector if value.count == channels else r.op("expand", vector, [channels])
 
 
-@rules.on("batch_norm")
+@rules.on("batch_norm", fusion="batch_norm")
 def _fold_batch_norm(r: Rewriter, node: Node) -> Value | None:
     x, *vectors = node.inputs
     layer = _open_layer(r, x)
@@ -56,7 +56,7 @@ def _fold_batch_norm(r: Rewriter, node: Node) -> Value | None:
     return r.redo(layer, layer.inputs[0], r.redo(pack, pack.inputs[0], scale), shift)
 
 
-@rules.on("mul")
+@rules.on("mul", fusion="scale")
 def _fold_scale(r: Rewriter, node: Node) -> Value | None:
     for result, factor in operand_orders(node.output, "mul"):
         layer = _open_layer(r, result)
@@ -70,7 +70,7 @@ def _fold_scale(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rules.on("add")
+@rules.on("add", fusion="add")
 def _fold_addend(r: Rewriter, node: Node) -> Value | None:
     for result, addend in operand_orders(node.output, "add"):
         layer = _open_layer(r, result)
@@ -86,7 +86,7 @@ def _fold_addend(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rules.on(*UNARY)
+@rules.on(*UNARY, fusion="activation")
 def _fold_activation(r: Rewriter, node: Node) -> Value | None:
     layer = _open_layer(r, node.inputs[0])
     if not layer:
@@ -95,7 +95,7 @@ def _fold_activation(r: Rewriter, node: Node) -> Value | None:
     return r.redo(layer, activation=unary_parameters(node.op, node.attrs))
 
 
-@rules.on("relu", "clip")
+@rules.on("relu", "clip", fusion="activation")
 def _fold_clip_into_training_norm(r: Rewriter, node: Node) -> Value | None:
     """The norm's other outputs do not depend on the clip, so it is changed where it stands."""
     (y,) = node.inputs
@@ -125,7 +125,7 @@ def _fold_clip_gradient(r: Rewriter, node: Node) -> list[Value] | None:
     )
 
 
-@rules.on("strided_matmul")
+@rules.on("strided_matmul", fusion="transpose")
 def _fold_transposed_operand(r: Rewriter, node: Node) -> Value | None:
     for index, name in enumerate(("perm_a", "perm_b")):
         if inner := node.inputs[index].made_by("transpose"):
@@ -134,7 +134,7 @@ def _fold_transposed_operand(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rules.on("transpose")
+@rules.on("transpose", fusion="transpose")
 def _fold_transposed_result(r: Rewriter, node: Node) -> Value | None:
     product, perm = r.sole_producer(node.inputs[0], "strided_matmul"), node.attrs["perm"]
     if not product or perm[-1] != len(perm) - 1:

@@ -11,6 +11,7 @@ from lite.compiler.storage import shape_nodes
 from lite.errors import UnsupportedError
 from lite.graph import Graph, Node, Rewriter, Rules, Value
 from lite.simplify import canonical, share, simplify
+from lite.simplify.fusions import FusionsOff
 
 _LAYERS = ("matmul", "conv", "max_pool", "average_pool", "softmax", "log_softmax", "layer_norm", "batch_norm")
 _LAY_OUT = Rules(canonical.transposes, layout.rules, legalize.rules, share.rules)
@@ -18,14 +19,18 @@ _FUSE = Rules(fuse.rules, share.rules)
 
 
 def run_passes(
-    graph: Graph, optimize: bool, readable: Collection[Value] = (), precision: str = "fp32"
+    graph: Graph,
+    optimize: bool,
+    readable: Collection[Value] = (),
+    precision: str = "fp32",
+    fusions_off: FusionsOff = frozenset(),
 ) -> tuple[Graph, list[Node]]:
     """Unoptimized, it also gives the old nodes, with their inputs and outputs in the new graph."""
-    graph = simplify(graph) if optimize else graph.copy()
+    graph = simplify(graph, fusions_off) if optimize else graph.copy()
     refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
     source_nodes: list[Node] = []
     if optimize:
-        graph = _optimized(graph)
+        graph = _optimized(graph, fusions_off)
         if precision != "fp32":
             from lite.compiler.precision import rules_for
 
@@ -42,16 +47,16 @@ def run_passes(
         ]:
             raise UnsupportedError.listing(unstable)
         graph = with_blocks(
-            graph, lambda body: run_passes(body, optimize, (), precision)[0], in_place=optimize
+            graph, lambda body: run_passes(body, optimize, (), precision, fusions_off)[0], in_place=optimize
         )
     return graph, source_nodes
 
 
-def _optimized(graph: Graph) -> Graph:
+def _optimized(graph: Graph, fusions_off: FusionsOff) -> Graph:
     lay_out, fusion = _LAY_OUT, _FUSE
     for widening in _widening(graph):
         graph = widening.apply(graph)
-    if _is_quantized(graph) or _has_float16(graph):
+    if "integer" not in fusions_off and (_is_quantized(graph) or _has_float16(graph)):
         from lite.compiler.quantized import compressed, integer
 
         # Apart, or a layer would be taken before the integer rules have seen what follows it.
@@ -60,7 +65,7 @@ def _optimized(graph: Graph) -> Graph:
         lay_out, fusion = Rules(integer.layout_rules, lay_out), Rules(integer.fuse_rules, fusion)
     if restating := _restating(graph):
         graph = Rules(*restating).apply(graph)
-    return fusion.apply(lay_out.apply(graph))
+    return fusion.without(fusions_off).apply(lay_out.apply(graph))
 
 
 # Few models need the passes for other types than float32, so those are imported only when one does.

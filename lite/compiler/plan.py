@@ -8,6 +8,7 @@ from lite.compiler.cuts import bodies_of, stretches
 from lite.graph import Graph, Node, Value
 from lite.graph.bodies import first_capture, varying
 from lite.simplify import simplify
+from lite.simplify.fusions import FusionsOff
 
 
 class Piece(NamedTuple):
@@ -24,15 +25,27 @@ class Control(NamedTuple):
     outputs: list[Value]
 
 
+class _How(NamedTuple):
+    optimize: bool
+    precision: str
+    fusions_off: FusionsOff
+
+
 class Plan:
     """Values pass between the stages as arrays. `spent` lists, by stage, those that no later one needs."""
 
     def __init__(
-        self, graph: Graph, optimize: bool = True, state_inputs: int | None = None, precision: str = "fp32"
+        self,
+        graph: Graph,
+        optimize: bool = True,
+        state_inputs: int | None = None,
+        precision: str = "fp32",
+        fusions_off: FusionsOff = frozenset(),
     ) -> None:
         """With `state_inputs`, the last piece ends a training step: it takes that many of the graph's last
         inputs as its own last, and gives all the outputs, under their names."""
-        graph = simplify(graph) if optimize else graph.pruned()
+        graph = simplify(graph, fusions_off) if optimize else graph.pruned()
+        how = _How(optimize, precision, fusions_off)
         self.inputs, self.outputs = graph.inputs, list(graph.outputs.values())
         self.stages: list[Piece | Control] = []
         self.spent: list[list[Value]] = []
@@ -41,14 +54,10 @@ class Plan:
         if state_inputs is not None:
             last, state = pending.pop(), graph.inputs[len(graph.inputs) - state_inputs :]
             assert isinstance(last, list)
-            self.stages, self.spent = [_compiled(last, graph.outputs, optimize, precision, state)], [[]]
+            self.stages, self.spent = [_compiled(last, graph.outputs, how, state)], [[]]
             wanted = dict.fromkeys(self.stages[0].inputs)
         for stretch in reversed(pending):
-            stage = (
-                _control(stretch, optimize, precision)
-                if isinstance(stretch, Node)
-                else _piece(stretch, wanted, optimize, precision)
-            )
+            stage = _control(stretch, how) if isinstance(stretch, Node) else _piece(stretch, wanted, how)
             if stage is not None:
                 self.stages.insert(0, stage)
                 self.spent.insert(
@@ -66,27 +75,19 @@ class Plan:
                 )
 
 
-def _control(node: Node, optimize: bool, precision: str) -> Control:
+def _control(node: Node, how: _How) -> Control:
     captures = varying(node.inputs[first_capture(node) :])
-    bodies = [
-        body if isinstance(body, str) else Plan(body, optimize, None, precision) for body in bodies_of(node)
-    ]
+    bodies = [body if isinstance(body, str) else Plan(body, **how._asdict()) for body in bodies_of(node)]
     return Control(node, captures, bodies, node.inputs[: first_capture(node)] + captures, node.outputs)
 
 
-def _piece(nodes: list[Node], wanted: Iterable[Value], optimize: bool, precision: str) -> Piece | None:
+def _piece(nodes: list[Node], wanted: Iterable[Value], how: _How) -> Piece | None:
     made = {output for node in nodes for output in node.outputs}
     outputs = [value for value in wanted if value in made or not varying([value])]
-    return (
-        _compiled(nodes, {str(i): value for i, value in enumerate(outputs)}, optimize, precision)
-        if outputs
-        else None
-    )
+    return _compiled(nodes, {str(i): value for i, value in enumerate(outputs)}, how) if outputs else None
 
 
-def _compiled(
-    nodes: list[Node], outputs: dict[str, Value], optimize: bool, precision: str, state: Sequence[Value] = ()
-) -> Piece:
+def _compiled(nodes: list[Node], outputs: dict[str, Value], how: _How, state: Sequence[Value] = ()) -> Piece:
     """Whatever follows from weights and constants is made by the piece that needs it, and so packed there."""
     own = {*state, *(output for node in nodes for output in node.outputs)}
     used = [*outputs.values(), *(value for node in nodes for value in node.inputs)]
@@ -94,9 +95,7 @@ def _compiled(
     graph = Graph([], nodes, outputs).pruned()
     inputs = [*varying([value for value in dict.fromkeys(graph.used_values()) if value not in own]), *state]
     graph = graph.copy({value: Value(value.dtype, value.shape, value.name) for value in inputs})
-    return Piece(
-        CompiledGraph(graph, optimize, reads_inputs=True, precision=precision), inputs, list(outputs.values())
-    )
+    return Piece(CompiledGraph(graph, reads_inputs=True, **how._asdict()), inputs, list(outputs.values()))
 
 
 def _fixed_producers(values: list[Value]) -> list[Node]:

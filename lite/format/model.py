@@ -93,6 +93,11 @@ class Model:
         model._mapping = self._mapping
         return model
 
+    def with_metadata(self, metadata: Mapping[str, str]) -> Model:
+        model = self.with_graph(self.graph, self.training)
+        model.metadata = MappingProxyType(dict(metadata))
+        return model
+
     def release_pages(self) -> None:
         """Lets the system take back the mapped pages that were read. They return when read again."""
         if self._mapping is not None and hasattr(mmap, "MADV_DONTNEED"):

@@ -7,7 +7,7 @@ through producers. Nodes that a rule adds meet the same rules. Whatever ends up 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from lite.graph.builder import Builder, Operand
@@ -23,21 +23,28 @@ class Rules:
     """A pass: rules by op, tried in the order of their definition."""
 
     def __init__(self, *parts: Rules) -> None:
-        self._rules: list[tuple[tuple[str, ...], Rule]] = [rule for part in parts for rule in part._rules]
+        self._rules: list[tuple[tuple[str, ...], Rule, str]] = [rule for p in parts for rule in p._rules]
         self._by_op: dict[str, list[Rule]] = {}
 
-    def on(self, *ops: str) -> Callable[[Rule], Rule]:
-        """Decorates a rule for these ops, or for all if none is named."""
+    def on(self, *ops: str, fusion: str = "") -> Callable[[Rule], Rule]:
+        """Decorates a rule for these ops, or for all if none is named. `fusion` names it for `without`."""
 
         def add(rule: Rule) -> Rule:
-            self._rules.append((ops or (_ANY_OP,), rule))
+            self._rules.append((ops or (_ANY_OP,), rule, fusion))
             return rule
 
         return add
 
+    def without(self, fusions: Collection[str]) -> Rules:
+        if not fusions:
+            return self
+        kept = Rules()
+        kept._rules = [rule for rule in self._rules if rule[2] not in fusions]
+        return kept
+
     def for_op(self, op: str) -> list[Rule]:
         if op not in self._by_op:
-            self._by_op[op] = [rule for ops, rule in self._rules if op in ops or _ANY_OP in ops]
+            self._by_op[op] = [rule for ops, rule, _ in self._rules if op in ops or _ANY_OP in ops]
         return self._by_op[op]
 
     def apply(self, graph: Graph) -> Graph:

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     weights: File | None
     outputs: Sequence[str] | None
     fallback_shapes: Mapping[str, Shape]  # for the inputs that declare none
+    signature: str | None
 
 
 def import_model(
@@ -36,20 +37,34 @@ def import_model(
     outputs: Sequence[str] | None = None,
     fallback_shapes: Mapping[str, Shape] | None = None,
     weights: ModelFile | None = None,
+    signature: str | None = None,
 ) -> Model:
     """Reads a model in any format, cut at `outputs`."""
-    if weights is None and _is_lite(source):
+    if weights is None and signature is None and _is_lite(source):
         model = Model.load(source)
         return model if outputs is None else model.with_graph(cut(model.graph, outputs))
-    from lite.importers.sniff import format_of
-
     file = open_file(source)
-    kind = format_of(file.data, file.what).partition("_")[0]
+    kind = _importer_of(file)
+    if signature is not None and kind != "tflite":
+        raise InputError(f"`signature` is for TensorFlow Lite, which {file.what} is not. Leave it out.")
     if weights is not None and kind != "caffe":
         raise InputError("`weights` is for Caffe, which comes as two files. Other models find their own.")
-    request = Request(file, None if weights is None else open_file(weights), outputs, fallback_shapes or {})
+    second = None if weights is None else open_file(weights)
+    request = Request(file, second, outputs, fallback_shapes or {}, signature)
     imported: Model = importlib.import_module(f"lite.importers.{kind}").import_file(request)
     return imported
+
+
+def usual_layout(source: ModelFile) -> str | None:
+    """That of images in the source's format. A .lite file has none."""
+    kind = _importer_of(open_file(source))
+    return None if kind == "lite" else "NCHW" if kind in ("onnx", "caffe") else "NHWC"
+
+
+def _importer_of(file: File) -> str:
+    from lite.importers.sniff import format_of
+
+    return format_of(file.data, file.what).partition("_")[0]
 
 
 def _is_lite(source: ModelFile) -> bool:

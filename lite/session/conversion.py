@@ -7,45 +7,108 @@ from lite.compiler.cuts import is_dynamic
 from lite.compiler.plan import Plan
 from lite.errors import InputError, ModelError, ResourceError
 from lite.format import Model
-from lite.format.files import PathLike
-from lite.importers import import_model
+from lite.importers import ModelFile, import_model, usual_layout
 from lite.runtime import LoadedProgram, Pool
+from lite.session.stages import stage
+from lite.simplify.boundary import DTYPES, LAYOUTS, Edge, with_edges
+from lite.simplify.fusions import checked_switches, fusions_off, with_switches
 from lite.simplify.input_shapes import parse_shape, with_input_shapes
 
 _TRIAL_SIZE = 32
 
 
 def convert(
-    path: PathLike | bytes,
+    path: ModelFile,
     *,
-    weights: PathLike | None = None,
+    weights: ModelFile | None = None,
+    signature: str | None = None,
     outputs: Sequence[str] | None = None,
     input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    input_layout: str | Mapping[str, str] | None = None,
+    output_layout: str | Mapping[str, str] | None = None,
+    input_dtype: str | Mapping[str, str] | None = None,
+    output_dtype: str | Mapping[str, str] | None = None,
+    fusions: bool | Mapping[str, bool] | None = None,
+    verbose: bool = False,
 ) -> Model:
     """Reads a model in any supported format, and checks that it compiles.
 
-    weights: the second file, for a format that has one.
+    weights: Caffe's second file.
+    signature: which of a TensorFlow Lite file's signatures to take.
     outputs: cuts the model at these tensors, each named directly or as `node:index`.
-    input_shapes: fixes dimensions with an int, or frees them with a name.
+    input_shapes: fixes dimensions with an int, or frees them with a name. They are in the source's layout.
+    input_layout, output_layout: "NCHW" or "NHWC", for all tensors of four axes or by name.
+    input_dtype, output_dtype: "float16" or "float32", for all float tensors or by name.
+    fusions: on or off, for all or by name.
+    verbose: prints each stage's time to standard error.
     """
     if input_shapes is not None and not isinstance(input_shapes, Mapping):
         raise InputError("`input_shapes` must be a dict of shapes by input name.")
     shapes = {name: parse_shape(name, shape) for name, shape in (input_shapes or {}).items()}
-    model = import_model(path, [outputs] if isinstance(outputs, str) else outputs, shapes, weights)
-    if shapes:
-        model = model.with_graph(with_input_shapes(model.graph, shapes))
-    _check_that_it_compiles(model)
+    wanted = _checked_outputs(outputs)
+    inputs = Edge(
+        _choices("input_layout", input_layout, LAYOUTS), _choices("input_dtype", input_dtype, DTYPES)
+    )
+    results = Edge(
+        _choices("output_layout", output_layout, LAYOUTS), _choices("output_dtype", output_dtype, DTYPES)
+    )
+    _refuse_cut_away(results, wanted)
+    switches = checked_switches({} if fusions is None else fusions)
+
+    with stage("import", verbose):
+        model = import_model(path, wanted, shapes, weights, signature)
+    with stage("adapt", verbose):
+        if shapes:
+            model = model.with_graph(with_input_shapes(model.graph, shapes))
+        if any([*inputs, *results]):
+            model = model.with_graph(with_edges(model.graph, inputs, results, usual_layout(path)))
+        if switches:
+            model = model.with_metadata(with_switches(model.metadata, switches))
+    with stage("compile", verbose):
+        _check_that_it_compiles(model)
     return model
+
+
+def _checked_outputs(outputs: Sequence[str] | None) -> list[str] | None:
+    if outputs is None:
+        return None
+    names = [outputs] if isinstance(outputs, str) else outputs
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"`outputs` must be a list of tensors' names, not {outputs!r}.")
+    return list(names)
+
+
+def _choices(option: str, given: object, known: Sequence[str]) -> str | dict[str, str] | None:
+    def checked(choice: object) -> str:
+        text = str(getattr(choice, "__name__", choice))  # np.float16 will do
+        if text not in known:
+            raise InputError(f"`{option}` must be {' or '.join(known)}, not {choice!r}.")
+        return text
+
+    if isinstance(given, Mapping):
+        return {name: checked(choice) for name, choice in given.items()}
+    return None if given is None else checked(given)
+
+
+def _refuse_cut_away(results: Edge, wanted: Sequence[str] | None) -> None:
+    if wanted is None or any(":" in name for name in wanted):  # only the model knows what `node:index` is
+        return
+    for choices in results:
+        for name in choices if isinstance(choices, Mapping) else ():
+            if name not in wanted:
+                raise InputError(
+                    f"An option is for the output {name!r}, which `outputs` lacks. Add it there."
+                )
 
 
 def _check_that_it_compiles(model: Model) -> None:
     """Does all that a session would, up to the verifier, without touching the weights."""
-    pool = Pool(1, "scalar")
+    pool, off = Pool(1, "scalar"), fusions_off(model.metadata)
     if is_dynamic(model.graph):  # its programs can be made only as the data come
-        for piece in Plan(model.graph).pieces():
+        for piece in Plan(model.graph, fusions_off=off).pieces():
             LoadedProgram(piece.compiled.prepare, pool)
         return
-    compiled = CompiledGraph(model.graph)
+    compiled = CompiledGraph(model.graph, fusions_off=off)
     LoadedProgram(compiled.prepare, pool)
     symbols = {size: _TRIAL_SIZE for info in model.inputs for size in info.shape if isinstance(size, str)}
     try:

@@ -18,7 +18,8 @@ class PlanEngines:
     """A plan with an engine for each of its pieces."""
 
     def __init__(self, graph: Graph, optimize: bool, host: Host) -> None:
-        self.plan = Plan(graph, optimize, len(host.state.inputs) if host.state else None, host.precision)
+        state_inputs = len(host.state.inputs) if host.state else None
+        self.plan = Plan(graph, optimize, state_inputs, host.precision, host.fusions_off)
         last, stateless = self.plan.stages[-1:], host._replace(state=None)
         self.engines = {
             piece.compiled: Engine(piece.compiled, host if piece in last else stateless)

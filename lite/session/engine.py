@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lite.compiler import CompiledGraph, Specialization
+from lite.format import Model
 from lite.graph import Array
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
 from lite.runtime import LoadedProgram, allocate
 from lite.session.resources import MemoryUsage, Resources
+from lite.simplify.fusions import FusionsOff, fusions_off
 
 CACHED_PROGRAMS = 32
 # Mapped source weights are let go after packing this many bytes, so that both are never whole in memory.
@@ -42,6 +44,11 @@ class Host(NamedTuple):
     release_sources: Callable[[], None]  # lets go of the mapped weights that were read
     state: State | None = None
     precision: str = "fp32"
+    fusions_off: FusionsOff = frozenset()
+
+    @staticmethod
+    def of(model: Model, resources: Resources, state: State | None = None, precision: str = "fp32") -> "Host":
+        return Host(resources, model.release_pages, state, precision, fusions_off(model.metadata))
 
 
 class Engine:

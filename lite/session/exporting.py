@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 
 from lite.errors import InputError
+from lite.exporters import OTHER_FORMATS
 from lite.format import Model
 from lite.format.files import PathLike
 from lite.graph.naming import cut
@@ -32,9 +33,9 @@ def full_path(path: PathLike, model_type: str) -> str:
         raise InputError(f"The path {path!r} names no file. Add a name, such as 'tuned.lite'.")
     if not os.path.isdir(folder or os.curdir):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
-    if _is_onnx(path) and model_type == "train":
-        raise InputError("A checkpoint can only be a .lite file. Export ONNX with model_type='inference'.")
-    return path if name.lower().endswith((".lite", ".onnx")) else f"{path}.lite"
+    if name.lower().endswith(OTHER_FORMATS) and model_type == "train":
+        raise InputError("A checkpoint can only be a .lite file. Export others with model_type='inference'.")
+    return path if name.lower().endswith((".lite", *OTHER_FORMATS)) else f"{path}.lite"
 
 
 def cut_model(model: Model, outputs: Sequence[str] | None) -> Model:
@@ -65,16 +66,3 @@ def stored_as(model: Model, quantization: str, model_type: str = "inference", tr
     elif trains:
         graph = without_masters(graph)
     return model.with_graph(graph)
-
-
-def write_model(model: Model, path: str) -> None:
-    if _is_onnx(path):
-        from lite.exporters.onnx import export_onnx
-
-        export_onnx(model, path)
-    else:
-        model.save(path)
-
-
-def _is_onnx(path: str) -> bool:
-    return path.lower().endswith(".onnx")

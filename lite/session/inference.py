@@ -22,7 +22,7 @@ class Inference:
         self._resources = resources
         self._optimize = optimize
         self._precision = precision
-        self.runner = runner_for(model.graph, optimize, Host(resources, model.release_pages, None, precision))
+        self.runner = runner_for(model.graph, optimize, Host.of(model, resources, None, precision))
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError, StateError
+from lite.exporters import write_model
 from lite.format.files import PathLike
 from lite.graph import Array
 from lite.session.base import SessionBase
@@ -83,7 +84,7 @@ class Learning(SessionBase):
         quantization: str = "default",
         outputs: Sequence[str] | None = None,
     ) -> str:
-        """Writes a .lite or an .onnx file, atomically, and returns its path. "train" writes a checkpoint.
+        """Writes a .lite, .onnx or .ms file, atomically, and returns its path. "train" writes a checkpoint.
 
         quantization: "default" stores weights as they came, "weight" as int8, and "none" as floats.
         """
@@ -96,7 +97,7 @@ class Learning(SessionBase):
             model = exporting.stored_as(model, quantization, model_type, trains=self._modes() is not None)
             if model_type == "train":
                 model = self._required_modes().trainer.as_checkpoint(model)
-            exporting.write_model(model, path)
+            write_model(model, path)
         return path
 
     # Modes

@@ -108,7 +108,9 @@ class Runner(Tensors):
     _shaped: Shaped
 
     def __init__(self, graph: Graph, unfused: Callable[[], Graph], optimize: bool, host: Host) -> None:
-        self.engine = Engine(CompiledGraph(graph, optimize, precision=host.precision), host)
+        self.engine = Engine(
+            CompiledGraph(graph, optimize, precision=host.precision, fusions_off=host.fusions_off), host
+        )
         super().__init__(self.engine.inputs, graph.outputs)
         self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)
         self._unfused: Engine | None = None

@@ -2,10 +2,11 @@
 
 from lite.graph import Graph, Rules
 from lite.simplify import activations, canonical, fold, norms, share
+from lite.simplify.fusions import FusionsOff
 
 _FIRST = Rules(fold.rules, canonical.rules, share.rules)
 _RECOGNISE = Rules(activations.rules, norms.rules)
 
 
-def simplify(graph: Graph) -> Graph:
-    return _RECOGNISE.apply(_FIRST.apply(graph.copy()))
+def simplify(graph: Graph, fusions_off: FusionsOff = frozenset()) -> Graph:
+    return _RECOGNISE.without(fusions_off).apply(_FIRST.without(fusions_off).apply(graph.copy()))

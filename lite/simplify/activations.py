@@ -59,7 +59,7 @@ def _candidates(node: Node) -> Iterator[Value]:
             yield from inner.inputs
 
 
-@rules.on("mul", "div")
+@rules.on("mul", "div", fusion="gated_activation")
 def _recognise_activation(r: Rewriter, node: Node) -> Value | None:
     for x in _candidates(node):
         if x.type != node.output.type or x.dtype.kind != "f":

@@ -70,7 +70,7 @@ def _take_in_transposes(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rules.on("add")
+@rules.on("add", fusion="add")
 def _take_in_bias(r: Rewriter, node: Node) -> Value | None:
     for product, bias in node.inputs, node.inputs[::-1]:
         matmul = r.sole_producer(product, "matmul")
@@ -80,7 +80,7 @@ def _take_in_bias(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rules.on("conv")
+@rules.on("conv", fusion="padding")
 def _take_in_padding(r: Rewriter, node: Node) -> Value | None:
     """Only zeros that are added around the image are what a convolution pads with."""
     pad = node.inputs[0].made_by("pad")

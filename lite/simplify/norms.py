@@ -16,7 +16,7 @@ def _trailing_mean(value: Value) -> tuple[Value, int] | None:
     return (node.inputs[0], axes[0]) if axes == list(range(axes[0], value.rank)) else None
 
 
-@rules.on("div")
+@rules.on("div", fusion="layer_norm")
 def _recognise_layer_norm(r: Rewriter, node: Node) -> Value | None:
     centred, deviation = node.inputs
     centring, root = centred.made_by("sub"), deviation.made_by("sqrt")
@@ -37,7 +37,7 @@ def _recognise_layer_norm(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rules.on("mul", "add")
+@rules.on("mul", "add", fusion="layer_norm")
 def _take_in_scale_or_bias(r: Rewriter, node: Node) -> Value | None:
     for normal, vector in operand_orders(node.output, node.op):
         norm = r.sole_producer(normal, "layer_norm")
@@ -58,7 +58,7 @@ def _reduced(value: Value, op: str) -> tuple[Value, int] | None:
     return node.inputs[0], node.attrs["axes"][0] % value.rank
 
 
-@rules.on("div", "sub")
+@rules.on("div", "sub", fusion="softmax")
 def _recognise_softmax(r: Rewriter, node: Node) -> Value | None:
     """e / sum(e), or s - log(sum(e)), where e = exp(s) and s = x - max(x)."""
     first, second = node.inputs

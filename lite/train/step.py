@@ -1,6 +1,6 @@
 """The graphs that training runs: one step's, and one that only measures the loss."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from lite.errors import InputError
@@ -64,7 +64,11 @@ class StepGraph(NamedTuple):
 
 
 def step_graph(
-    model: Graph, config: TrainConfig, forms: Sequence[LabelForm], optimize: bool = True
+    model: Graph,
+    config: TrainConfig,
+    forms: Sequence[LabelForm],
+    optimize: bool = True,
+    fusions_off: Collection[str] = (),
 ) -> StepGraph:
     objectives = find_objectives(model, config)
     # To the compiler, a weight that trains is an input: nothing is folded into it or prepared from it.
@@ -72,7 +76,10 @@ def step_graph(
     graph = rebuild(_with_named_outputs(model, objectives), inputs)
     reached = [SCORES + objective.name for objective in objectives]
     forward = TrainingForward(
-        simplify(graph) if optimize else graph, set(inputs.values()), reached, config.batch_norm == "train"
+        simplify(graph, frozenset(fusions_off)) if optimize else graph,
+        set(inputs.values()),
+        reached,
+        config.batch_norm == "train",
     )
 
     b, graph = _with_losses(forward.graph, objectives, forms)

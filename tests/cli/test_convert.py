@@ -84,3 +84,32 @@ def test_the_source_is_never_overwritten(cli, classifier, arguments):
     before = Path("classifier.lite").read_bytes()
     assert "would overwrite" in cli.error("convert", "classifier.lite", *arguments, "--outputs", "h")
     assert Path("classifier.lite").read_bytes() == before
+
+
+def test_edges_and_fusions_are_chosen_and_stages_are_timed(cli, onnx_file):
+    graph = "(float[1,3,4,5] x) => (float[1,2,4,5] y) { c = Conv(x, w) y = Relu(c) }"
+    source = onnx_file(graph, w=np.ones((2, 3, 1, 1), np.float32))
+    options = "--input-layout NHWC --output-dtype y=float16 --fusion activation=off --verbose"
+    lines = cli("convert", source, *options.split()).err.splitlines()
+    assert [line.split()[0] for line in lines if line.endswith(" ms")] == [
+        "import",
+        "adapt",
+        "compile",
+        "write",
+    ]
+    model = lite.Model.load("model.lite")
+    assert model.inputs + model.outputs == [("x", np.float32, (1, 4, 5, 3)), ("y", np.float16, (1, 2, 4, 5))]
+    assert model.metadata == {"lite.fusions_off": "activation"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--fusion add=on --fusion add=off",
+        "--input-shape x=1,3 --input-shape x=2,3",
+        "--input-layout NCHW --input-layout NHWC",
+        "--output-dtype float16 --output-dtype y=float32",
+    ],
+)
+def test_contradictory_options_are_refused_before_any_work(cli, options):
+    assert options.split()[0] in cli.error("convert", "absent.onnx", *options.split())

@@ -10,11 +10,12 @@ from lite.cli.train import loop, recipe
 from lite.cli.train.targets import checked_targets
 from lite.cli.train.task import prepare
 from lite.errors import InputError
+from lite.exporters import write_model
 from lite.format import Model
 from lite.importers import import_model
 from lite.session import LiteSession
 from lite.session.conversion import convert
-from lite.session.exporting import stored_as, write_model
+from lite.session.exporting import stored_as
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -19,6 +19,7 @@ from lite.session.training.labels import Forms, Labels
 from lite.session.training.place import FitPlace, Tally
 from lite.session.training.state import TrainingState
 from lite.session.weights import checked_arrays, named_weights, replace_weights
+from lite.simplify.fusions import fusions_off
 from lite.train.config import TrainConfig
 from lite.train.selection import rate_factors
 from lite.train.step import LOSS, PREDICTION, StepGraph, evaluation_graph, step_graph
@@ -39,7 +40,7 @@ class Trainer:
         self.config, self.resources, self.optimize = config, resources, optimize
         self.labels = Labels(model.graph, config)
         self._forms = self.labels.usable(forms)
-        step = step_graph(model.graph, config, self._forms, optimize)
+        step = step_graph(model.graph, config, self._forms, optimize, fusions_off(model.metadata))
         self.state = TrainingState(step, config, rate_factors(model.graph, config.optimizer), resources)
         sources = model.weights
         for name, view in self.state.weights().items():
@@ -56,7 +57,7 @@ class Trainer:
 
     def _step_runner(self, step: StepGraph, forms: Forms) -> Tensors:
         graph, config = self.model.graph, self.config  # not `self`, which would make a cycle
-        host = Host(self.resources, self.model.release_pages, self.state.for_engine())
+        host = Host.of(self.model, self.resources, self.state.for_engine())
         return runner_for(
             step.graph, self.optimize, host, lambda: step_graph(graph, config, forms, False).graph
         )
@@ -79,7 +80,9 @@ class Trainer:
     def _runner_for(self, forms: Forms) -> Tensors:
         if forms == self._forms:
             return self.runner
-        step = step_graph(self.model.graph, self.config, forms, self.optimize)
+        step = step_graph(
+            self.model.graph, self.config, forms, self.optimize, fusions_off(self.model.metadata)
+        )
         runner = self._step_runner(step, forms)
         runner.swap_inputs(self.runner.inputs)
         return runner
@@ -129,7 +132,7 @@ class Trainer:
             self.end_evaluation()
             graph, host = (
                 evaluation_graph(self.model.graph, self.config, forms),
-                Host(self.resources, self.model.release_pages),
+                Host.of(self.model, self.resources),
             )
             self._evaluation = forms, runner_for(graph, self.optimize, host)
         _, runner = self._evaluation
