@@ -172,7 +172,12 @@ def test_lite_isa_never_chooses_what_the_cpu_lacks(monkeypatch):
     available = lite.cpu_info().available_isas
     for cap in set(ISAS) - set(available):
         monkeypatch.setenv("LITE_ISA", cap)
-        assert lite.cpu_info().isa == ("avx2" if cap == "avx512" and "avx2" in available else "scalar")
+        chosen = lite.cpu_info().isa
+        assert chosen in available
+        if cap in ("avx_vnni", "avx512") and "avx2" in available:
+            assert chosen in ("avx2", "avx_vnni")
+        else:
+            assert chosen == "scalar"
 
 
 def test_an_unknown_lite_isa_is_refused(monkeypatch):
