@@ -31,8 +31,10 @@ enum {
     PROGRAM_NODES,
     PROGRAM_CUSTOM_STEPS,
     PROGRAM_INPUTS,
-    PROGRAM_OUTPUTS
+    PROGRAM_OUTPUTS,
+    PROGRAM_TRAPS
 };
+enum { TRAP_STEP, TRAP_REASON };
 enum { MODE_PREPARE, MODE_PROGRAMS };
 enum { STAGE_KIND, STAGE_STEPS, STAGE_FACTOR };
 enum {
@@ -197,6 +199,10 @@ static void read_program(reader *r, flat_position table, plan_program *p) {
     });
     FOR_EACH_TABLE(r, table, PROGRAM_CUSTOM_STEPS, p->custom_steps, p->custom_count, step, at,
                    read_custom_step(r, at, step););
+    FOR_EACH_TABLE(r, table, PROGRAM_TRAPS, p->traps, p->trap_count, trap, at, {
+        trap->step = (size_t)flat_number(&r->flat, at, TRAP_STEP, 8);
+        trap->reason = flat_text(&r->flat, at, TRAP_REASON);
+    });
     require_in_arena(r, p->inputs = read_tensors(r, table, PROGRAM_INPUTS));
     require_in_arena(r, p->outputs = read_tensors(r, table, PROGRAM_OUTPUTS));
 }

@@ -5,18 +5,31 @@ static const char *const type_names[] = {"",       "float32", "float64", "bool",
                                          "int16",  "int32",   "int64",   "uint8",   "uint16",
                                          "uint32", "uint64",  "float16", "bfloat16"};
 
+enum { MOST_SHAPES_SHOWN = 4 };
+
+/* A step of a body has its own name, but the shapes are those of the `if` or the `loop`. */
+static void append_node(lite_error *error, const plan_node *node, const char *step_name) {
+    if (strcmp(node->name, step_name)) lite_append(error, " in '%.60s'", node->name);
+    for (size_t i = 0; i < node->inputs.count && i < MOST_SHAPES_SHOWN; i++) {
+        const lite_tensor *input = &node->inputs.items[i].tensor;
+        lite_append(error, "%s%s", i ? ", " : " on ", type_names[input->type]);
+        lite_append_shape(error, input->shape, input->rank);
+    }
+}
+
 lite_status lite_blame(const plan_program *program, lite_status status, lite_error *error) {
     if (!error || error->step < 0 || (uint64_t)error->step >= program->step_count) return status;
     lite_error cause = *error;
     lite_fail(error, status, cause.step, "node '%.120s'", program->step_names[cause.step]);
     size_t index = 0;
     while (index < program->node_count && program->nodes[index].end_step <= (size_t)cause.step) index++;
-    for (size_t i = 0; index < program->node_count && i < program->nodes[index].inputs.count && i < 4; i++) {
-        const lite_tensor *input = &program->nodes[index].inputs.items[i].tensor;
-        lite_append(error, "%s%s", i ? ", " : " on ", type_names[input->type]);
-        lite_append_shape(error, input->shape, input->rank);
-    }
+    if (index < program->node_count)
+        append_node(error, &program->nodes[index], program->step_names[cause.step]);
     lite_append(error, ": %s", cause.message);
+    for (size_t i = 0; i < program->trap_count && status == LITE_INPUT_ERROR; i++) {
+        if (program->traps[i].step == (size_t)cause.step)
+            lite_append(error, ". %s", program->traps[i].reason);
+    }
     return status;
 }
 
@@ -74,7 +87,7 @@ static lite_status run_nodes(lite_session *session, size_t index, lite_error *er
         TRY(call_back(session, session->after, node, error));
         step = node->end_step;
     }
-    size_t end = program->node_count ? program->nodes[program->node_count - 1].end_step : 0;
+    size_t end = update_start(session->plan, index);
     TRY(run_steps(session, index, &session->workspace, step, end, error));
     return run_to_the_end(session, index, end, error);
 }

@@ -26,6 +26,13 @@ static lite_status read_options(const lite_options *given, lite_options *options
     return LITE_OK;
 }
 
+static bool has_loop(const lite_program *program, size_t first) {
+    for (size_t i = first; i < program->step_count; i++) {
+        if (program->steps[i].jump < 0) return true;
+    }
+    return false;
+}
+
 static lite_status load_program(lite_session *session, size_t index, int64_t *sizes, lite_error *error) {
     const plan_program *p = &session->plan->programs[index];
     for (size_t i = 0; i < p->region_count; i++) sizes[i] = (int64_t)p->regions[i].size;
@@ -33,7 +40,7 @@ static lite_status load_program(lite_session *session, size_t index, int64_t *si
                                            session->threads, &session->programs[index], error);
     if (status != LITE_OK) return lite_blame(p, status, error);
     const lite_program *loaded = session->programs[index];
-    bool fits = loaded->step_count == p->step_count;
+    bool fits = loaded->step_count == p->step_count && !has_loop(loaded, update_start(session->plan, index));
     for (size_t i = 0; i < p->region_count; i++) {
         const region_need *need = &loaded->needs[i];
         fits &= !need->size || p->regions[i].offset % (uint64_t)need->alignment == 0;
@@ -178,9 +185,13 @@ static lite_status set_up(lite_session *session, const lite_options *given, size
     session->pool = options.pool ? options.pool : session->own_pool;
     lite_describe(session, LIST_WEIGHTS, session->plan->named_weights);
     lite_select(session, MODE_EVAL, 0);
-    if (!session->plan->trains) return lite_prepare(session, MODE_EVAL, error);
-    lite_start_training_state(session, !options.weight_memory); /* each mode packs when it first runs */
-    return LITE_OK;
+    if (session->plan->trains) {
+        lite_start_training_state(session, !options.weight_memory); /* each mode packs when it first runs */
+        return LITE_OK;
+    }
+    /* A loop may be endless, so it waits for the first run, which can be cancelled. */
+    if (has_loop(session->programs[preparation_index(session->plan, MODE_EVAL)], 0)) return LITE_OK;
+    return lite_prepare(session, MODE_EVAL, error);
 }
 
 static lite_status make_session(const lite_plan *plan, const lite_options *options, size_t *sizes,

@@ -8,7 +8,8 @@ enum { STATE_VERSION = 1 };
 
 /* An entry is this, then its key and its value. */
 typedef struct {
-    uint32_t kind, key_size;
+    uint16_t kind, type; /* a float master may be as large as the integers that it stands for */
+    uint32_t key_size;
     uint64_t value_size;
 } entry_head;
 
@@ -22,6 +23,7 @@ enum {
     ENTRY_SECOND_MOMENT,
     ENTRY_LARGEST_MOMENT,
     ENTRY_GATHERED,
+    ENTRY_NORM_MOMENTA,
     ENTRY_KINDS
 };
 
@@ -61,6 +63,10 @@ static void *tensor_of(const lite_session *session, const plan_tensor *weight, u
     return exists ? counterpart(session, weight, BLOCK_WEIGHTS, block) : NULL;
 }
 
+static size_t momenta_size(const lite_session *session) {
+    return session->plan->trains ? (size_t)session->plan->blocks[BLOCK_NORM_MOMENTA].size : 0;
+}
+
 typedef struct {
     uint32_t table[256], value;
 } checksum;
@@ -97,8 +103,9 @@ static void put(writer *w, const void *data, size_t size) {
     w->has_failed = !w->sink(w->context, data, size);
 }
 
-static void put_entry(writer *w, uint32_t kind, const char *key, const void *value, size_t size) {
-    put(w, &(entry_head){kind, (uint32_t)strlen(key), size}, sizeof(entry_head));
+static void put_entry(writer *w, uint32_t kind, lite_type type, const char *key, const void *value,
+                      size_t size) {
+    put(w, &(entry_head){(uint16_t)kind, (uint16_t)type, (uint32_t)strlen(key), size}, sizeof(entry_head));
     put(w, key, strlen(key));
     uint32_t sum = w->sum.value;
     put(w, kind == ENTRY_END ? &sum : value, size);
@@ -116,9 +123,13 @@ static void put_state(const lite_session *session, writer *w) {
     put(w, &(uint64_t){STATE_VERSION}, sizeof(uint64_t));
     for (size_t i = 0; i < sizeof setting_names / sizeof *setting_names; i++) {
         const void *value = setting_of(session, setting_names[i]);
-        if (value) put_entry(w, ENTRY_SETTING, setting_names[i], value, 8);
+        lite_type type = strcmp(setting_names[i], "random_counter") ? LITE_FLOAT64 : LITE_INT64;
+        if (value) put_entry(w, ENTRY_SETTING, type, setting_names[i], value, 8);
     }
-    for (uint32_t kind = ENTRY_WEIGHT; kind < ENTRY_KINDS; kind++) {
+    if (momenta_size(session))
+        put_entry(w, ENTRY_NORM_MOMENTA, LITE_FLOAT32, "norm_momenta", block_of(session, BLOCK_NORM_MOMENTA),
+                  momenta_size(session));
+    for (uint32_t kind = ENTRY_WEIGHT; kind <= ENTRY_GATHERED; kind++) {
         for (size_t i = 0; i < weights.count; i++) {
             const plan_tensor *weight = &weights.items[i];
             const void *value = tensor_of(session, weight, kind);
@@ -127,10 +138,11 @@ static void put_state(const lite_session *session, writer *w) {
                                  ? weight->place.space == SPACE_LASTING || session->is_changed[i]
                              : kind == ENTRY_GATHERED ? *gathered != 0
                                                       : !is_all_zeros(value, weight->tensor.size);
-            if (is_needed) put_entry(w, kind, weight->tensor.name, value, weight->tensor.size);
+            if (is_needed)
+                put_entry(w, kind, weight->tensor.type, weight->tensor.name, value, weight->tensor.size);
         }
     }
-    put_entry(w, ENTRY_END, "", NULL, sizeof(uint32_t));
+    put_entry(w, ENTRY_END, LITE_UINT32, "", NULL, sizeof(uint32_t));
 }
 
 static bool send_state(const void *session, byte_sink *sink, void *context) {
@@ -234,13 +246,21 @@ static lite_status take_setting(lite_session *session, const entry *e, bool appl
     return misfit(e, "does not fit this plan's optimizer", error);
 }
 
+static lite_status take_momenta(lite_session *session, const entry *e, bool applies, lite_error *error) {
+    size_t size = momenta_size(session);
+    if (!size || size != e->head.value_size || !lite_are_finite(e->value, size))
+        return misfit(e, "do not fit this plan's BatchNorms", error);
+    if (applies) memcpy(block_of(session, BLOCK_NORM_MOMENTA), e->value, size);
+    return LITE_OK;
+}
+
 static lite_status take_tensor(lite_session *session, const entry *e, bool applies, lite_error *error) {
     tensor_list weights = session->plan->named_weights;
     const plan_tensor *weight = weights.items;
     for (size_t i = 0; i < weights.count && !has_key(e, weight->tensor.name); i++) weight++;
     void *target =
         weight && weight < weights.items + weights.count ? tensor_of(session, weight, e->head.kind) : NULL;
-    if (!target || weight->tensor.size != e->head.value_size)
+    if (!target || weight->tensor.size != e->head.value_size || weight->tensor.type != e->head.type)
         return misfit(e, "does not fit this plan, and is from another", error);
     if (weight->place.space == SPACE_WEIGHTS && !session->has_mutable_weights)
         return misfit(e, "does not train in this plan, and so needs `mutable_weights`", error);
@@ -254,6 +274,12 @@ static lite_status take_tensor(lite_session *session, const entry *e, bool appli
         memcpy(target, e->value, weight->tensor.size);
     }
     return LITE_OK;
+}
+
+static lite_status take(lite_session *session, const entry *e, bool applies, lite_error *error) {
+    if (e->head.kind == ENTRY_SETTING) return take_setting(session, e, applies, error);
+    if (e->head.kind == ENTRY_NORM_MOMENTA) return take_momenta(session, e, applies, error);
+    return take_tensor(session, e, applies, error);
 }
 
 /* What a state leaves out is as the plan has it, or for a moment zeros. */
@@ -280,7 +306,7 @@ lite_status lite_session_read_state(lite_session *session, const void *data, siz
         entry e;
         for (size_t at = FIRST_ENTRY;
              next_entry(data, size, &at, &e) && e.head.kind != ENTRY_END && e.head.kind < ENTRY_KINDS;)
-            TRY((e.head.kind == ENTRY_SETTING ? take_setting : take_tensor)(session, &e, applies, error));
+            TRY(take(session, &e, applies, error));
     }
     return LITE_OK;
 }

@@ -45,10 +45,16 @@ static double schedule_factor(const lite_plan *plan, double updates) {
     return 1;
 }
 
+double lite_session_learning_rate(const lite_session *session) {
+    return session->plan->trains
+               ? session->rate * schedule_factor(session->plan, control_of(session)->updates)
+               : 0;
+}
+
 static lite_status run_armed(lite_session *session, size_t index, bool may_update, lite_error *error) {
     training_control *control = control_of(session);
     double updates = control->updates;
-    control->rate = session->rate * schedule_factor(session->plan, updates);
+    control->rate = lite_session_learning_rate(session);
     control->batches_per_update = may_update ? session->batches_per_update : INFINITY;
     lite_status status = lite_run_program(session, index, error);
     if (control->updates != updates) session->is_prepared[MODE_EVAL] = false;
@@ -96,6 +102,17 @@ lite_status lite_session_compute_gradients(lite_session *session, float *loss, l
 lite_status lite_session_set_virtual_batch(lite_session *session, int64_t multiplier, lite_error *error) {
     TRY(begin_change(session, error));
     session->batches_per_update = (double)max_i64(multiplier, 1);
+    return LITE_OK;
+}
+
+lite_status lite_session_set_batch_norm_momentum(lite_session *session, double momentum, lite_error *error) {
+    TRY(begin_change(session, error));
+    if (!(momentum >= 0 && momentum <= 1))
+        return lite_fail(error, LITE_INPUT_ERROR, -1, "BatchNorm's momentum must be from 0 to 1, not %g",
+                         momentum);
+    float *momenta = block_of(session, BLOCK_NORM_MOMENTA);
+    for (size_t i = 0; i < session->plan->blocks[BLOCK_NORM_MOMENTA].size / sizeof *momenta; i++)
+        momenta[i] = (float)momentum;
     return LITE_OK;
 }
 

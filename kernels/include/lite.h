@@ -2,7 +2,7 @@
  *
  * Nothing here prints or aborts, and a run allocates nothing. A plan is not trusted: all of it is verified
  * before it runs. A call that fails returns its status, fills in `error` unless that is NULL, and leaves the
- * session working. Names and messages are UTF-8.
+ * session working. Names are UTF-8, and a message may cut a long one short.
  *
  * Python's cffi module is generated from the part between the two markers, so that part holds
  * declarations only. */
@@ -166,7 +166,8 @@ typedef struct {
     /* Keeps a copy of the weights that do not train, so that they too can be set. */
     int mutable_weights;
     /* The caller's memory, aligned to LITE_ALIGNMENT. The session allocates what is NULL. The arena holds the
-     * inputs and outputs too; sessions that never run at once may share one. */
+     * inputs and outputs too; sessions that never run at once may share one, and
+     * then making or running any of them overwrites the others' tensors. */
     void *arena, *weight_memory;
     size_t arena_size, weight_memory_size;
     const lite_op *ops; /* the model's custom ops */
@@ -221,12 +222,13 @@ lite_status lite_session_resize(lite_session *session, const char *name, const i
 /* In train mode that is one training step. */
 lite_status lite_session_run(lite_session *session, lite_error *error);
 
-/* Stops the run in progress before its next step, with LITE_CANCELLED. Any thread or signal handler may call
- * it. A training step that is stopped has changed nothing. */
+/* Stops the run in progress before its next step, with LITE_CANCELLED, and does nothing between runs. Any
+ * thread or signal handler may call it. A training step that is stopped has changed nothing. */
 void lite_session_cancel(lite_session *session);
 
-/* A node of the compiled model, with its activations. Unless the plan was compiled without optimization, it
- * may do the work of several of the source's, on channels-last tensors, and write over an input. */
+/* A node of the compiled model, with its activations. Read its inputs before it runs and its outputs after,
+ * since they may share memory. Unless the plan was compiled without optimization, it may do the work of
+ * several of the source's nodes, on channels-last tensors. */
 typedef struct {
     const char *name, *op;
     const lite_tensor *inputs;
@@ -273,6 +275,9 @@ lite_status lite_session_compute_gradients(lite_session *session, float *loss, l
 /* Updates once in `multiplier` steps, on the mean gradient. 1 or less turns that off. */
 lite_status lite_session_set_virtual_batch(lite_session *session, int64_t multiplier, lite_error *error);
 
+/* The share of its running statistics that every BatchNorm that trains keeps at each batch, from 0 to 1. */
+lite_status lite_session_set_batch_norm_momentum(lite_session *session, double momentum, lite_error *error);
+
 /* These apply, or drop, what has been gathered. */
 lite_status lite_session_flush_gradients(lite_session *session, lite_error *error);
 lite_status lite_session_zero_gradients(lite_session *session, lite_error *error);
@@ -298,11 +303,15 @@ lite_status lite_session_get_optimizer_param(const lite_session *session, const 
 lite_status lite_session_set_optimizer_param(lite_session *session, const char *name, double value,
                                              lite_error *error);
 
+/* That of the next update, after the schedule; 0 if the plan does not train. */
+double lite_session_learning_rate(const lite_session *session);
+
 /* ---- State ----
  *
  * All that has changed since the plan was compiled: weights, the optimizer and its counters. Restoring it
  * continues to the bit, or changes nothing. Python reads it with `LiteSession.load_state`. */
 
+/* As it is now: it grows once there are moments or gathered gradients. */
 size_t lite_session_state_size(const lite_session *session);
 lite_status lite_session_write_state(const lite_session *session, void *data, size_t size, lite_error *error);
 lite_status lite_session_read_state(lite_session *session, const void *data, size_t size, lite_error *error);

@@ -13,7 +13,7 @@ from lite.format.generated import program_generated as schema
 from lite.format.tables import TableWriter, write_aligned
 from lite.graph import Array, Value
 from lite.graph.dtypes import TYPE_CODES
-from lite.graph.program import Step, aligned, encode
+from lite.graph.program import Kernel, Step, aligned, encode
 from lite.version import __version__
 
 IDENTIFIER = b"LPLN"
@@ -189,6 +189,11 @@ class _Writer(TableWriter):
         )
 
     def _program(self, program: Program) -> int:
+        traps = [
+            self._table("Trap", Step=index, Reason=self._text(" ".join(step.sources[1:])))
+            for index, step in enumerate(program.steps)
+            if step.kernel is Kernel.TRAP
+        ]
         return self._table(
             "Program",
             Code=self._numbers(encode(program.steps), "<i8"),
@@ -198,6 +203,7 @@ class _Writer(TableWriter):
             CustomSteps=self._tables(list(map(self._custom_step, program.custom_steps))),
             Inputs=self._tensors(program.inputs),
             Outputs=self._tensors(program.outputs),
+            Traps=self._tables(traps),
         )
 
     def _mode(self, mode: Mode) -> int:

@@ -7,19 +7,23 @@ import struct
 import zlib
 from typing import NamedTuple
 
+import numpy as np
+
 from lite.errors import ModelError
+from lite.graph import Array
+from lite.graph.dtypes import dtype_with_code
 
 _MAGIC, _VERSION = b"LITESTAT", 1
-_ENTRY = struct.Struct("<IIQ")
+_ENTRY = struct.Struct("<HHIQ")
 
 
 class Kind(enum.IntEnum):
-    END, SETTING, WEIGHT, FIRST_MOMENTS, SECOND_MOMENTS, LARGEST_MOMENTS, GATHERED = range(7)
+    END, SETTING, WEIGHT, FIRST_MOMENTS, SECOND_MOMENTS, LARGEST_MOMENTS, GATHERED, NORM_MOMENTA = range(8)
 
 
 class SavedState(NamedTuple):
     settings: dict[str, float]
-    tensors: dict[Kind, dict[str, memoryview]]  # by the weight's name
+    tensors: dict[Kind, dict[str, Array]]  # flat, by the weight's name
 
 
 def read_state(data: bytes) -> SavedState:
@@ -35,7 +39,7 @@ def read_state(data: bytes) -> SavedState:
     state = SavedState({}, {kind: {} for kind in Kind if kind >= Kind.WEIGHT})
     try:
         while True:
-            kind, key_size, size = _ENTRY.unpack_from(view, at)
+            kind, code, key_size, size = _ENTRY.unpack_from(view, at)
             start = at + _ENTRY.size + key_size
             key, value, at = (
                 str(view[start - key_size : start], "utf-8"),
@@ -46,9 +50,10 @@ def read_state(data: bytes) -> SavedState:
                 if struct.unpack("<I", value) != (zlib.crc32(view[:start]),):
                     raise ValueError
                 return state
+            array = np.frombuffer(value, dtype_with_code(code))
             if kind == Kind.SETTING:
-                (state.settings[key],) = struct.unpack("<q" if key == "random_counter" else "<d", value)
+                state.settings[key] = array.item()
             else:
-                state.tensors[Kind(kind)][key] = value
-    except (struct.error, ValueError, OverflowError):
+                state.tensors[Kind(kind)][key] = array
+    except (struct.error, ValueError, KeyError, OverflowError):
         raise ModelError("The state is damaged or cut short. Nothing was changed.") from None

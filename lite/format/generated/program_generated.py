@@ -421,6 +421,48 @@ def CustomStepStartAttributesVector(builder, numElems): return builder.StartVect
 def CustomStepEnd(builder): return builder.EndObject()
 
 
+class Trap(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Trap()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsTrap(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    @classmethod
+    def TrapBufferHasIdentifier(cls, buf, offset, size_prefixed=False):
+        return flatbuffers.util.BufferHasIdentifier(buf, offset, b"\x4C\x50\x4C\x4E", size_prefixed=size_prefixed)
+
+    # Trap
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Trap
+    def Step(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint64Flags, o + self._tab.Pos)
+        return 0
+
+    # Trap
+    def Reason(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+def TrapStart(builder): builder.StartObject(2)
+def TrapAddStep(builder, step): builder.PrependUint64Slot(0, step, 0)
+def TrapAddReason(builder, reason): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(reason), 0)
+def TrapEnd(builder): return builder.EndObject()
+
+
 class Program(object):
     __slots__ = ['_tab']
 
@@ -609,7 +651,31 @@ class Program(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
         return o == 0
 
-def ProgramStart(builder): builder.StartObject(7)
+    # Program
+    def Traps(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Trap()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Program
+    def TrapsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Program
+    def TrapsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        return o == 0
+
+def ProgramStart(builder): builder.StartObject(8)
 def ProgramAddCode(builder, code): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(code), 0)
 def ProgramStartCodeVector(builder, numElems): return builder.StartVector(8, numElems, 8)
 def ProgramAddRegions(builder, regions): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(regions), 0)
@@ -624,6 +690,8 @@ def ProgramAddInputs(builder, inputs): builder.PrependUOffsetTRelativeSlot(5, fl
 def ProgramStartInputsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ProgramAddOutputs(builder, outputs): builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(outputs), 0)
 def ProgramStartOutputsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def ProgramAddTraps(builder, traps): builder.PrependUOffsetTRelativeSlot(7, flatbuffers.number_types.UOffsetTFlags.py_type(traps), 0)
+def ProgramStartTrapsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ProgramEnd(builder): return builder.EndObject()
 
 

@@ -9,7 +9,7 @@ from lite.compiler import CompiledGraph
 from lite.errors import InputError, UnsupportedError
 from lite.format import Model, plan
 from lite.format.plan import Place, Plan, Space
-from lite.graph import Graph, Role
+from lite.graph import Graph
 from lite.graph.program import FIRST_TENSOR_REGION
 from lite.importers import import_model
 from lite.session import resizing
@@ -17,7 +17,7 @@ from lite.session.base import ModelSource
 from lite.session.context import Context
 from lite.session.engine import State
 from lite.session.feeds import bind_symbols
-from lite.session.plans.memory import Memory
+from lite.session.plans.memory import Memory, is_settable
 from lite.session.plans.programs import ModeBuilder, Staged, TensorKey, verified
 from lite.session.resources import Resources
 from lite.session.training.modes import open_training
@@ -157,11 +157,7 @@ def _contents(model: Model, modes: Sequence[Staged], trainer: Trainer | None) ->
     blocks = list(map(memory.mirror, trainer.state.all_blocks())) if trainer else []
     inference, *step = (ModeBuilder(staged, memory, homes, activations).mode() for staged in modes)
     training = _training(trainer, step[0], blocks, memory) if trainer else None
-    weights = [
-        plan.Tensor(w.name, w, memory.weight(w))
-        for w in model.graph.weights()
-        if w.name and w.role is not Role.CONSTANT
-    ]
+    weights = [plan.Tensor(w.name, w, memory.weight(w)) for w in model.graph.weights() if is_settable(w)]
     return plan.Contents(
         memory.stored[Space.LITERALS],
         memory.stored[Space.WEIGHTS],

@@ -5,13 +5,18 @@ from collections.abc import Hashable
 import numpy as np
 
 from lite.format.plan import Place, Space
-from lite.graph import Array, Value
+from lite.graph import Array, Role, Value
 from lite.graph.program import aligned
 
 
 def _address(array: Array) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
+
+
+def is_settable(weight: Value) -> bool:
+    """A constant is not: the compiler may have folded it."""
+    return bool(weight.name) and weight.role is not Role.CONSTANT
 
 
 class Memory:
@@ -48,7 +53,7 @@ class Memory:
         return None
 
     def weight(self, weight: Value) -> Place:
-        """Weights with names of their own stay apart even if they are equal, since one may be set."""
+        """Equal constants are stored once. Other weights stay apart, since one may be set."""
         assert weight.data is not None
-        key = (weight.name, weight.type) if weight.name else ("unnamed", weight.data.tobytes())
+        key = (weight.name, weight.type) if is_settable(weight) else ("constant", weight.data.tobytes())
         return self.mirrored(weight.data) or self.store(Space.WEIGHTS, weight.data, key)

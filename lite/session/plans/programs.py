@@ -18,7 +18,7 @@ from lite.session.engine import State
 from lite.session.observe import source_node_ends
 from lite.session.plans.memory import Memory
 
-# An input and an output may have one name.
+# "input", "output" or "unlisted", and a name, which tensors of different kinds may share.
 TensorKey = tuple[str, str]
 
 
@@ -37,9 +37,11 @@ class Staged(NamedTuple):
         inputs = compiled.inputs[: len(compiled.inputs) - len(state.inputs)]
         names = list(compiled.outputs)[: len(compiled.outputs) - len(state.outputs)]
         found = {("input", x.name): compiled.schedule.concrete(shape.layout, x) for x in inputs}
-        return found | {
-            ("output", self.output_names.get(name, name)): y for name, y in zip(names, shape.outputs)
-        }
+        for name, y in zip(names, shape.outputs):
+            found[
+                ("output", self.output_names[name]) if name in self.output_names else ("unlisted", name)
+            ] = y
+        return found
 
 
 def verified(program: Program, regions: Sequence[Place]) -> plan.Program:
@@ -94,8 +96,8 @@ class ModeBuilder:
             for key, value in self._staged.tensors(shape).items()
         }
         regions = self._first_regions(shape.program)
-        for side, lasting in ("input", state.inputs), ("output", state.outputs):
-            regions += [tensor.place for key, tensor in tensors.items() if key[0] == side]
+        for kinds, lasting in (["input"], state.inputs), (["output", "unlisted"], state.outputs):
+            regions += [tensor.place for key, tensor in tensors.items() if key[0] in kinds]
             regions += [self._memory.mirrored(view) or Place() for view in lasting]
         regions += self._weights
         first_output = FIRST_TENSOR_REGION + len(compiled.inputs)

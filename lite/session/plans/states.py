@@ -10,7 +10,7 @@ import numpy as np
 from lite.errors import InputError
 from lite.format.layout import TrainingRecord
 from lite.format.state import Kind, SavedState
-from lite.graph import Array, Value
+from lite.graph import Array, Graph, Value
 from lite.session.inference import Inference
 from lite.session.training import checkpoint
 from lite.session.training.modes import Modes
@@ -24,7 +24,10 @@ _COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
 
 def with_state(loaded: Inference | Modes, state: SavedState) -> Inference | Modes:
     known = named_weights(loaded.model.graph)
-    weights = checked_arrays(_arrays(state.tensors[Kind.WEIGHT], known), known, "weight")
+    stored = state.tensors[Kind.WEIGHT]
+    if isinstance(loaded, Inference):
+        stored = stored | _rounded_masters(loaded.model.graph, stored)
+    weights = checked_arrays(_arrays(stored, known), known, "weight")
     if isinstance(loaded, Inference) or not state.settings:
         return loaded.with_weights(weights)
     old = loaded.trainer
@@ -33,16 +36,35 @@ def with_state(loaded: Inference | Modes, state: SavedState) -> Inference | Mode
     return loaded.with_trainer(Trainer(model, old.config, old.resources, old.optimize, saved))
 
 
-def _arrays(stored: Mapping[str, memoryview], known: Mapping[str, Value]) -> dict[str, Array]:
+def _rounded_masters(graph: Graph, stored: Mapping[str, Array]) -> dict[str, Array]:
+    """The integers that the floats of quantization-aware training stand for."""
+    integers = {name for name, weight in named_weights(graph).items() if weight.dtype.kind in "iu"}
+    masters = {name: x for name, x in stored.items() if name in integers and x.dtype == np.float32}
+    if not masters:
+        return {}
+    from lite.quantization.masters import with_masters, without_masters
+    from lite.quantization.pairs import with_adjacent_pairs
+
+    graph = with_adjacent_pairs(graph)
+    graph = with_masters(graph, [weight for weight in graph.weights() if weight.name in masters])
+    known = named_weights(graph)
+    graph = without_masters(replace_weights(graph, checked_arrays(_arrays(masters, known), known, "weight")))
+    return {w.name: w.data for w in graph.weights() if w.name in masters and w.data is not None}
+
+
+def _arrays(stored: Mapping[str, Array], known: Mapping[str, Value]) -> dict[str, Array]:
     for name, data in stored.items():
-        if name not in known or len(data) != known[name].nbytes:
+        if name not in known or (data.dtype, data.size) != (known[name].dtype, known[name].count):
             raise InputError(
-                f"The state's {name!r} does not fit this model. Open the one that the plan was compiled from."
+                f"The state's {name!r} does not fit this model. Open the one that the plan was compiled "
+                "from, with the plan's `TrainConfig` or none."
             )
-    return {
-        name: np.frombuffer(data, known[name].dtype).reshape(known[name].sizes)
-        for name, data in stored.items()
-    }
+    return {name: data.reshape(known[name].sizes) for name, data in stored.items()}
+
+
+def _whole(number: float) -> float:
+    """C keeps its counts as doubles. One that is not whole is left for the checkpoint's checks."""
+    return int(number) if float(number).is_integer() else number
 
 
 def _as_checkpoint(trainer: Trainer, state: SavedState, known: Mapping[str, Value]) -> checkpoint.Saved:
@@ -55,9 +77,11 @@ def _as_checkpoint(trainer: Trainer, state: SavedState, known: Mapping[str, Valu
         for kind in Kind
         if kind.name.endswith("MOMENTS") and state.tensors[kind]
     }
+    momenta = state.tensors[Kind.NORM_MOMENTA].get("norm_momenta", np.empty(0))
     fits = (
         settings.keys() == {*own.optimizer_params(), *_COUNTERS, "batches_per_update"}
         and own.weights().keys() <= state.tensors[Kind.WEIGHT].keys()
+        and len(momenta) == len(own.norm_momenta)
         and moments.keys() <= {block.name for block in moment_blocks(own.optimizer)}
         and all(each.keys() <= own.births.keys() for each in moments.values())
     )
@@ -72,18 +96,14 @@ def _as_checkpoint(trainer: Trainer, state: SavedState, known: Mapping[str, Valu
         for name, x in _arrays(each, known).items()
     }
     for name, x in _arrays(state.tensors[Kind.GATHERED], known).items():
-        tensors[
-            f"{(Block.GATHERED if name in own.births else Block.GATHERED_STATISTICS).name.lower()}/{name}"
-        ] = x
+        block = Block.GATHERED if name in own.births else Block.GATHERED_STATISTICS
+        tensors[f"{block.name.lower()}/{name}"] = x
     saved = checkpoint.parse(checkpoint.save(own, FitPlace()))
-    whole = {
-        name: int(n) if float(n).is_integer() else n
-        for name in ("step", "batches_per_update")
-        for n in [settings.pop(name)]
-    }
+    step, batches_per_update = _whole(settings.pop("step")), _whole(settings.pop("batches_per_update"))
     changes = {
         "counters": {name: settings.pop(name) for name in _COUNTERS},
-        "optimizer": settings | {"step": whole["step"]},
-        "batches_per_update": whole["batches_per_update"],
+        "optimizer": settings | {"step": step},
+        "batches_per_update": batches_per_update,
+        "norm_momenta": momenta.tolist(),
     }
     return saved._replace(settings=saved.settings | changes, record=TrainingRecord("", tensors))
