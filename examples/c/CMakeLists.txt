@@ -1,0 +1,10 @@
+# Builds the examples, and Lite with them. See docs/embedding.md.
+cmake_minimum_required(VERSION 3.16)
+project(lite_examples LANGUAGES C)
+
+add_subdirectory(../.. lite)
+
+foreach(example classify fine_tune)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE lite_static)
+endforeach()

@@ -1,0 +1,17 @@
+import pytest
+
+from tests.embed.builds import build_examples, lacking
+from tests.embed.library import Library
+
+
+@pytest.fixture(scope="session")
+def native(tmp_path_factory):
+    """The folder of this machine's build."""
+    if missing := lacking("cmake"):
+        pytest.skip(f"needs {missing}")
+    return build_examples(tmp_path_factory.mktemp("native"))
+
+
+@pytest.fixture(scope="session")
+def library(native):
+    return Library(native / "lite/liblite.so")

@@ -1,0 +1,359 @@
+/* Calls all of lite.h, for the sanitizers to watch.
+ *
+ * Usage: surface ROUNDS SCRATCH_FILE ENDLESS.plan PLAN...
+ *
+ * Each PLAN must work. It and its state are then damaged ROUNDS times, and may be refused or run. */
+#define _POSIX_C_SOURCE 200809L
+#include <lite.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { MOST_MEMORY = 1 << 22, MOST_WEIGHTS = 64 };
+
+static _Thread_local lite_error error;
+
+#define CHECK(condition)                                                               \
+    do {                                                                               \
+        if (!(condition)) {                                                            \
+            fprintf(stderr, "line %d: %s: %s\n", __LINE__, #condition, error.message); \
+            exit(1);                                                                   \
+        }                                                                              \
+    } while (0)
+
+/* For a call that only a damaged plan may fail. */
+#define TRY(call) CHECK((call) == LITE_OK || is_damaged)
+
+/* ---- Allocations. The sanitizers' hooks see those of every thread, and libc's own too ---- */
+
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
+                                              void (*)(const volatile void *));
+
+static _Thread_local bool is_ours; /* the test's own, and not the library's */
+static atomic_long allocations;
+
+static void on_malloc(const volatile void *block, size_t size) {
+    (void)block, (void)size, allocations += !is_ours;
+}
+static void on_free(const volatile void *block) { (void)block; }
+
+/* Of the exact size, so that a byte too far is seen. */
+static void *allocate(size_t size) {
+    void *block;
+    is_ours = true;
+    CHECK(!posix_memalign(&block, LITE_ALIGNMENT, size));
+    is_ours = false;
+    return memset(block, 0, size);
+}
+
+/* ---- A thread that keeps cancelling a session ---- */
+
+static pthread_mutex_t watch_lock = PTHREAD_MUTEX_INITIALIZER;
+static lite_session *watched;
+static int ticks; /* since the watch began */
+static atomic_bool is_over;
+
+static void *keep_watch(void *unused) {
+    while (!is_over) {
+        nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+        pthread_mutex_lock(&watch_lock);
+        if (watched && ++ticks > 20) lite_session_cancel(watched);
+        pthread_mutex_unlock(&watch_lock);
+    }
+    return unused;
+}
+
+static void watch(lite_session *session) {
+    pthread_mutex_lock(&watch_lock);
+    watched = session, ticks = 0;
+    pthread_mutex_unlock(&watch_lock);
+}
+
+/* ---- The surface ---- */
+
+/* Reads all that a tensor points to. */
+static size_t touch(const lite_tensor *tensors, size_t count) {
+    volatile size_t sum = 0;
+    for (const lite_tensor *x = tensors; count--; x++) {
+        sum += strlen(x->name);
+        for (size_t axis = 0; axis < x->rank; axis++) sum += (size_t)x->shape[axis];
+        if (x->size) sum += ((uint8_t *)x->data)[0] + ((uint8_t *)x->data)[x->size - 1];
+    }
+    return sum;
+}
+
+static int on_node(const lite_node *node, void *sum) {
+    *(size_t *)sum += strlen(node->name) + strlen(node->op) + touch(node->inputs, node->input_count) +
+                      touch(node->outputs, node->output_count);
+    return 0;
+}
+
+/* Stands in for the tests' custom op and its gradient. */
+static int clear_outputs(const lite_op_call *call) {
+    touch(call->inputs, call->input_count);
+    for (size_t i = 0; i < call->attribute_count; i++) {
+        const lite_attribute *each = &call->attributes[i];
+        for (size_t j = 0; j < each->count; j++) {
+            if (each->texts ? strlen(each->texts[j]) > 99 : each->numbers[j] > 99) return 1;
+        }
+    }
+    for (size_t i = 0; i < call->output_count; i++) {
+        if (call->outputs[i].size) memset(call->outputs[i].data, 0, call->outputs[i].size);
+    }
+    return 0;
+}
+
+/* Whole numbers are 1 or true. */
+static void feed(lite_session *session, bool is_damaged) {
+    size_t count;
+    const lite_tensor *inputs = lite_session_inputs(session, &count);
+    for (size_t i = 0; i < count; i++) {
+        lite_tensor x = inputs[i];
+        void *data = allocate(x.size);
+        for (size_t j = 0; x.type == LITE_FLOAT32 && j < x.size / 4; j++)
+            ((float *)data)[j] = j % 7 / 4.f - 1;
+        if (x.type != LITE_FLOAT32 && x.size) *(char *)data = 1;
+        TRY(lite_session_set_input(session, x.name, data, x.size, &error));
+        CHECK(lite_session_input(session, x.name));
+        free(data);
+    }
+    if (count) TRY(lite_session_resize(session, inputs->name, inputs->shape, inputs->rank, &error));
+}
+
+static void run(lite_session *session, bool is_damaged) {
+    size_t count, sum = 0;
+    feed(session, is_damaged);
+    TRY(lite_session_run(session, &error));
+    lite_session_set_callbacks(session, on_node, on_node, &sum);
+    TRY(lite_session_run(session, &error));
+    lite_session_set_callbacks(session, NULL, NULL, NULL);
+    const lite_tensor *y = lite_session_outputs(session, &count);
+    touch(y, count);
+    void *data = allocate(y->size);
+    TRY(lite_session_get_output(session, y->name, data, y->size, &error));
+    CHECK(lite_session_output(session, y->name) == y);
+    free(data);
+}
+
+static void set_weights(lite_session *session, bool is_damaged) {
+    size_t count;
+    for (const lite_tensor *w = lite_session_weights(session, &count); count--; w++) {
+        void *data = allocate(w->size);
+        TRY(lite_session_get_weight(session, w->name, data, w->size, &error));
+        TRY(lite_session_set_weight(session, w->name, data, w->size, &error));
+        free(data);
+    }
+}
+
+static void exchange_gradients(lite_session *session, bool is_damaged) {
+    lite_gradient gradients[MOST_WEIGHTS];
+    size_t count, taken = 0;
+    for (const lite_tensor *w = lite_session_weights(session, &count); count-- && taken < MOST_WEIGHTS; w++) {
+        if (!lite_session_is_trainable(session, w->name)) continue;
+        float *data = allocate(w->size);
+        TRY(lite_session_get_gradient(session, w->name, data, w->size, &error));
+        gradients[taken++] = (lite_gradient){w->name, data, w->size};
+    }
+    TRY(lite_session_apply_gradients(session, gradients, taken, &error));
+    while (taken) free((void *)gradients[--taken].data);
+}
+
+static void train(lite_session *session, bool is_damaged) {
+    float loss;
+    double rate = 0;
+    TRY(lite_session_train(session, &error));
+    TRY(lite_session_set_virtual_batch(session, 2, &error));
+    TRY(lite_session_set_batch_norm_momentum(session, 0.5, &error));
+    TRY(lite_session_get_optimizer_param(session, "lr", &rate, &error));
+    TRY(lite_session_set_optimizer_param(session, "lr", rate / 2, &error));
+    CHECK(lite_session_is_train(session) && (lite_session_learning_rate(session) > 0 || is_damaged));
+    run(session, is_damaged);
+    TRY(lite_session_compute_gradients(session, &loss, &error));
+    exchange_gradients(session, is_damaged);
+    TRY(lite_session_zero_gradients(session, &error));
+    TRY(lite_session_train_step(session, &loss, &error));
+    TRY(lite_session_flush_gradients(session, &error));
+    TRY(lite_session_train_step(session, &loss, &error));
+    TRY(lite_session_eval(session, &error));
+}
+
+typedef struct {
+    uint8_t *data;
+    size_t size;
+} bytes;
+
+/* Returns its state. */
+static bytes exercise(const lite_plan *plan, lite_session *session, bool is_damaged) {
+    for (size_t shape = 0; shape < lite_plan_shape_count(plan); shape++) {
+        TRY(lite_session_select_shape(session, shape, &error));
+        run(session, is_damaged);
+        if (lite_plan_trains(plan)) train(session, is_damaged);
+        if (!shape) set_weights(session, is_damaged);
+    }
+    size_t size = lite_session_state_size(session);
+    bytes state = {allocate(size), size};
+    TRY(lite_session_write_state(session, state.data, size, &error));
+    TRY(lite_session_read_state(session, state.data, size, &error));
+    return state;
+}
+
+static lite_options options_for(int threads) {
+    static const lite_op op = {"app", "Cube", clear_outputs, clear_outputs};
+    lite_options options = lite_default_options();
+    options.threads = threads;
+    options.isa = "scalar"; /* the kernels that are instrumented */
+    options.mutable_weights = 1;
+    options.ops = &op, options.op_count = 1;
+    return options;
+}
+
+/* Returns the state, to compare with another thread's. */
+static void *exercise_in_thread(void *plan) {
+    lite_options options = options_for(2);
+    options.bind = LITE_BIND_BIG;
+    lite_session *session;
+    CHECK(!lite_session_create(plan, &options, &session, &error));
+    bytes state = exercise(plan, session, false);
+    lite_session_destroy(session);
+    return state.data;
+}
+
+/* ---- Damage ---- */
+
+static uint64_t draw(void) {
+    static uint64_t seed = 1;
+    seed = seed * 6364136223846793005u + 1442695040888963407u;
+    return seed >> 33;
+}
+
+static bytes damaged(bytes whole) {
+    size_t size = draw() % 16 ? whole.size : 1 + draw() % whole.size;
+    bytes copy = {memcpy(allocate(size), whole.data, size), size};
+    for (uint64_t changes = 1 + draw() % 3; changes--;) {
+        size_t at = draw() % size;
+        uint8_t *byte =
+            &copy.data[draw() % 2 ? at : at / 8 * 8]; /* most numbers are small, and 8 bytes wide */
+        uint8_t choices[] = {0, 1, 0x7f, 0xff, *byte + 1, *byte - 1, *byte ^ 1 << draw() % 8};
+        *byte = choices[draw() % sizeof choices];
+    }
+    return copy;
+}
+
+/* Gives a state the right CRC-32, so that its damage gets past that. */
+static void seal(bytes state) {
+    if (state.size < 4) return;
+    uint32_t sum = UINT32_MAX;
+    for (size_t i = 0; i < state.size - 4; i++) {
+        sum ^= state.data[i];
+        for (int bit = 0; bit < 8; bit++) sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
+    }
+    memcpy(state.data + state.size - 4, &(uint32_t){~sum}, 4);
+}
+
+/* In the caller's memory. Returns whether the plan got as far as a session. */
+static bool try_plan(bytes file) {
+    lite_plan *plan;
+    lite_session *session = NULL;
+    lite_options options = options_for(1);
+    if (!lite_plan_from_memory(file.data, file.size, &plan, &error) &&
+        !lite_plan_memory_needs(plan, &options, &options.arena_size, &options.weight_memory_size, &error) &&
+        options.arena_size < MOST_MEMORY && options.weight_memory_size < MOST_MEMORY) {
+        options.arena = allocate(options.arena_size);
+        options.weight_memory = allocate(options.weight_memory_size);
+        lite_plan_metadata(plan, "author");
+        lite_session_create(plan, &options, &session, &error);
+    }
+    bool runs = session;
+    watch(session);
+    if (runs) free(exercise(plan, session, true).data);
+    watch(NULL);
+    lite_session_destroy(session);
+    lite_plan_close(plan);
+    free(options.arena), free(options.weight_memory);
+    return runs;
+}
+
+static bytes read_file(const char *path) {
+    FILE *file = fopen(path, "rb");
+    CHECK(file && !fseek(file, 0, SEEK_END));
+    size_t size = (size_t)ftell(file);
+    bytes content = {allocate(size), size};
+    rewind(file);
+    CHECK(fread(content.data, size, 1, file) == 1 && !fclose(file));
+    return content;
+}
+
+/* ---- The checks ---- */
+
+static void check_plan(const char *path, const char *scratch, int rounds) {
+    lite_plan *plan;
+    lite_session *session;
+    lite_options options = options_for(0);
+    long before = allocations;
+    CHECK(!lite_plan_open(path, &plan, &error) && !lite_pool_create(3, &options.pool, &error));
+    lite_pool_bind(options.pool, (int[]){0}, 1);
+    lite_pool_bind(options.pool, NULL, 0);
+    CHECK(!lite_session_create(plan, &options, &session, &error));
+    CHECK(lite_isa_available(lite_session_isa(session)));
+    CHECK(allocations > before); /* or the hooks are not at work */
+    before = allocations;
+    bytes state = exercise(plan, session, false);
+    CHECK(!lite_session_save_state(session, scratch, &error) &&
+          !lite_session_load_state(session, scratch, &error));
+    CHECK(allocations == before);
+
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++) CHECK(!pthread_create(&threads[i], NULL, exercise_in_thread, plan));
+    for (int i = 0; i < 2; i++) {
+        void *other;
+        CHECK(!pthread_join(threads[i], &other) && !memcmp(other, state.data, state.size));
+        free(other);
+    }
+
+    bytes file = read_file(path);
+    int plans = 0, states = 0;
+    for (int round = 0; round < rounds; round++) {
+        bytes copy = damaged(file);
+        plans += try_plan(copy);
+        free(copy.data);
+        seal(copy = damaged(state));
+        if (!lite_session_read_state(session, copy.data, copy.size, &error)) {
+            states++;
+            if (lite_plan_trains(plan)) train(session, true);
+        }
+        free(copy.data);
+    }
+    printf("%d plans and %d states were taken\n", plans, states);
+    free(file.data), free(state.data);
+    lite_session_destroy(session);
+    lite_pool_destroy(options.pool);
+    lite_plan_close(plan);
+}
+
+static void check_cancelling(const char *path) {
+    lite_plan *plan;
+    lite_session *session;
+    lite_options options = options_for(2);
+    CHECK(!lite_plan_open(path, &plan, &error) && !lite_session_create(plan, &options, &session, &error));
+    feed(session, false);
+    CHECK(!lite_session_set_input(session, "n", &(int64_t){INT64_MAX}, sizeof(int64_t), &error));
+    watch(session);
+    CHECK(lite_session_run(session, &error) == LITE_CANCELLED);
+    watch(NULL);
+    run(session, false);
+    lite_session_destroy(session);
+    lite_plan_close(plan);
+}
+
+int main(int argc, char **argv) {
+    pthread_t watcher;
+    CHECK(argc > 4 && __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free));
+    CHECK(!pthread_create(&watcher, NULL, keep_watch, NULL));
+    check_cancelling(argv[3]);
+    for (int i = 4; i < argc; i++) check_plan(argv[i], argv[2], atoi(argv[1]));
+    is_over = true;
+    return pthread_join(watcher, NULL);
+}

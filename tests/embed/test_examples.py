@@ -1,0 +1,70 @@
+"""The programs of examples/c, on this machine and for aarch64 under qemu."""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lite
+from examples.c import load_back, prepare
+from tests.embed.builds import CROSS, HOST, QEMU, build_examples, call, lacking
+from tests.embed.plans import compiled, in_python
+from tests.support.nets import Fed, Net, noise
+from tools import zoo
+from tools.zoo.samples import IMAGENET_MEAN, IMAGENET_STD
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", params=["native", "qemu"])
+def examples(request, tmp_path_factory):
+    """A function that runs a program, and the folder of its plans and data."""
+    folder = tmp_path_factory.mktemp("examples")
+    if request.param == "native":
+        target, runner, built = HOST, [], request.getfixturevalue("native")
+    elif missing := lacking("cmake", "aarch64-linux-gnu-gcc", QEMU[0]):
+        pytest.skip(f"needs {missing}")
+    else:
+        target, runner, built = "aarch64", QEMU, build_examples(folder / "build", *CROSS)
+    prepare.main([str(folder), "--target", target])
+    return lambda program, *arguments: call(*runner, built / program, *arguments), folder
+
+
+def assert_best(printed, scores):
+    best, score = re.fullmatch(r"class (\d+), score (\S+)\n", printed).groups()
+    assert int(best) == scores.argmax()
+    assert float(score) == pytest.approx(scores.max(), rel=1e-4)
+
+
+def test_classify_with_an_int8_mobilenet(examples):
+    run, folder = examples
+    pixels = np.float32(Image.open(folder / "image.ppm")) / np.float32(255)
+    x = ((pixels - np.float32(IMAGENET_MEAN).ravel()) / np.float32(IMAGENET_STD).ravel()).transpose(2, 0, 1)
+    (scores,) = in_python(zoo.path("mobilenet_v2_int8")).run(x[None]).values()
+    assert_best(run("classify", folder / "classifier.plan", folder / "image.ppm"), scores)
+
+
+def test_classify_with_another_layout_type_and_size(native, tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(10, 12, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "image.ppm")
+    net = Net(
+        "c = Cast<to=1>(x); f = Flatten(c); y = MatMul(f, w)", x=Fed(pixels[None, ::2, ::3]), w=noise(60, 9)
+    )
+    compiled(net).save(tmp_path / "net.plan")
+    command = native / "classify", tmp_path / "net.plan"
+    assert_best(call(*command, tmp_path / "image.ppm"), net.expected(net.feeds())["y"])
+    failed = subprocess.run([*command, tmp_path / "net.plan"], capture_output=True, text=True)
+    assert failed.returncode == 1 and "PPM" in failed.stderr
+
+
+def test_fine_tune_and_load_back(examples, capsys):
+    run, folder = examples
+    printed = run("fine_tune", folder / "digits.plan", folder / "batches.bin", "5", folder / "state.bin")
+    losses = list(map(float, re.findall(r"loss (\S+)", printed)))
+    assert len(losses) == 5 and losses[-1] < losses[0] / 2
+    load_back.main(folder, folder / "state.bin")
+    before, after = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
+    assert before < 60 and after > 90
+    assert lite.Model.load(folder / "tuned.lite").training is None
