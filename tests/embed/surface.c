@@ -32,21 +32,42 @@ static _Thread_local lite_error error;
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
                                               void (*)(const volatile void *));
 
-static _Thread_local bool is_ours; /* the test's own, and not the library's */
+static _Thread_local bool is_counted; /* not the test's own, nor a sanitizer's as it starts a thread */
 static atomic_long allocations;
 
 static void on_malloc(const volatile void *block, size_t size) {
-    (void)block, (void)size, allocations += !is_ours;
+    (void)block, (void)size, allocations += is_counted;
 }
 static void on_free(const volatile void *block) { (void)block; }
 
 /* Of the exact size, so that a byte too far is seen. */
 static void *allocate(size_t size) {
     void *block;
-    is_ours = true;
+    is_counted = false;
     CHECK(!posix_memalign(&block, LITE_ALIGNMENT, size));
-    is_ours = false;
+    is_counted = true;
     return memset(block, 0, size);
+}
+
+typedef struct {
+    void *(*function)(void *), *argument;
+} thread_start;
+
+static void *start_counting(void *given) {
+    thread_start start = *(thread_start *)given;
+    free(given);
+    is_counted = true;
+    return start.function(start.argument);
+}
+
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+/* The linker puts this in pthread_create's place. */
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *settings, void *(*function)(void *),
+                          void *argument) {
+    thread_start *start = allocate(sizeof *start);
+    *start = (thread_start){function, argument};
+    return __real_pthread_create(thread, settings, start_counting, start);
 }
 
 /* ---- A thread that keeps cancelling a session ---- */

@@ -41,7 +41,8 @@ def run_surface(native, flags, plans, rounds, folder):
     """Returns how many of each plan's damaged copies, and of its state's, were taken."""
     if not can_run_with(flags, folder):
         pytest.skip(f"{flags[0]} does not work here")
-    program = build_sanitized(SOURCE, native / "lite/liblite.a", ["-O0", *flags, *WARNINGS], folder)
+    flags = ["-O0", *flags, *WARNINGS, "-Wl,--wrap=pthread_create"]
+    program = build_sanitized(SOURCE, native / "lite/liblite.a", flags, folder)
     paths = []
     for index, plan in enumerate([compiled(control.ENDLESS["stable"]), *plans]):
         paths.append(folder / f"{index}.plan")
@@ -58,7 +59,7 @@ def test_the_program_calls_all_of_the_header():
 
 @pytest.mark.slow
 def test_no_plan_or_state_causes_undefined_behaviour(native, tmp_path):
-    rounds = 600
+    rounds = 2000
     taken = run_surface(native, ADDRESS, small_plans(), rounds, tmp_path)
     assert len(taken) == 6 and all(
         rounds / 20 < plans < rounds and states < rounds for plans, states in taken

@@ -1,0 +1,1 @@
+"""Programs that show how to use Lite. Those in c/ share the digits."""
