@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tools import benchmark, zoo
-from tools.benchmark import machine, measure
+from tools.benchmark import c_library, embedded, machine, measure
 from tools.benchmark.accuracy import TOLERANCES
 from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
@@ -29,9 +29,16 @@ def count(text: str) -> int:
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=benchmark.__doc__)
-    for flag, names in ("--models", zoo.NAMES), ("--runtimes", RUNTIMES), ("--tables", TABLES):
+    for flag, names in ("--models", zoo.NAMES), ("--runtimes", RUNTIMES):
         summary = f"any of {', '.join(names)} (default: all)"
         parser.add_argument(flag, nargs="+", choices=names, default=list(names), metavar="NAME", help=summary)
+    summary = f"any of {', '.join(TABLES)} (default: all of those), and c for the C library"
+    parser.add_argument(
+        "--tables", nargs="+", choices=[*TABLES, "c"], default=list(TABLES), metavar="NAME", help=summary
+    )
+    parser.add_argument(
+        "--library", type=Path, metavar="FILE", help="a liblite.so; default: one built with CMake"
+    )
     parser.add_argument("--threads", nargs="+", type=count, metavar="N", help="default: 1 2; for training, 2")
     parser.add_argument(
         "--precision",
@@ -72,6 +79,10 @@ def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path)
             for case in stream_cases(model, options.threads or [1, 2], runtimes, folder)
         ]
         yield from measure.streams(cases, options.starts)
+    if "c" in options.tables:
+        library = options.library.resolve() if options.library else c_library.build(folder / "build")
+        threads = options.threads or [1, 2]
+        yield from embedded.tables(library, options.models, threads, options.rounds, options.starts, folder)
     if "training" in options.tables:
         threads = options.threads or [2]
         if cases := [case for model in options.models for case in training_cases(model, threads, folder)]:

@@ -43,6 +43,23 @@ def startup(cases: Sequence[Case], starts: int) -> list[Table]:
     return [times, memory]
 
 
+def first_result(cases: Sequence[Case], starts: int) -> Table:
+    table = Table(
+        "First result of the C library",
+        "Loading the library, opening a plan, making a session and one run; beside ONNX Runtime's making of "
+        f"a session and one run. Each is in {starts} fresh processes, after their imports.",
+        "seconds",
+    )
+    for case in _with_progress("first result", cases):
+        row = _add_row(table, case)
+        for runtime in case.jobs:
+            case.start(runtime).close()  # fills the page cache
+        for runtime in turns(list(case.jobs), starts):
+            with closing(case.start(runtime)) as worker:
+                row.samples[runtime].append(worker.seconds_after_imports)
+    return table
+
+
 def streams(cases: Sequence[Case], starts: int) -> list[Table]:
     times = Table(
         "Changing shapes",

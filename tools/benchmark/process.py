@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from tools.benchmark.runtimes import Call
 
-_REPOSITORY = Path(__file__).resolve().parents[2]
+REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 class BenchmarkError(Exception):
@@ -30,6 +30,7 @@ class Job:
     name: str
     load: Callable[[], Call]
     environment: Mapping[str, str] = field(default_factory=dict)
+    imports: tuple[str, ...] = ()  # modules to import before `load`
 
 
 class Worker:
@@ -51,15 +52,16 @@ class Worker:
             [sys.executable, "-m", "tools.benchmark.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            cwd=_REPOSITORY,
+            cwd=REPOSITORY,
             env={**environment, **job.environment},
         )
         try:
-            self.outputs, loaded, finished, self.peak_rss = self._turn(job.load)
+            self.outputs, imported, loaded, finished, self.peak_rss = self._turn((job.imports, job.load))
         except BaseException:
             self.close()
             raise
         self.seconds_to_first_result = finished - started
+        self.seconds_after_imports = finished - imported
         self.seconds_in_first_call = finished - loaded
 
     @property

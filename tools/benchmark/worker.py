@@ -1,9 +1,9 @@
 """The process in which one runtime runs one model. `process.Worker` is the other end.
 
-Messages are pickles on stdin and stdout. The first request is a function that loads the model and returns
-the call to time; it is answered with the first outputs, the clock before and after, and the peak RSS. Each
-later one is a number of seconds, answered with the samples taken in that time. Every import counts against
-cold starts.
+Messages are pickles on stdin and stdout. The first request is some modules to import, and a function that
+loads the model and returns the call to time. It is answered with the first outputs, the clock after the
+imports, the loading and the call, and the peak RSS. Each later one is a number of seconds, answered with the
+samples taken in that time. Every import counts against cold starts.
 """
 
 import os
@@ -53,11 +53,16 @@ def main() -> None:
         pickle.dump(message, replies)
         replies.flush()
 
-    call: Callable[[], Any] = pickle.load(sys.stdin.buffer)()
+    modules, load = pickle.load(sys.stdin.buffer)
+    for module in modules:
+        __import__(module)
+    imported = time.monotonic()
+    call: Callable[[], Any] = load()
     loaded = time.monotonic()
     outputs = call()
     finished, rss = time.monotonic(), peak_rss()
-    reply((list(outputs.values() if isinstance(outputs, Mapping) else outputs), loaded, finished, rss))
+    listed = list(outputs.values() if isinstance(outputs, Mapping) else outputs)
+    reply((listed, imported, loaded, finished, rss))
     while True:  # until the parent kills this process
         reply(sample(call, pickle.load(sys.stdin.buffer)))
 
