@@ -35,6 +35,10 @@ lint: $(VENV)/.lite $(VENV)/.lint $(VENV)/.test $(VENV)/.peers
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	CFLAGS="-Wall -Wextra -Werror" $(BIN)/python setup.py --quiet build_ext -t build/lint -b build/lint
+	$(CC) -std=c11 -O2 -Wall -Wextra -Werror -Ikernels -Ikernels/include -r kernels/embed/*.c -o build/lint/embed.o
+	for example in examples/c/*.c; do \
+		$(CC) -std=c99 -O2 -Wall -Wextra -Werror -Ikernels/include -c $$example -o build/lint/example.o || exit; \
+	done
 
 format: $(VENV)/.lint
 	$(BIN)/ruff check --select I --fix

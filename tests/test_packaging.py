@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import venv
 import zipfile
 from pathlib import Path
@@ -82,6 +83,14 @@ def test_the_sdist(tmp_path):
     call(sys.executable, "-c", "from setuptools.build_meta import build_sdist; build_sdist('..')", cwd=source)
     shutil.rmtree(source)
     (sdist,) = tmp_path.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    assert {
+        "CMakeLists.txt",
+        "cmake/aarch64-linux-gnu.cmake",
+        "kernels/lite.pc.in",
+        "kernels/embed/plan.c",
+    } <= names
     check_install(sdist, tmp_path, **QUICK_BUILD)
 
 
