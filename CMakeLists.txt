@@ -18,10 +18,17 @@ string(REPLACE "-O3" "-O2" CMAKE_C_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}") # t
 set(instruction_sets scalar)
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" LITE_IS_X86_64)
+check_symbol_exists(__aarch64__ "" LITE_IS_AARCH64)
 if(LITE_IS_X86_64)
   list(APPEND instruction_sets avx2 avx512)
   set(avx2_flags -DLITE_BUILD_AVX2 -mavx2 -mfma -mf16c)
   set(avx512_flags -DLITE_BUILD_AVX512 -mavx2 -mfma -mf16c -mavx512f)
+elseif(LITE_IS_AARCH64)
+  list(APPEND instruction_sets neon)
+  set(neon_flags -DLITE_BUILD_NEON)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND flags -fno-schedule-insns) # it hoists loads until the sums spill
+  endif()
 endif()
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels/sources.txt)

@@ -5,6 +5,7 @@ The build needs only a C compiler, and takes CC and CFLAGS from the environment.
 
 import os
 import shlex
+import subprocess
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,13 +34,23 @@ class Unit(NamedTuple):
     flags: list[str]
 
 
+def is_gcc() -> bool:
+    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+    return b"__clang__" not in subprocess.check_output([*compiler, "-dM", "-E", "-x", "c", os.devnull])
+
+
 def units() -> list[Unit]:
     instruction_sets: dict[str, list[str]] = {"scalar": []}
+    common = list(FLAGS)
     if sysconfig.get_platform().endswith("x86_64"):
         instruction_sets |= X86_FLAGS
+    elif sysconfig.get_platform().endswith(("aarch64", "arm64")):
+        instruction_sets["neon"] = ["-DLITE_BUILD_NEON"]
+        if is_gcc():
+            common.append("-fno-schedule-insns")  # it hoists loads until the sums spill
     lines = (KERNELS / "sources.txt").read_text().splitlines()
     return [
-        Unit(KERNELS / path, build, [*FLAGS, *flags])
+        Unit(KERNELS / path, build, [*common, *flags])
         for kind, path in (line.split() for line in lines if line and not line.startswith("#"))
         if kind != "embed"
         for build, flags in (instruction_sets if kind == "vector" else {"plain": []}).items()

@@ -19,6 +19,8 @@ layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int6
                  form.across >= 0 && form.across <= SIZE_LIMIT && form.across % PANEL == 0 &&
                      (!form.across || form.format >= WEIGHTS_8_BIT),
                  "blocks across rows must be whole panels of integers");
+    lite_require(plan, !form.in_fp16 || form.format == WEIGHTS_FLOAT16,
+                 "float16 products need float16 weights");
     if (plan->refusal) return layer;
 
     m->span = form.block ? depth : length;
@@ -31,17 +33,20 @@ layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int6
         m->blocks = divide_up(width, form.across);
         lite_reads(plan, SCALES, PRODUCT(plan, length, m->blocks), sizeof(float));
         lite_may_read(plan, ZEROS, PRODUCT(plan, length, m->blocks), sizeof(float));
-    } else if (form.format >= WEIGHTS_FLOAT16) {
+    } else if (form.format >= WEIGHTS_FLOAT16 && !form.in_fp16) {
         lite_reads(plan, SCALES, PRODUCT(plan, m->blocks, width), sizeof(float));
         if (form.format >= WEIGHTS_8_BIT)
             lite_may_read(plan, ZEROS, PRODUCT(plan, m->zero_words, width), sizeof(int32_t));
     }
 
 #if defined(BF16_TARGET)
-    m->in_pairs = form.format == WEIGHTS_BFLOAT16 && lite_has_bf16(BF16_ISA);
+    m->is_native = form.format == WEIGHTS_BFLOAT16 && lite_has_bf16(BF16_ISA);
+#elif defined(FP16_ISA)
+    m->is_native = form.in_fp16 && lite_has_fp16(FP16_ISA);
 #endif
-    layer.tiling = lite_plan_sized_gemm(plan, groups, rows, columns, length, m->in_pairs ? 2 : sizeof(float));
-    if (form.format != WEIGHTS_FLOAT32 && !m->in_pairs)
+    layer.tiling =
+        lite_plan_sized_gemm(plan, groups, rows, columns, length, m->is_native ? 2 : sizeof(float));
+    if (form.format != WEIGHTS_FLOAT32 && !m->is_native)
         layer.scratch_bytes =
             PRODUCT(plan, min_i64(length, GEMM_DEPTH), layer.tiling.tile_columns, sizeof(float));
     return layer;
@@ -105,7 +110,8 @@ INLINE void expand(int format, const compressed_matrix *m, int64_t first, int64_
         for (int64_t column = 0; column < columns; column += LANES) {
             const int32_t *panel = panel_of(m, column);
             float *to = m->expanded + packed_at(column, count);
-            vf scale = format == WEIGHTS_BFLOAT16 ? vf_splat(1.0f) : scale_of(m, block, column);
+            vf scale = format <= WEIGHTS_FLOAT16 && rounds_rows(&m->form) ? vf_splat(1.0f)
+                                                                          : scale_of(m, block, column);
             vi zero = zero_of(m, block, column);
             FOR_EACH_NUMBER(k, at, index, format, start, end, {
                 vf number = unscaled(format, panel + at, column & (PANEL - 1), index, zero);
@@ -204,8 +210,9 @@ static void store_totals(const gemm_tile *tile, int vectors, int64_t first, few_
 }
 
 INLINE void multiply_rows(int format, int rows, const gemm_tile *tile) {
-    /* A lone row needs more sums to hide the latency of a multiply-add. */
-    const int vectors = rows == 1 ? MOST_VECTORS : GEMM_VECTORS;
+    /* A lone row needs more sums to hide the latency of a multiply-add. On NEON each row's number takes a
+     * register too, and many rows would spill. */
+    const int vectors = rows == 1 ? MOST_VECTORS : LANES == 4 && rows > 2 ? 2 : GEMM_VECTORS;
     for (int64_t column = 0; column < tile->columns; column += vectors * LANES) {
         few_sums totals;
         memset(totals, 0, (size_t)rows * sizeof *totals);

@@ -16,14 +16,18 @@ typedef struct {
     int64_t format;
     int64_t block; /* 0 for one block over all taps */
     int64_t offset;
-    int64_t across; /* 0, or the columns in such a block: whole panels */
+    int64_t across;  /* 0, or the columns in such a block: whole panels */
+    int64_t in_fp16; /* whether float16 weights have no scales, and the product may be in float16 too */
 } weight_form;
+
+/* Whether the other factor is rounded to the weights' format. Such weights have no scales. */
+INLINE bool rounds_rows(const weight_form *form) { return form->format == WEIGHTS_BFLOAT16 || form->in_fp16; }
 
 struct compressed_matrix {
     weight_form form;
     int64_t span, blocks;      /* blocks start anew every `span` rows; a column, or a row, has `blocks` */
     int64_t words, zero_words; /* in a column */
-    bool in_pairs;             /* whether the CPU multiplies it as it is */
+    bool is_native;            /* whether the CPU multiplies it as it is */
 
     /* These are a tile's, from its first column on. Blocks across rows are the whole matrix's. */
     int64_t column;

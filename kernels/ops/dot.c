@@ -18,6 +18,8 @@ dot_function *lite_choose_dot(lite_isa isa) {
     dot_function *best = NULL;
 #if defined(__x86_64__)
     best = lite_choose_x86_dot(isa);
+#elif defined(__aarch64__)
+    best = lite_choose_arm_dot(isa);
 #endif
     (void)isa;
     return best ? best : dot_plain;

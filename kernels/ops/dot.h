@@ -26,7 +26,7 @@ INLINE int64_t plan_panel_bytes(planner *plan, int64_t depth) {
 /* A few rows against some panels. Sums wrap, and never saturate. */
 typedef struct {
     const uint8_t *rows[DOT_ROWS];
-    int64_t row_count, quads;
+    int64_t row_count, depth, quads;
     const int8_t *weights; /* after the first panel's header */
     int64_t panel_bytes, panels;
     int32_t *sums; /* [panels][DOT_ROWS][PANEL] */
@@ -48,10 +48,12 @@ dot_function *lite_choose_dot(lite_isa isa);
      : (count) == 2 ? function(2, __VA_ARGS__) \
                     : function(1, __VA_ARGS__))
 
+/* A chooser gives NULL if it has none for `isa`. */
 #if defined(__x86_64__)
-/* NULL if there is none for `isa`. */
 dot_function *lite_choose_x86_dot(lite_isa isa);
 bool lite_has_avx_vnni(void);
+#elif defined(__aarch64__)
+dot_function *lite_choose_arm_dot(lite_isa isa);
 #endif
 
 #endif

@@ -44,8 +44,10 @@ static void aim_prefetch(strip *s, const gemm_tile *tile, int64_t strips, int64_
 /* Points the strips at a compressed depth block, in a form that they can multiply. Returns their steps. */
 static int64_t take_compressed(strip *s, const gemm_tile *tile, int64_t done, int64_t block) {
     const compressed_matrix *matrix = tile->compressed;
-    if (matrix->in_pairs) {
-        s->packed = tile->packed + done / 2 * PANEL;
+    if (matrix->is_native) {
+        /* A row of float16 is half a row of words. */
+        s->packed =
+            tile->packed + (matrix->form.format == WEIGHTS_FLOAT16 ? done * (PANEL / 2) : done / 2 * PANEL);
         s->panel_stride = matrix->words * PANEL;
         return divide_up(block, 2);
     }
@@ -55,15 +57,20 @@ static int64_t take_compressed(strip *s, const gemm_tile *tile, int64_t done, in
     return block;
 }
 
-static void multiply_in_bf16(const strip *s, const gemm_tile *tile, int64_t rows, int64_t done) {
+static void multiply_in_16_bits(const strip *s, const gemm_tile *tile, int64_t rows, int64_t done) {
 #if defined(BF16_TARGET)
-    if (tile->compressed->in_pairs) {
+    if (tile->compressed->is_native) {
         lite_multiply_pairs(s, rows, tile->columns, done % 2);
+        return;
+    }
+#elif defined(FP16_ISA)
+    if (tile->compressed->is_native) {
+        lite_multiply_halves(s, rows, tile->columns);
         return;
     }
 #endif
     (void)done;
-    lite_multiply_rounded(s, rows, tile->columns, strip_functions[rows]);
+    lite_multiply_rounded(s, rows, tile->columns, tile->compressed->form.format, strip_functions[rows]);
 }
 
 /* Multiplies all rows by `runs` whole runs from `run` on, or by a part of one. */
@@ -88,7 +95,7 @@ static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t run
     };
     int64_t strips = divide_up(tile->rows, GEMM_ROWS);
     int64_t steps = tile->compressed ? take_compressed(&s, tile, done, block) : block;
-    bool in_bf16 = tile->compressed && tile->compressed->form.format == WEIGHTS_BFLOAT16;
+    bool in_16_bits = tile->compressed && rounds_rows(&tile->compressed->form);
     aim_prefetch(&s, tile, strips, done, block, steps);
 
     /* Strips of even height: a last strip of one row would take nearly as long as a full one. */
@@ -100,8 +107,8 @@ static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t run
         for (int64_t r = rows; r < min_i64(2 * rows, tile->rows - row); r++) {
             prefetch_floats(s.pointers[r], start, min_i64(length, ROW_HEAD));
         }
-        if (in_bf16) {
-            multiply_in_bf16(&s, tile, rows, done);
+        if (in_16_bits) {
+            multiply_in_16_bits(&s, tile, rows, done);
         } else {
             strip_functions[rows](&s, tile->columns);
         }

@@ -20,7 +20,8 @@ INLINE strip gathered(const strip *s, const float *const *pointers, int64_t leng
     return result;
 }
 
-void lite_multiply_rounded(const strip *s, int64_t rows, int64_t columns, strip_function multiply) {
+void lite_multiply_rounded(const strip *s, int64_t rows, int64_t columns, int64_t format,
+                           strip_function multiply) {
     float rounded[GEMM_ROWS][GEMM_DEPTH + ROW_SLACK];
     const float *pointers[GEMM_ROWS];
     for (int64_t r = 0; r < rows; r++) {
@@ -28,7 +29,10 @@ void lite_multiply_rounded(const strip *s, int64_t rows, int64_t columns, strip_
         pointers[r] = to;
         for (int64_t run = 0; run < s->runs; run++) {
             const float *from = s->pointers[run * s->pointer_stride + r] + s->run_start;
-            for (int64_t k = 0; k < s->run_length; k++) *to++ = widen_bfloat16(round_to_bfloat16(from[k]));
+            for (int64_t k = 0; k < s->run_length; k++) {
+                *to++ = format == WEIGHTS_BFLOAT16 ? widen_bfloat16(round_to_bfloat16(from[k]))
+                                                   : widen_float16(round_to_float16(from[k]));
+            }
         }
     }
     strip own = gathered(s, pointers, s->runs * s->run_length);

@@ -180,6 +180,7 @@ static void run_integer_conv(const void *self, const kernel_call *call, int64_t 
     prepare_panels(step, call, packed, at, constants);
     /* The strips fetch the next tile's weights between them. */
     dot_strip s = {
+        .depth = step->length,
         .quads = divide_up(step->length, QUAD),
         .weights = (const int8_t *)packed + sizeof(dot_header),
         .panel_bytes = step->panel_bytes,

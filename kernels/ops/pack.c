@@ -50,8 +50,9 @@ void lite_pack_panel(strided_matrix from, int64_t depth, int64_t columns, float 
  * each element is in the source, so that one kernel serves every weight layout. The taps may come in rows,
  * and may be taken in reverse, for a transposed convolution.
  *
- * The source is in the packed `format`, 4-bit numbers two a byte; but that of bfloat16 is float32. Only a
- * float32 source takes a scale. Signed integers are made unsigned by adding half their range. */
+ * The source is in the packed `format`, 4-bit numbers two a byte; but that of bfloat16 is float32, as is that
+ * of float16 if it `rounds`. Only a float32 source takes a scale. Signed integers are made unsigned by adding
+ * half their range. */
 
 enum { SOURCE, SCALE, PACKED };
 
@@ -62,7 +63,7 @@ typedef struct {
 typedef struct {
     struct {
         source_axis groups, columns, taps, depth, tap_rows;
-        int64_t reversed, format, is_signed;
+        int64_t reversed, format, is_signed, rounds;
     } params;
     int64_t panels, words, per_tile;
 } pack_step;
@@ -78,7 +79,9 @@ static void plan_pack(void *self, planner *plan) {
         reach += plan_reach(plan, axes[i].size, axes[i].stride);
     int64_t format = step->params.format;
     step->words = rows = plan_words(plan, format, rows);
-    if (format <= WEIGHTS_BFLOAT16) {
+    lite_require(plan, !step->params.rounds || format == WEIGHTS_FLOAT16,
+                 "only float16 can be asked to round");
+    if (format <= WEIGHTS_BFLOAT16 || step->params.rounds) {
         lite_reads(plan, SOURCE, reach + 1, sizeof(float));
         lite_may_read(plan, SCALE, PRODUCT(plan, groups.size, columns.size), sizeof(float));
     } else {
@@ -107,18 +110,19 @@ static int64_t tap_start(const pack_step *step, int64_t tap) {
     return taken / taps.size * tap_rows.stride + taken % taps.size * taps.stride;
 }
 
-INLINE uint32_t narrow_number(int format, const void *source, int64_t at, float scale) {
+INLINE uint32_t narrow_number(int format, bool rounds, const void *source, int64_t at, float scale) {
     if (format == WEIGHTS_BFLOAT16) return round_to_bfloat16(((const float *)source)[at] * scale);
+    if (format == WEIGHTS_FLOAT16 && rounds) return round_to_float16(((const float *)source)[at] * scale);
     if (format == WEIGHTS_FLOAT16) return ((const uint16_t *)source)[at];
     if (format == WEIGHTS_8_BIT) return ((const uint8_t *)source)[at];
     return ((const uint8_t *)source)[at >> 1] >> (at & 1) * 4 & 15;
 }
 
 /* Adds one row of the source to the words that hold it, as their number `index`. */
-INLINE void add_row(int format, const void *source, int64_t at, int64_t stride, int64_t columns,
+INLINE void add_row(int format, bool rounds, const void *source, int64_t at, int64_t stride, int64_t columns,
                     const float *scale, int index, uint32_t *words) {
     PARTLY_UNROLLED_FOR (int64_t c = 0; c < columns; c++) {
-        uint32_t number = narrow_number(format, source, at + c * stride, scale[c]);
+        uint32_t number = narrow_number(format, rounds, source, at + c * stride, scale[c]);
         if (format == WEIGHTS_FLOAT16) {
             memcpy((uint16_t *)words + index * PANEL + c, &(uint16_t){(uint16_t)number}, sizeof(uint16_t));
         } else {
@@ -146,7 +150,8 @@ INLINE void pack_narrow_panel(int format, const pack_step *step, const void *sou
             for (int64_t c = 0; is_word && c < columns; c++)
                 memcpy(words + c, (const uint8_t *)source + ((at + c * stride) >> (per_byte / 2)),
                        sizeof *words);
-            if (!is_word) add_row(format, source, at, stride, columns, scale, index, words);
+            if (!is_word)
+                add_row(format, step->params.rounds, source, at, stride, columns, scale, index, words);
         }
     }
     if (per_byte && step->params.is_signed) {

@@ -11,8 +11,12 @@
 #endif
 
 enum { WIDTH = GEMM_VECTORS * LANES };
+#if defined(MULTIPLIES_BY_LANE)
+enum { DEPTH_UNROLL = LANES };
+#else
 /* Unrolled further, gcc spills sums and the AVX2 loop loses a fifth of its speed. */
 enum { DEPTH_UNROLL = 2 };
+#endif
 
 /* A strip of rows against one depth block. */
 typedef struct {
@@ -34,16 +38,38 @@ INLINE int64_t lanes_in_use(int vector, int vectors, int64_t last_lanes) {
     return vector == vectors - 1 ? last_lanes : LANES;
 }
 
+INLINE vf load_right(const float *packed, int vector, int64_t panel_stride) {
+    return vf_load(packed + vector * LANES / PANEL * panel_stride + vector * LANES % PANEL);
+}
+
 STRIP_TARGET INLINE void multiply_add(int rows, int vectors, vf sums[GEMM_ROWS][GEMM_VECTORS],
                                       const float *const left[GEMM_ROWS], int64_t k, const float *packed,
                                       int64_t panel_stride) {
     vf right[GEMM_VECTORS];
-    UNROLLED_FOR (int v = 0; v < vectors; v++)
-        right[v] = vf_load(packed + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
+    UNROLLED_FOR (int v = 0; v < vectors; v++) right[v] = load_right(packed, v, panel_stride);
     UNROLLED_FOR (int r = 0; r < rows; r++) {
         vf a = vf_splat(left[r][k]);
         UNROLLED_FOR (int v = 0; v < vectors; v++) sums[r][v] = STRIP_MULTIPLY_ADD(a, right[v], sums[r][v]);
     }
+}
+
+/* DEPTH_UNROLL steps from `k` on. */
+STRIP_TARGET INLINE void multiply_add_unrolled(int rows, int vectors, vf sums[GEMM_ROWS][GEMM_VECTORS],
+                                               const float *const left[GEMM_ROWS], int64_t k,
+                                               const float *packed, int64_t panel_stride) {
+#if defined(MULTIPLIES_BY_LANE)
+    vf a[GEMM_ROWS];
+    UNROLLED_FOR (int r = 0; r < rows; r++) a[r] = vf_load(left[r] + k);
+    UNROLLED_FOR (int u = 0; u < DEPTH_UNROLL; u++) {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
+            vf right = load_right(packed + u * PANEL, v, panel_stride);
+            UNROLLED_FOR (int r = 0; r < rows; r++) sums[r][v] = vf_fma_lane(a[r], u, right, sums[r][v]);
+        }
+    }
+#else
+    UNROLLED_FOR (int u = 0; u < DEPTH_UNROLL; u++)
+        multiply_add(rows, vectors, sums, left, k + u, packed + u * PANEL, panel_stride);
+#endif
 }
 
 /* `rows` x `vectors` sums, held in registers: both are constants wherever this is inlined. */
@@ -82,8 +108,7 @@ STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *
             UNROLLED_FOR (int p = 0; p * PANEL < vectors * LANES; p++) {
                 __builtin_prefetch((void *)(prefetch + (uintptr_t)p * s->prefetch_panel_stride), 0, 2);
             }
-            UNROLLED_FOR (int u = 0; u < DEPTH_UNROLL; u++)
-                multiply_add(rows, vectors, sums, left, k + u, packed + u * PANEL, panel_stride);
+            multiply_add_unrolled(rows, vectors, sums, left, k, packed, panel_stride);
         }
         for (; k < end; k++, packed += PANEL)
             multiply_add(rows, vectors, sums, left, k, packed, panel_stride);
@@ -135,12 +160,19 @@ typedef void (*strip_function)(const strip *s, int64_t columns);
         multiply_6_rows}
 _Static_assert(GEMM_ROWS <= 6, "a strip function for each height");
 
-/* A strip in bfloat16 on any CPU: `multiply` gets its rows rounded, and the weights have been expanded. */
+/* A strip in a 16-bit `format` on any CPU: `multiply` gets its rows rounded, and the weights have been
+ * expanded. */
 #define lite_multiply_rounded PER_ISA(lite_multiply_rounded)
-void lite_multiply_rounded(const strip *s, int64_t rows, int64_t columns, strip_function multiply);
+void lite_multiply_rounded(const strip *s, int64_t rows, int64_t columns, int64_t format,
+                           strip_function multiply);
 
-/* The same on the weights' words, where lite_has_bf16. A depth block may start in the middle of a word. */
+/* The same on bfloat16 weights' words, where lite_has_bf16. A depth block may start in the middle of a word.
+ */
 #define lite_multiply_pairs PER_ISA(lite_multiply_pairs)
 void lite_multiply_pairs(const strip *s, int64_t rows, int64_t columns, bool starts_odd);
+
+/* The same on float16 weights, where lite_has_fp16. */
+#define lite_multiply_halves PER_ISA(lite_multiply_halves)
+void lite_multiply_halves(const strip *s, int64_t rows, int64_t columns);
 
 #endif

@@ -13,6 +13,9 @@
  */
 int lite_has_bf16(lite_isa isa);
 
+/* The same for float16. */
+int lite_has_fp16(lite_isa isa);
+
 typedef enum {
     LITE_CORE_BIG = 0,
     LITE_CORE_MID = 1,

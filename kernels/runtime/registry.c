@@ -70,6 +70,8 @@
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \
     X(LITE_ISA_SCALAR, name##_scalar) X(LITE_ISA_AVX2, name##_avx2) X(LITE_ISA_AVX512, name##_avx512)
+#elif defined(__aarch64__)
+#define EACH_ISA(X, name) X(LITE_ISA_SCALAR, name##_scalar) X(LITE_ISA_NEON, name##_neon)
 #else
 #define EACH_ISA(X, name) X(LITE_ISA_SCALAR, name##_scalar)
 #endif
@@ -111,6 +113,8 @@ int lite_isa_available(lite_isa isa) {
 #else
     if (isa == LITE_ISA_AVX512) return avx2 && __builtin_cpu_supports("avx512f");
 #endif
+#elif defined(__aarch64__)
+    if (isa == LITE_ISA_NEON) return true;
 #endif
     return isa == LITE_ISA_SCALAR;
 }

@@ -17,6 +17,23 @@ void lite_restore_float_mode(uint64_t mode) { _mm_setcsr((unsigned int)mode); }
 
 void lite_spin_pause(void) { _mm_pause(); }
 
+#elif defined(__aarch64__)
+
+/* With its other bits clear, FPCR rounds to nearest, traps nothing and keeps float16's denormals. */
+enum { FPCR_FLUSH_TO_ZERO = 1 << 24 };
+
+uint64_t lite_enter_float_mode(void) {
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(before));
+    lite_restore_float_mode(FPCR_FLUSH_TO_ZERO);
+    return before;
+}
+
+void lite_restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+
+/* `yield` does nothing on a core with one thread, where this holds the loop back for some cycles. */
+void lite_spin_pause(void) { __asm__ volatile("isb"); }
+
 #else
 #include <fenv.h>
 

@@ -4,7 +4,9 @@
  *
  * A set that can multiply bfloat16 defines BF16_TARGET, the attribute of the functions that do; they run only
  * where lite_has_bf16. Each lane then holds a pair. vf_round_to_pairs makes them of neighbours, and
- * vf_dot_pairs(a, b, c) adds both products to c. */
+ * vf_dot_pairs(a, b, c) adds both products to c.
+ *
+ * A set that can multiply float16 defines FP16_ISA, and does so only where lite_has_fp16. */
 #ifndef LITE_SIMD_NARROW_H
 #define LITE_SIMD_NARROW_H
 
@@ -44,6 +46,17 @@ INLINE vf vf_from_bfloat16(vi words) { return _mm256_castsi256_ps(_mm256_slli_ep
 INLINE vf vf_load_float16(const uint16_t *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
 }
+
+#elif defined(LITE_BUILD_NEON)
+
+INLINE vi vi_field(vi words, int first, int bits) {
+    vi shifted = words >> first;
+    return first + bits == 32 ? shifted : vandq_u32(shifted, vi_splat((1 << bits) - 1));
+}
+INLINE vf vf_from_bfloat16(vi words) { return vreinterpretq_f32_u32(vshlq_n_u32(words, 16)); }
+INLINE vf vf_load_float16(const uint16_t *from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
+
+#define FP16_ISA LITE_ISA_NEON
 
 #else
 

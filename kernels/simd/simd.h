@@ -12,6 +12,8 @@
 #include "simd/avx512.h"
 #elif defined(LITE_BUILD_AVX2)
 #include "simd/avx2.h"
+#elif defined(LITE_BUILD_NEON)
+#include "simd/neon.h"
 #else
 #include "simd/scalar.h"
 #endif

@@ -35,7 +35,7 @@ class PackNarrow(Internal):
 
     name = "pack_narrow"
     inputs = Pack.inputs
-    attributes = {**Pack.attributes, "format": 0, "signed": False}
+    attributes = {**Pack.attributes, "format": 0, "signed": False, "rounds": False}
 
     def infer(self, weight: Value, scale: Value, *, format: int, **attrs: Any) -> TensorType:
         groups, columns, taps, depth = (attrs[name][0] for name in ("groups", "columns", "taps", "depth"))
@@ -76,8 +76,8 @@ class NarrowConv(Internal):
 
 @lowers("pack_narrow")
 def _pack(steps: Steps, node: Node) -> None:
-    *axes, reverse_taps, form, signed = node.attrs.values()
-    params = *(n for axis in axes for n in axis), 1, 0, reverse_taps, form, signed
+    *axes, reverse_taps, form, signed, rounds = node.attrs.values()
+    params = *(n for axis in axes for n in axis), 1, 0, reverse_taps, form, signed, rounds
     steps.call(Kernel.PACK, [*node.inputs, node.output], *params)
 
 

@@ -1,4 +1,4 @@
-"""Takes linear and convolution layers with fixed weights to a lower precision. Sums stay float32."""
+"""Takes linear and convolution layers with fixed weights to a lower precision. Long sums stay float32."""
 
 import functools
 
@@ -7,7 +7,7 @@ from lite.graph import ABSENT, Node, Rewriter, Rules, Value
 from lite.simplify import share
 
 # The precisions that have kernels.
-_FORMATS = {"bf16": Format.BFLOAT16}
+_FORMATS = {"bf16": Format.BFLOAT16, "fp16": Format.FLOAT16}
 
 
 def rules_for(precision: str) -> Rules:
@@ -23,8 +23,12 @@ def _narrowed(to: Format, r: Rewriter, node: Node) -> Value | None:
     pack = packed.made_by("pack")
     if not pack or not packed.is_fixed:
         return None
-    words = r.op("pack_narrow", *pack.inputs, **pack.attrs, format=to.value)
-    inputs, attrs = (x, ABSENT, bias, residual, words), node.attrs | {"form": (to.value, 0, 0)}
+    in_fp16 = to is Format.FLOAT16  # without being told, the kernels take that format as storage alone
+    words = r.op("pack_narrow", *pack.inputs, **pack.attrs, format=to.value, rounds=in_fp16)
+    inputs, attrs = (
+        (x, ABSENT, bias, residual, words),
+        node.attrs | {"form": (to.value, 0, 0, 0, int(in_fp16))},
+    )
     if node.op == "linear":
         return r.op("narrow_linear", *inputs, **attrs, depth=packed.sizes[2])
     return r.op("narrow_conv", *inputs, **attrs)

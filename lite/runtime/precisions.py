@@ -5,4 +5,5 @@ from lite.runtime.native import lib
 
 
 def has_precision(isa: str, precision: str) -> bool:
-    return precision == "fp32" or (precision == "bf16" and bool(lib.lite_has_bf16(ISAS.index(isa))))
+    asks = {"bf16": lib.lite_has_bf16, "fp16": lib.lite_has_fp16}
+    return precision == "fp32" or bool(asks[precision](ISAS.index(isa)))

@@ -1,4 +1,4 @@
-"""Layers in bfloat16, against the float64 references on operands that were rounded beforehand."""
+"""Layers in bfloat16 and float16, against the float64 references on operands that were rounded beforehand."""
 
 import functools
 from unittest import mock
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from lite.compiler import CompiledGraph
+from lite.runtime.precisions import has_precision
 from tests.kernels.case import op, w, x
 from tests.kernels.child import call_in_child
 from tests.kernels.test_bounds import check_between_fences
@@ -41,40 +42,50 @@ CASES = [
 ]
 
 
-def rounded(array):
+@pytest.fixture(params=["bf16", "fp16"])
+def precision(request, isa):
+    if request.param == "fp16" and has_precision(isa, "fp16"):
+        pytest.skip("this CPU rounds short sums too: tests/arm checks that")
+    return request.param
+
+
+def rounded(array, precision):
+    if precision == "fp16":
+        return array.astype(np.float16).astype(array.dtype)
     fraction, exponent = np.frexp(array)
     return np.ldexp(np.rint(fraction * 256) / 256, exponent)
 
 
-def compiled(case):
+def compiled(case, precision):
     model, feeds = case.build()
     with mock.patch(
-        "tests.support.running.CompiledGraph", functools.partial(CompiledGraph, precision="bf16")
+        "tests.support.running.CompiledGraph", functools.partial(CompiledGraph, precision=precision)
     ):
         return Compiled(model.graph, feeds)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_factors_are_rounded_and_sums_are_not(case, isa):
+def test_factors_are_rounded_and_sums_are_not(case, precision):
     model, feeds = case.build()
     matrix = model.graph.nodes[0].inputs[1]
-    matrix.data, feeds["x0"] = rounded(matrix.data), rounded(feeds["x0"])
-    case.check(compiled(case).run_on_any_threads()["y0"], case.expect(model, feeds))
+    matrix.data, feeds["x0"] = rounded(matrix.data, precision), rounded(feeds["x0"], precision)
+    case.check(compiled(case, precision).run_on_any_threads()["y0"], case.expect(model, feeds))
 
 
-def test_a_scale_is_folded_in_before_the_rounding(isa):
+def test_a_scale_is_folded_in_before_the_rounding(precision):
     case = op("matmul", x(3, 20), w(20, 7)).then("mul", w(7))
     model, feeds = case.build()
     matrix, scale = model.graph.weights()
-    matrix.data, scale.data = rounded(matrix.data * scale.data), np.ones(7)
-    expected = evaluate(model.graph, {"x0": rounded(feeds["x0"])})["y0"]
-    case.check(compiled(case).run()["y0"], expected.astype(np.float32))
+    matrix.data, scale.data = rounded(matrix.data * scale.data, precision), np.ones(7)
+    expected = evaluate(model.graph, {"x0": rounded(feeds["x0"], precision)})["y0"]
+    case.check(compiled(case, precision).run()["y0"], expected.astype(np.float32))
 
 
 def run_between_fences():
     for case in CASES:
         print(case)
-        check_between_fences(compiled(case), threads=1)
+        for precision in "bf16", "fp16":
+            check_between_fences(compiled(case, precision), threads=1)
 
 
 def test_no_kernel_strays(isa):
