@@ -11,7 +11,8 @@ static void require(int condition, const char *complaint) {
     exit(1);
 }
 
-/* Stretches the image over the input, which is NCHW or NHWC, with ImageNet's mean and std for RGB floats. */
+/* Stretches the image over the input, which is NCHW or NHWC, with ImageNet's mean and std for RGB floats.
+ * A grey input gets the red channel. */
 static void read_image(const char *path, const lite_tensor *input) {
     static const float mean[] = {0.485f, 0.456f, 0.406f}, std[] = {0.229f, 0.224f, 0.225f};
     FILE *file = fopen(path, "rb");
