@@ -1,0 +1,109 @@
+"""`LiteSession.load_state`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InputError
+from lite.format.layout import TrainingRecord
+from lite.format.state import Kind, SavedState
+from lite.graph import Array, Graph, Value
+from lite.session.inference import Inference
+from lite.session.training import checkpoint
+from lite.session.training.modes import Modes
+from lite.session.training.place import FitPlace
+from lite.session.training.trainer import Trainer
+from lite.session.weights import checked_arrays, named_weights, replace_weights
+from lite.train.update import Block, moment_blocks
+
+_COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
+
+
+def with_state(loaded: Inference | Modes, state: SavedState) -> Inference | Modes:
+    known = named_weights(loaded.model.graph)
+    stored = state.tensors[Kind.WEIGHT]
+    if isinstance(loaded, Inference):
+        stored = stored | _rounded_masters(loaded.model.graph, stored)
+    weights = checked_arrays(_arrays(stored, known), known, "weight")
+    if isinstance(loaded, Inference) or not state.settings:
+        return loaded.with_weights(weights)
+    old = loaded.trainer
+    model = old.model.with_graph(replace_weights(old.model.graph, weights))
+    saved = _as_checkpoint(old, state, known)
+    return loaded.with_trainer(Trainer(model, old.config, old.resources, old.optimize, saved))
+
+
+def _rounded_masters(graph: Graph, stored: Mapping[str, Array]) -> dict[str, Array]:
+    """The integers that the floats of quantization-aware training stand for."""
+    integers = {name for name, weight in named_weights(graph).items() if weight.dtype.kind in "iu"}
+    masters = {name: x for name, x in stored.items() if name in integers and x.dtype == np.float32}
+    if not masters:
+        return {}
+    from lite.quantization.masters import with_masters, without_masters
+    from lite.quantization.pairs import with_adjacent_pairs
+
+    graph = with_adjacent_pairs(graph)
+    graph = with_masters(graph, [weight for weight in graph.weights() if weight.name in masters])
+    known = named_weights(graph)
+    graph = without_masters(replace_weights(graph, checked_arrays(_arrays(masters, known), known, "weight")))
+    return {w.name: w.data for w in graph.weights() if w.name in masters and w.data is not None}
+
+
+def _arrays(stored: Mapping[str, Array], known: Mapping[str, Value]) -> dict[str, Array]:
+    for name, data in stored.items():
+        if name not in known or (data.dtype, data.size) != (known[name].dtype, known[name].count):
+            raise InputError(
+                f"The state's {name!r} does not fit this model. Open the one that the plan was compiled "
+                "from, with the plan's `TrainConfig` or none."
+            )
+    return {name: data.reshape(known[name].sizes) for name, data in stored.items()}
+
+
+def _whole(number: float) -> float:
+    """C keeps its counts as doubles. One that is not whole is left for the checkpoint's checks."""
+    return int(number) if float(number).is_integer() else number
+
+
+def _as_checkpoint(trainer: Trainer, state: SavedState, known: Mapping[str, Value]) -> checkpoint.Saved:
+    own = trainer.state
+    settings: dict[str, Any] = dict(state.settings)
+    if "beta1" in settings:
+        settings["betas"] = settings.pop("beta1"), settings.pop("beta2", None)
+    moments = {
+        kind.name: state.tensors[kind]
+        for kind in Kind
+        if kind.name.endswith("MOMENTS") and state.tensors[kind]
+    }
+    momenta = state.tensors[Kind.NORM_MOMENTA].get("norm_momenta", np.empty(0))
+    fits = (
+        settings.keys() == {*own.optimizer_params(), *_COUNTERS, "batches_per_update"}
+        and own.weights().keys() <= state.tensors[Kind.WEIGHT].keys()
+        and len(momenta) == len(own.norm_momenta)
+        and moments.keys() <= {block.name for block in moment_blocks(own.optimizer)}
+        and all(each.keys() <= own.births.keys() for each in moments.values())
+    )
+    if not fits:
+        raise InputError(
+            "The state is of another optimizer, or of other trainable weights. Use the plan's `TrainConfig`, "
+            "or a session without one to take only the weights."
+        )
+    tensors = {
+        f"{kind.lower()}/{name}": x
+        for kind, each in moments.items()
+        for name, x in _arrays(each, known).items()
+    }
+    for name, x in _arrays(state.tensors[Kind.GATHERED], known).items():
+        block = Block.GATHERED if name in own.births else Block.GATHERED_STATISTICS
+        tensors[f"{block.name.lower()}/{name}"] = x
+    saved = checkpoint.parse(checkpoint.save(own, FitPlace()))
+    step, batches_per_update = _whole(settings.pop("step")), _whole(settings.pop("batches_per_update"))
+    changes = {
+        "counters": {name: settings.pop(name) for name in _COUNTERS},
+        "optimizer": settings | {"step": step},
+        "batches_per_update": batches_per_update,
+        "norm_momenta": momenta.tolist(),
+    }
+    return saved._replace(settings=saved.settings | changes, record=TrainingRecord("", tensors))
