@@ -169,8 +169,11 @@ WITH_I8MM INLINE void add_matrices(int pairs, int32x4_t sums[ROW_PAIRS][COLUMN_P
         UNROLLED_FOR (int c = 0; c < 2; c++) {
             int32x4_t right = c ? vzip2q_s32(first, second) : vzip1q_s32(first, second);
             UNROLLED_FOR (int p = 0; p < pairs; p++)
-                __asm__("usmmla %0.4s, %1.16b, %2.16b" : "+w"(sums[p][2 * v + c]) : "w"(left[p]), "w"(right));
+                __asm__ volatile("usmmla %0.4s, %1.16b, %2.16b"
+                                 : "+w"(sums[p][2 * v + c])
+                                 : "w"(left[p]), "w"(right));
         }
+        __asm__ volatile("" : : : "memory"); /* or clang loads all the weights first, and spills */
     }
 }
 

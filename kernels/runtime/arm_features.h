@@ -12,7 +12,11 @@ bool lite_has_arm_feature(arm_feature feature);
 /* The attribute of a function that uses one. Its instructions are written as assembly: clang before 16 hides
  * the intrinsics from a file that was not compiled for them. */
 #if defined(__clang__)
+#if __clang_major__ < 16
 #define WITH_FP16 __attribute__((target("fullfp16")))
+#else
+#define WITH_FP16 __attribute__((target("fp16")))
+#endif
 #define WITH_DOT_PRODUCT __attribute__((target("dotprod")))
 #define WITH_I8MM __attribute__((target("i8mm")))
 #elif defined(__ARM_FEATURE_DOTPROD) || defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
