@@ -47,7 +47,7 @@ def compile(
 
     input_shapes: the shapes by input name, or a list of such sets for the application to choose among.
     train: adds a training step. A checkpoint has its own, and the plan resumes it.
-    precision: that of inference. A CPU that lacks it gives the same results, more slowly.
+    precision: that of inference. A CPU that lacks it is slower, and its results differ by rounding.
     optimize: False keeps every node apart and in the source's layout, for callbacks.
     """
     if not isinstance(target, str) or target not in TARGETS:
