@@ -16,7 +16,8 @@ static void plan_binary(void *self, planner *plan) {
     binary_step *step = self;
     loop_nest *nest = &step->params.nest;
     int64_t function = step->params.function;
-    lite_require(plan, function >= BINARY_ADD && function <= BINARY_MINIMUM, "the function is unknown");
+    lite_require(plan, (function >= BINARY_ADD && function <= BINARY_MINIMUM) || function == BINARY_PRELU,
+                 "the function is unknown");
     step->tiling = plan_nest_tiling(plan, nest, 1);
     for (int side = LEFT; side <= RIGHT; side++) {
         lite_require(plan, (uint64_t)nest->axes[0].strides[side] <= 1, "an innermost stride is not 0 or 1");
@@ -59,6 +60,8 @@ INLINE void combine_block(vf function(vf, vf), const loop_nest *nest, const kern
     }
 }
 
+INLINE vf prelu(vf x, vf slope) { return vf_select(vf_less(x, vf_zero()), vf_mul(x, slope), x); }
+
 #define CASE(id, function)                           \
     case id:                                         \
         combine_block(function, nest, call, &block); \
@@ -75,6 +78,7 @@ static void run_binary(const void *self, const kernel_call *call, int64_t tile) 
             CASE(BINARY_DIV, vf_div)
             CASE(BINARY_MAXIMUM, vf_max_or_nan)
             CASE(BINARY_MINIMUM, vf_min_or_nan)
+            CASE(BINARY_PRELU, prelu)
         }
     }
 }

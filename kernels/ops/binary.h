@@ -15,12 +15,14 @@ typedef enum {
     BINARY_EQUAL = 7,
     BINARY_LESS = 8,
     BINARY_LESS_EQUAL = 9,
-    /* The rest are for integers only. */
+    /* For integers only. */
     BINARY_AND = 10,
     BINARY_OR = 11,
     BINARY_XOR = 12,
     BINARY_SHIFT_LEFT = 13,
     BINARY_SHIFT_RIGHT = 14,
+    /* For float32 only. The right side is the slope below 0. */
+    BINARY_PRELU = 15,
 } binary_function;
 
 enum { LEFT, RIGHT, RESULT };

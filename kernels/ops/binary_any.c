@@ -81,6 +81,8 @@ static void combine_naturals(binary_function function, wide *left, const wide *r
         CASE(BINARY_SHIFT_LEFT, uint64_t, natural, natural, b < 64 ? a << b : 0)
         CASE(BINARY_SHIFT_RIGHT, uint64_t, natural, natural, b < 64 ? a >> b : 0)
         COMPARISONS(uint64_t, natural)
+        default:
+            break;
     }
 }
 

@@ -65,7 +65,8 @@
     VECTOR(57, integer_depthwise)     \
     VECTOR(58, integer_binary)        \
     VECTOR(59, integer_pool)          \
-    PLAIN(60, lookup)
+    PLAIN(60, lookup)                 \
+    VECTOR(61, blend)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

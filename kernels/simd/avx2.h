@@ -15,7 +15,20 @@ INLINE vf vf_splat(float x) { return _mm256_set1_ps(x); }
 INLINE vf vf_load(const float *from) { return _mm256_loadu_ps(from); }
 INLINE void vf_store(float *to, vf v) { _mm256_storeu_ps(to, v); }
 INLINE vf vf_load_n(const float *from, int n) { return _mm256_maskload_ps(from, first_lanes(n)); }
-INLINE void vf_store_n(float *to, vf v, int n) { _mm256_maskstore_ps(to, first_lanes(n), v); }
+
+/* In pieces, since a masked store is microcoded on AMD's cores. */
+INLINE void vf_store_n(float *to, vf v, int n) {
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (n & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(v, 1);
+    }
+    if (n & 2) {
+        _mm_storel_epi64((__m128i *)(to + (n & 4)), _mm_castps_si128(rest));
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (n & 1) _mm_store_ss(to + (n & 6), rest);
+}
 
 INLINE vf vf_add(vf a, vf b) { return _mm256_add_ps(a, b); }
 INLINE vf vf_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }

@@ -4,7 +4,9 @@ A value that anything else reads, or that is an output, is never fused away.
 """
 
 from lite.compiler.lowering.elementwise import activation_parameters, unary_parameters
+from lite.compiler.lowering.steps import FLOAT32
 from lite.graph import ABSENT, Node, Rewriter, Rules, Value
+from lite.graph.builder import INT64
 from lite.ops.elementwise import UNARY
 from lite.simplify.patterns import operand_orders
 
@@ -141,3 +143,41 @@ def _fold_transposed_result(r: Rewriter, node: Node) -> Value | None:
         return None
     r.absorb(product)
     return r.redo(product, perm_out=tuple(product.attrs["perm_out"][axis] for axis in perm))
+
+
+@rules.on("where", fusion="gated_activation")
+def _recognise_prelu(r: Rewriter, node: Node) -> Value | None:
+    condition, scaled, x = node.inputs
+    test = condition.made_by("less")
+    if not test or test.inputs[0] is not x or test.inputs[1].scalar != 0 or x.dtype != FLOAT32:
+        return None
+    for factor, slope in operand_orders(scaled, "mul"):
+        if factor is x and scaled.shape == node.output.shape:
+            return r.op("prelu", x, slope)
+    return None
+
+
+def _weighted_gather(r: Rewriter, term: Value) -> tuple[Node, Value] | None:
+    """The gather and the weights, if `term` is a gather with one weight for each of its indices."""
+    for taken, weights in operand_orders(term, "mul") if r.sole_producer(term, "mul") else ():
+        gather = r.sole_producer(taken, "gather")
+        if not gather or gather.inputs[1].rank != 1 or gather.inputs[1].dtype != INT64:
+            continue
+        axis = gather.attrs["axis"] % taken.rank
+        along = tuple(size if index == axis else 1 for index, size in enumerate(taken.shape))
+        if (1,) * (taken.rank - weights.rank) + weights.shape == along:
+            return gather, weights
+    return None
+
+
+@rules.on("add", fusion="resize")
+def _recognise_interpolation(r: Rewriter, node: Node) -> Value | None:
+    first, second = (_weighted_gather(r, term) for term in node.inputs)
+    if not (first and second) or node.output.dtype != FLOAT32:
+        return None
+    (a, a_weights), (b, b_weights) = first, second
+    x, axis = a.inputs[0], a.attrs["axis"] % node.output.rank
+    if b.inputs[0] is not x or b.attrs["axis"] % x.rank != axis or a.output.shape != b.output.shape:
+        return None
+    shares = (r.op("reshape", weights, [-1]) for weights in (a_weights, b_weights))
+    return r.op("blend", x, a.inputs[1], b.inputs[1], *shares, axis=axis)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lite.graph import TensorType, Value
-from lite.graph.op import Internal, register
+from lite.graph.op import OPS, Internal, register
 from lite.ops.checks import require_equal, require_shape
 from lite.ops.convolution import transposed_space
 from lite.ops.matmul import product_shape
@@ -202,6 +202,29 @@ class StridedMatMul(Internal):
     ) -> TensorType:
         shape = product_shape(tuple(a.shape[i] for i in perm_a), tuple(b.shape[i] for i in perm_b))
         return TensorType(a.dtype, tuple(shape[i] for i in perm_out))
+
+
+@register
+class Prelu(Internal):
+    name = "prelu"
+    inputs = "x slope"
+
+    def infer(self, x: Value, slope: Value) -> TensorType:
+        return OPS["mul"].infer(x, slope)  # type: ignore[return-value]
+
+
+@register
+class Blend(Internal):
+    """The sum of two gathers along `axis`, with a share for each index."""
+
+    name = "blend"
+    inputs = "x first second first_share second_share"
+    attributes = {"axis": 0}
+
+    def infer(self, x: Value, first: Value, *others: Value, axis: int) -> TensorType:
+        for vector in others:
+            require_shape(vector, first.shape, "an index or a share")
+        return TensorType(x.dtype, (*x.shape[:axis], *first.shape, *x.shape[axis + 1 :]))
 
 
 @register

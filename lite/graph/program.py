@@ -70,6 +70,7 @@ class Kernel(enum.IntEnum):
     INTEGER_BINARY = 58
     INTEGER_POOL = 59
     LOOKUP = 60
+    BLEND = 61
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

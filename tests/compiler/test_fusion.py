@@ -1,5 +1,6 @@
 """Which kernels a model comes to, after layouts and fusion."""
 
+import numpy as np
 import pytest
 
 from tests.support.nets import Net, noise, positive, small_cnn
@@ -13,6 +14,7 @@ TENSORS = {
     "variance": positive(4),
     "channels": noise(4, 1, 1),
     "pads": [0, 0, 1, 0, 0, 0, 0, 1],
+    "twice": np.float32([1, 1, 2, 2]),
     "one": [1],
     "three": [3],
     "sequence": [0, 4, -1],
@@ -51,6 +53,8 @@ CASES = {
         ),
         "matmul softmax matmul",
     ),
+    "prelu": (image(f"c = {CONV}; out = PRelu(c, channels)"), "conv binary"),
+    "linear resize": (image('out = Resize<mode="linear">(x, , twice)'), "blend"),
     # Near misses
     "norm after activation": (
         image(f"c = {CONV}; r = Relu(c); out = {norm('r')}"),

@@ -112,6 +112,7 @@ FUSABLE = {
         **GRID,
     ),
     "padding": fusable("p = Pad(x, pads); y = Conv(p, w)"),
+    "resize": fusable('y = Resize<mode="linear">(x, , scales)', scales=np.float32([1, 1, 2, 1.5])),
     "scale": fusable("c = Conv(x, w); y = Mul(c, k)"),
     "softmax": fusable(
         "m = ReduceMax<axes=[3]>(x); c = Sub(x, m); e = Exp(c); t = ReduceSum(e, last); y = Div(e, t)",

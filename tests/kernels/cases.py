@@ -6,6 +6,7 @@ register tiles of up to 6 x 64, 192 rows a tile, depth blocks of 512, depthwise 
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from math import inf, nan
 
@@ -260,6 +261,22 @@ def selections():
     yield op("gather", w(50, 131), x(3, 101, dtype="int32", span=(0, 49)))
 
 
+def formulas():
+    def prelu(b, x, slope):
+        return b.op("where", b.op("less", x, 0), b.op("mul", x, slope), x)
+
+    def blend(axis, b, x, first, second, *shares):
+        terms = (b.op("mul", b.op("gather", x, i, axis=axis), s) for i, s in zip((first, second), shares))
+        return b.op("add", *terms)
+
+    for shape, slope in [((5, 19), (19,)), ((3, 5, 7), (3, 1, 1)), ((131, 157), (131, 157))]:
+        operands = x(*shape, planted=(nan, 0.0)), w(*slope)
+        yield Case(f"prelu {operands[0]} {operands[1]}", prelu, operands)
+    for shape, axis in [((3, 6, 19), 1), ((6, 3), 0), ((5, 6), 1), ((67, 6, 131), 1)]:
+        places, share = x(11, dtype="int64", span=(-6, 5)), x(11, *[1] * (len(shape) - 1 - axis))
+        yield Case(f"blend {x(*shape)}", partial(blend, axis), (x(*shape), places, places, share, share))
+
+
 def copies():
     for dtype in DTYPES:
         yield op("transpose", x(3, 19, 11, dtype=dtype), perm=(0, 2, 1))
@@ -477,6 +494,7 @@ ROUNDED = [
     depthwise_convolutions,
     transposed_convolutions,
     epilogues,
+    formulas,
     pools,
     unaries,
     binaries,

@@ -20,10 +20,10 @@ _UNARY_NAMES = (
 _UNARY_FUNCTIONS = {name: number for number, name in enumerate(_UNARY_NAMES.split(), 1)}
 _BINARY_NAMES = (
     "add sub mul div maximum minimum pow equal less less_equal "
-    "bitwise_and bitwise_or bitwise_xor shift_left shift_right"
+    "bitwise_and bitwise_or bitwise_xor shift_left shift_right prelu"
 )
 BINARY_FUNCTIONS = {name: number for number, name in enumerate(_BINARY_NAMES.split())}
-_VECTORIZED = ("add", "sub", "mul", "div", "maximum", "minimum")
+_VECTORIZED = ("add", "sub", "mul", "div", "maximum", "minimum", "prelu")
 
 
 def unary_parameters(op: str, attrs: Attributes) -> tuple[int, ...]:
@@ -73,7 +73,7 @@ def _drop(steps: Steps, node: Node) -> None:
     steps.call(Kernel.DROPOUT, [*node.inputs, node.output], *params)
 
 
-@lowers(*BINARY, in_place=(0, 1), dtypes=TYPE_CODES)
+@lowers(*BINARY, "prelu", in_place=(0, 1), dtypes=TYPE_CODES)
 def _binary(steps: Steps, node: Node) -> None:
     a, b = node.inputs
     combine(steps, node.op, a, b, node.output)

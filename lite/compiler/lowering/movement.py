@@ -1,4 +1,4 @@
-"""Ops that move elements. All but gather are strided copies."""
+"""Ops that move elements. All but those with indices are strided copies."""
 
 import math
 from collections.abc import Sequence
@@ -112,6 +112,14 @@ def _gather(steps: Steps, node: Node) -> None:
         indices.count,
         indices.dtype.itemsize,
     )
+
+
+@lowers("blend")
+def _blend(steps: Steps, node: Node) -> None:
+    (x, indices, *_), y, axis = node.inputs, node.output, node.attrs["axis"]
+    require(x.sizes[axis], "no index is in range for an empty axis")
+    shape = math.prod(x.sizes[:axis]), x.sizes[axis], math.prod(x.sizes[axis + 1 :])
+    steps.call(Kernel.BLEND, [*node.inputs, y], *shape, indices.count, flops=3 * y.count)
 
 
 @lowers("gather_grad")
