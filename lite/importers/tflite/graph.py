@@ -1,0 +1,157 @@
+"""Walks a file's subgraphs. Converters work in reals, and results are put back on their tensors' grids."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from lite.errors import InputError, ModelError
+from lite.format import Model
+from lite.graph import Builder, Dim, Value
+from lite.graph.op import require
+from lite.importers import Request
+from lite.importers.findings import Findings, Unsupported, check_rank, custom_op
+from lite.importers.operators.terms import Term
+from lite.importers.tflite import flexbuffers, spectra
+from lite.importers.tflite.call import CONVERTERS, Call, activated, activation_name
+from lite.importers.tflite.reader import Operator, Reader, Signature, Subgraph, Tensor, item
+from lite.importers.tflite.tensors import FOUR_BIT, array_of, dtype_of, grid_of, is_constant
+from lite.importers.walk import Walk
+from lite.ops import custom
+
+# That of `lite.register_op` for this format.
+DOMAIN = "tflite"
+_DEEPEST_NESTING = 16
+
+
+def import_file(request: Request) -> Model:
+    with _reading():
+        reader = Reader(request.file.data)
+        signature = _chosen(reader, request.signature)
+        index = signature.subgraph if signature else 0
+        main = reader.subgraph(index, signature)
+    walk = _SubgraphWalk(Builder(), _File(reader), main, (index,))
+    inputs = {tensor.name: partial(_input, tensor) for tensor in main.inputs}
+    graph = walk.main_graph(inputs, [tensor.name for tensor in main.outputs], request.outputs)
+    return Model(graph)
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, struct.error) as error:
+        raise ModelError(
+            f"The TensorFlow Lite file is cut short or damaged: {error}. Download or convert it again."
+        ) from None
+
+
+def _chosen(reader: Reader, key: str | None) -> Signature | None:
+    if key is None:
+        return None
+    signatures = reader.signatures()
+    if key not in signatures:
+        advice = f"Choose among {list(signatures)}" if signatures else "It has none, so leave `signature` out"
+        raise InputError(f"The model has no signature {key!r}. {advice}.")
+    return signatures[key]
+
+
+def _input(tensor: Tensor) -> Value:
+    check_rank(len(tensor.signature))
+    if tensor.type in FOUR_BIT:
+        raise Unsupported("an input of a 4-bit type")
+    sizes = (n if n >= 0 else Dim.symbol(f"{tensor.name}:{axis}") for axis, n in enumerate(tensor.signature))
+    return Value(dtype_of(tensor), tuple(sizes), tensor.name)
+
+
+class _File:
+    """What the walks share. A loop's body is walked several times, and must find the same weights."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.findings = reader, Findings()
+        self.subgraphs: dict[int, Subgraph] = {}
+        self.weights: dict[tuple[int, str], Value] = {}
+
+
+class _SubgraphWalk(Walk[Operator]):
+    def __init__(self, b: Builder, file: _File, graph: Subgraph, path: tuple[int, ...]) -> None:
+        """`path` holds the indices of the subgraphs that this one is inside, and its own."""
+        given = {x.name for x in graph.inputs} | {name for node in graph.operators for name in node.outputs}
+        self._constants = {x.name: x for x in graph.tensors if is_constant(x) and x.name not in given}
+        self._file, self._graph, self._path = file, graph, path
+        super().__init__(b, file.findings, graph.operators, self._constants)
+
+    def read_weight(self, name: str) -> Value:
+        tensor, key = self._constants[name], (self._path[-1], name)
+        if key not in self._file.weights:
+            self._file.weights[key] = self.findings.weight(array_of(tensor), name)
+        if tensor.type in FOUR_BIT:
+            return self.b.op(
+                "unpack", self._file.weights[key], shape=tensor.shape, signed=tensor.type == "int4"
+            )
+        return self._file.weights[key]
+
+    def constant(self, index: int) -> Value:
+        return Value.weight(array_of(item(self._graph.tensors, index, "tensor")))
+
+    def subgraph_at(self, index: int) -> Subgraph:
+        if index not in self._file.subgraphs:
+            with _reading():
+                self._file.subgraphs[index] = self._file.reader.subgraph(index)
+        return self._file.subgraphs[index]
+
+    def inline(self, b: Builder, index: int, inputs: Sequence[Value]) -> list[Value]:
+        if index in self._path or len(self._path) > _DEEPEST_NESTING:
+            raise Unsupported(f"a subgraph that calls itself, or lies more than {_DEEPEST_NESTING} deep")
+        graph = self.subgraph_at(index)
+        require(len(inputs) == len(graph.inputs), "its subgraph takes another number of inputs")
+        walk = _SubgraphWalk(b, self._file, graph, (*self._path, index))
+        given = {tensor.name: value for tensor, value in zip(graph.inputs, inputs)}
+        return walk.subgraph(given, [tensor.name for tensor in graph.outputs])
+
+    def op_of(self, node: Operator) -> str:
+        return node.op
+
+    def problem_of(self, node: Operator) -> str | None:
+        if custom.is_registered(DOMAIN, node.op):
+            return None
+        if node.op not in CONVERTERS:
+            return node.op if node.custom_options is None else f"the custom op {node.op}"
+        outputs = {tensor.name for tensor in self._graph.outputs}
+        if any(spectra.is_complex(tensor) and tensor.name in outputs for tensor in node.targets):
+            return "an output of complex numbers"
+        return None
+
+    def convert(self, node: Operator, inputs: list[Value]) -> list[Value]:
+        converter = CONVERTERS.get(node.op)
+        options = converter.options(node.options) if converter else {}
+        if node.custom_options:
+            parsed = flexbuffers.read_map(node.custom_options)
+            options = {"options": list(node.custom_options)} if parsed is None else parsed
+        if not converter or custom.is_registered(DOMAIN, node.op):
+            return custom_op(self.b, DOMAIN, node.op, inputs, options)
+        call = Call(self.b, node, inputs, options, self)
+        is_complex = any(tensor and spectra.is_complex(tensor) for tensor in node.sources)
+        found = spectra.convert_complex(call, converter.convert) if is_complex else converter.convert(call)
+        if isinstance(found, Term):
+            found = [activated(found, activation_name(options.get("activation", 0)))]
+        require(len(found) >= len(node.targets), "it has too many outputs")
+        return [_as_stored(result, tensor) for result, tensor in zip(found, node.targets)]
+
+
+def _as_stored(result: Term, tensor: Tensor) -> Value:
+    if spectra.is_complex(tensor):
+        return result.value
+    dtype, grid, found = dtype_of(tensor), grid_of(tensor), result.value.dtype
+    if tensor.type in FOUR_BIT:
+        raise Unsupported("a result of a 4-bit type")
+    if grid and found.kind == "f":
+        return grid.integers(result.b, result.value)
+    if found == np.int64 and dtype.kind == "i":  # the core ops give sizes and positions only so
+        return result.cast(dtype.name).value
+    require(found == dtype, f"its result is {found}, and the file says {dtype}")
+    return result.value

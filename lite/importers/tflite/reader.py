@@ -1,0 +1,148 @@
+"""A .tflite file as subgraphs of operators and named tensors. Numbers given to a `Table` are field ids."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+from lite.format.flat import Table
+from lite.importers.tflite.schema import BUILTINS, TENSOR_TYPES, name_of
+
+_Item = TypeVar("_Item")
+
+
+class Tensor(NamedTuple):
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]  # the shape, with -1 for each free size
+    data: memoryview
+    is_variable: bool
+    is_external: bool
+    quantization: Table | None
+    sparsity: Table | None
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str  # the format has none, so it is that of the first output
+    op: str
+    sources: Sequence[Tensor | None]
+    targets: Sequence[Tensor]
+    needs: Sequence[str]
+    options: Table | None = None
+    custom_options: memoryview | None = None  # None for a builtin
+
+    @property
+    def outputs(self) -> list[str]:
+        return [tensor.name for tensor in self.targets]
+
+
+class Subgraph(NamedTuple):
+    tensors: list[Tensor]
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    operators: list[Operator]
+
+
+class Signature(NamedTuple):
+    subgraph: int
+    inputs: dict[str, int]  # tensors' indices
+    outputs: dict[str, int]
+
+
+def item(items: Sequence[_Item], index: int, what: str) -> _Item:
+    if not 0 <= index < len(items):
+        raise ValueError(f"it has no {what} number {index}")
+    return items[index]
+
+
+class Reader:
+    """Raises `ValueError` or `struct.error` where the file is damaged."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data, root = data, Table.root(data)
+        self._codes, self._subgraphs, self._buffers = root.tables(1), root.tables(2), root.tables(4)
+        self._signatures = root.tables(7)
+
+    def signatures(self) -> dict[str, Signature]:
+        def indices(maps: list[Table]) -> dict[str, int]:
+            return {entry.text(0): entry.number(1, "<I") for entry in maps}
+
+        return {
+            each.text(2): Signature(each.number(4, "<I"), indices(each.tables(0)), indices(each.tables(1)))
+            for each in self._signatures
+        }
+
+    def subgraph(self, index: int, signature: Signature | None = None) -> Subgraph:
+        """With a signature, the inputs and outputs have its names."""
+        table = item(self._subgraphs, index, "subgraph")
+        aliases = [*signature.outputs.items(), *signature.inputs.items()] if signature else []
+        tensors = self._tensors(table.tables(0), {place: name for name, place in aliases})
+        inputs, outputs = ([item(tensors, i, "tensor") for i in table.numbers(f, "i")] for f in (1, 2))
+        operators = [self._operator(each, tensors) for each in table.tables(3)]
+        if signature:
+            outputs = []
+            for name, place in signature.outputs.items():
+                tensor = item(tensors, place, "tensor")
+                outputs.append(tensor._replace(name=name))
+                if tensor.name != name:  # it is an input too, or two outputs
+                    operators.append(Operator(name, "IDENTITY", [tensor], outputs[-1:], [tensor.name]))
+        return Subgraph(tensors, inputs, outputs, _without_states(operators, inputs))
+
+    def _tensors(self, tables: Sequence[Table], aliases: Mapping[int, str]) -> list[Tensor]:
+        tensors, taken = [], {"", *aliases.values()}
+        for index, table in enumerate(tables):
+            name = aliases.get(index) or table.text(3)
+            while index not in aliases and name in taken:
+                name = f"{name or 'tensor'}#{index}"
+            taken.add(name)
+            shape, buffer = table.numbers(0, "i"), table.number(2, "<I")
+            tensors.append(
+                Tensor(
+                    name,
+                    name_of(table.number(1, "<b"), TENSOR_TYPES, "type"),
+                    shape,
+                    table.numbers(7, "i") or shape,
+                    self._bytes(item(self._buffers, buffer, "buffer"), 0, 1) if buffer else self._data[:0],
+                    table.number(5, "<?", False),
+                    table.number(10, "<I") != 0,
+                    table.table(4),
+                    table.table(6),
+                )
+            )
+        return tensors
+
+    def _bytes(self, table: Table, inline_field: int, offset_field: int) -> memoryview:
+        """A FlatBuffer holds at most 2 GB, so data may lie after it instead, at an offset in the file."""
+        offset, size = table.number(offset_field, "<Q"), table.number(offset_field + 1, "<Q")
+        if offset <= 1:
+            return table.blob(inline_field)
+        if offset + size > len(self._data):
+            raise ValueError("a buffer runs past the end of the file")
+        return self._data[offset : offset + size]
+
+    def _operator(self, table: Table, tensors: Sequence[Tensor]) -> Operator:
+        code = item(self._codes, table.number(0, "<I"), "operator code")
+        # The first field is a byte, which the builtins outgrew.
+        op = name_of(max(code.number(0, "<b"), code.number(3, "<i")), BUILTINS, "builtin")
+        sources = [None if i == -1 else item(tensors, i, "tensor") for i in table.numbers(1, "i")]
+        targets = [item(tensors, i, "tensor") for i in table.numbers(2, "i")]
+        name = targets[0].name if targets else op
+        needs = [tensor.name if tensor else "" for tensor in sources]
+        if op == "CUSTOM":
+            return Operator(name, code.text(1), sources, targets, needs, None, self._bytes(table, 5, 9))
+        return Operator(name, op, sources, targets, needs, table.table(4) or table.table(12))
+
+
+def _without_states(operators: Sequence[Operator], inputs: Sequence[Tensor]) -> list[Operator]:
+    """A recurrent layer's own state starts at zero, which is to leave that input out."""
+    uses = Counter(name for operator in operators for name in operator.needs)
+    uses.update(tensor.name for tensor in inputs)
+
+    def needs(operator: Operator) -> list[str]:
+        return ["" if not x or (x.is_variable and uses[x.name] == 1) else x.name for x in operator.sources]
+
+    return [replace(o, needs=needs(o)) if o.op.endswith(("LSTM", "RNN")) else o for o in operators]
