@@ -46,6 +46,14 @@ INLINE void copy_strided(int64_t size, char *to, int64_t to_stride, const char *
         memmove(to, from, (size_t)(count * size));
         return;
     }
+    if (to_stride == 1 && from_stride == 0 && count * size >= CACHE_LINE) {
+        char line[CACHE_LINE];
+        for (int64_t at = 0; at < CACHE_LINE; at += size) memcpy(line + at, from, (size_t)size);
+        for (int64_t at = 0; at < count * size - CACHE_LINE; at += CACHE_LINE)
+            memcpy(to + at, line, CACHE_LINE);
+        memcpy(to + count * size - CACHE_LINE, line, CACHE_LINE);
+        return;
+    }
     PARTLY_UNROLLED_FOR (int64_t i = 0; i < count; i++) {
         memmove(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
     }

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lite.graph import ABSENT, Attributes, Node, Rewriter, Rules, Value
+from lite.compiler.ops import PANEL
+from lite.graph import ABSENT, Attributes, Node, Rewriter, Rules, Value, dims
 from lite.ops.checks import normal_axes, normal_axis
 from lite.ops.matmul import swap_last
 from lite.ops.reduction import REDUCE
@@ -73,6 +74,25 @@ def _mirrored_pads(kernel: Sequence[int], window: Attributes) -> list[int] | Non
     axes = window_axes([1 << 62] * len(kernel), kernel, **window)
     pads = [(a.taps - 1) * a.dilation - getattr(a, side) for side in ("before", "after") for a in axes]
     return pads if min(pads) >= 0 and all(axis.stride == 1 for axis in axes) else None
+
+
+@rules.on("conv_transpose")
+def _narrow_patches(r: Rewriter, node: Node) -> Value | None:
+    """Where each pixel makes a patch of its own, of few channels, the whole patch fills one panel."""
+    (x, weight, bias, _), attrs = node.inputs, node.attrs
+    channels, columns, *kernel = weight.sizes
+    if x.rank != 4 or attrs["groups"] > 1 or columns >= PANEL or attrs["strides"] != tuple(kernel):
+        return None
+    (batch, _, height, width), (down, across) = x.shape, kernel
+    image = batch, height * down, width * across, columns
+    is_tiled = node.output.shape[2:] == image[1:3] and not any(attrs["pads"])
+    if not is_tiled or max(attrs["dilations"], default=1) > 1 or not dims.are_determined(x.shape):
+        return None
+    matrix = r.op("reshape", r.transpose(weight, (0, 2, 3, 1)), (channels, -1))
+    biases = r.op("concat", *[bias] * (down * across)) if bias else ABSENT
+    patches = r.op("matmul", to_channels_last(r, x), matrix, biases)
+    rows = r.op("reshape", patches, (batch, height, width, down, across * columns), allow_zero=True)
+    return to_channels_first(r, r.op("reshape", r.transpose(rows, (0, 1, 3, 2, 4)), image, allow_zero=True))
 
 
 @rules.on("conv_transpose")

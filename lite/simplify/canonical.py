@@ -83,17 +83,20 @@ def _take_in_bias(r: Rewriter, node: Node) -> Value | None:
 @rules.on("conv", fusion="padding")
 def _take_in_padding(r: Rewriter, node: Node) -> Value | None:
     """Only zeros that are added around the image are what a convolution pads with."""
-    pad = node.inputs[0].made_by("pad")
+    turn = node.inputs[0].made_by("transpose")  # as a channels-last format has before each layer
+    pad = (turn or node).inputs[0].made_by("pad")
     if not pad or node.attrs["padding"] != "explicit":
         return None
     x, amounts, fill = pad.inputs
     if amounts.content is None or amounts.content.dtype.hasobject or fill.scalar != 0:
         return None
-    before, after = amounts.content.reshape(2, -1).tolist()
+    perm = turn.attrs["perm"] if turn else range(x.rank)
+    before, after = amounts.content.reshape(2, -1)[:, list(perm)].tolist()
     if any(before[:2] + after[:2]) or min(before + after) < 0:
         return None
     added = before[2:] + after[2:]
     r.sources += pad.sources
+    x = r.redo(turn, x) if turn else x
     return r.redo(node, x, pads=tuple(a + b for a, b in zip(added, node.attrs["pads"] or [0] * len(added))))
 
 

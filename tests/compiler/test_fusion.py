@@ -15,6 +15,7 @@ TENSORS = {
     "channels": noise(4, 1, 1),
     "pads": [0, 0, 1, 0, 0, 0, 0, 1],
     "twice": np.float32([1, 1, 2, 2]),
+    "sides": [0, 1, 2, 0, 0, 0, 1, 0],
     "one": [1],
     "three": [3],
     "sequence": [0, 4, -1],
@@ -52,6 +53,10 @@ CASES = {
             x=("N", "S", 2, 3),
         ),
         "matmul softmax matmul",
+    ),
+    "padding before a transpose": (
+        Net("p = Pad(x, sides); t = Transpose<perm=[0,3,1,2]>(p); y = Conv(t, w)", x=(2, 5, 4, 4), **TENSORS),
+        "conv copy",
     ),
     "prelu": (image(f"c = {CONV}; out = PRelu(c, channels)"), "conv binary"),
     "linear resize": (image('out = Resize<mode="linear">(x, , twice)'), "blend"),

@@ -159,6 +159,9 @@ def transposed_convolutions():
         yield transposed((2, 4, 21), 4, (5,), groups, strides=(3,), pads=(2, 1), output_padding=(1,))
         yield transposed((2, 4, 21), 4, (3,), groups, dilations=(2,))
         yield op("conv_transpose", x(2, 4, 3, 5), w(4, 4 // groups, 1, 1), **halving)
+    for outputs, kernel in [(1, (2, 2)), (5, (3, 2))]:
+        yield transposed((2, 9, 5, 6), outputs, kernel, strides=kernel)
+    yield transposed((1, 4, 3, 4), 3, (2, 2), strides=(2, 2), pads=(1, 1, 0, 0), output_padding=(1, 1))
     yield transposed((2, 40, 13, 15), 70, (3, 3), strides=(2, 2))
     yield transposed((2, 40, 13, 15), 40, (3, 3), 40, strides=(2, 2))
     for stride in (1, 2):
