@@ -13,7 +13,7 @@ from lite.errors import LiteError
 from lite.version import __version__
 
 COMMANDS = {
-    "convert": "convert a model to a .lite or an ONNX file",
+    "convert": "convert a model to a .lite, ONNX or .ms file",
     "info": "describe a model",
     "run": "run a model on arrays or images",
     "train": "fine-tune a model on arrays or images",
