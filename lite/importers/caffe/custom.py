@@ -1,0 +1,44 @@
+"""Layers whose type the application has registered as an op."""
+
+from typing import Any
+
+from lite.graph.op import require
+from lite.importers.caffe.fields import Fields
+from lite.importers.caffe.layers import Layer
+from lite.importers.findings import Unsupported
+from lite.ops import custom
+
+DOMAIN = "caffe"
+
+
+def op_name(layer: Layer) -> str:
+    """A Python layer goes by its class."""
+    return layer.fields.message("python_param").get("layer", layer.type) if layer.type == "Python" else layer.type
+
+
+def registered_name(layer: Layer) -> str | None:
+    return op_name(layer) if custom.is_registered(DOMAIN, op_name(layer)) else None
+
+
+def attributes(layer: Layer) -> dict[str, Any]:
+    """The fields of all its `*_param` messages. One that is given several times is a list."""
+    found: dict[str, list[Any]] = {}
+    for name in layer.fields.values:
+        if name.endswith("_param"):
+            own: dict[str, list[Any]] = {}
+            _gather(layer.fields.message(name), "", own)
+            require(found.keys().isdisjoint(own), "two of its messages have a field of one name")
+            found |= own
+    return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
+
+
+def _gather(message: Fields, prefix: str, found: dict[str, list[Any]]) -> None:
+    for name, values in message.values.items():
+        if name.endswith("filler"):  # it only says how training began
+            continue
+        if not isinstance(values[0], Fields):
+            found[prefix + name] = values
+        elif len(values) > 1:
+            raise Unsupported(f"a list of messages, {name}, among a custom op's attributes")
+        else:
+            _gather(values[0], f"{prefix}{name}_", found)

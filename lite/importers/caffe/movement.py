@@ -1,0 +1,154 @@
+"""Layers that reshape, cut, join and resize blobs."""
+
+import itertools
+
+from lite.graph.op import require
+from lite.importers.caffe.call import MANY, Call, converts
+from lite.importers.caffe.fields import Fields
+from lite.importers.findings import check_rank
+from lite.importers.operators import operator
+from lite.importers.operators.terms import Term, filled, number, vector
+from lite.graph import ABSENT
+from lite.ops.checks import require_shape
+
+
+@converts("Split")
+def _split(n: Call, p: Fields) -> list[Term]:
+    return [n.x] * n.top_count
+
+
+@converts("Concat", "concat", most=MANY)
+def _concat(n: Call, p: Fields) -> Term:
+    return n.x.op("concat", *n.bottoms[1:], axis=n.axis(p, p.get("concat_dim", 1)))
+
+
+@converts("Slice", "slice")
+def _slice(n: Call, p: Fields) -> list[Term]:
+    x, axis, points = n.x, n.axis(p, p.get("slice_dim", 1)), p.all("slice_point", int)
+    if points:
+        require(len(points) == n.top_count - 1, "it needs a slice_point between each two tops")
+        require(all(a < b for a, b in itertools.pairwise([0, *points])), "its slice points must rise")
+        size = x.value.shape[axis]
+        require(not isinstance(size, int) or points[-1] < size, "a slice_point is past the end")
+        return [x.between(a, b, axis) for a, b in itertools.pairwise([0, *points, 1 << 62])]
+    length = x.size(axis) / n.top_count
+    whole = _with_sizes(x, {axis: length * n.top_count})
+    return [whole.between(length * i, length * (i + 1), axis) for i in range(n.top_count)]
+
+
+def _with_sizes(x: Term, sizes: dict[int, Term]) -> Term:
+    """`x`, after a reshape that fails unless it has these sizes. A slice would clamp in silence."""
+    return x.reshape([sizes.get(axis) or x.size(axis) for axis in range(x.rank)])
+
+
+@converts("Crop", "crop", least=2)
+def _crop(n: Call, p: Fields) -> Term:
+    (x, like), axes = n.bottoms, tuple(range(n.axis(p, 2), n.x.rank))
+    offsets = p.all("offset", int) or [0]
+    offsets *= len(axes) if len(offsets) == 1 else 1
+    require(like.rank == x.rank, "its bottoms must have one rank")
+    require(len(offsets) == len(axes) and min(offsets) >= 0, "it needs one offset, or one for each axis")
+    ends = vector(n.b, [like.size(axis) + offset for axis, offset in zip(axes, offsets)])
+    cut = x.op("slice", offsets, ends, axes=axes, steps=(1,) * len(axes))
+    return _with_sizes(cut, {axis: like.size(axis) for axis in axes})
+
+
+@converts("Reshape", "reshape")
+def _reshape(n: Call, p: Fields) -> Term:
+    x, start, count = n.x, p.get("axis", 0), p.get("num_axes", -1)
+    start += (x.rank + 1) * (start < 0)
+    end = x.rank if count == -1 else start + count
+    require(0 <= start <= end <= x.rank, "its axes do not fit its input")
+    # A zero keeps the input's size at that place, for Caffe and for the core op.
+    sizes: list[Term | int] = [*[0] * start, *p.message("shape").all("dim", int), *x.sizes()[end:]]
+    check_rank(len(sizes))
+    return x.op("reshape", vector(n.b, sizes))
+
+
+@converts("Flatten", "flatten")
+def _flatten(n: Call, p: Fields) -> Term:
+    x, start, end = n.x, n.axis(p), n.axis(p, -1, "end_axis") + 1
+    require(start < end, "its end_axis is before its axis")
+    if (start, end) == (1, x.rank):
+        return x.op("flatten")
+    return x.reshape([*x.sizes()[:start], x.count(range(start, end)), *x.sizes()[end:]])
+
+
+@converts("Tile", "tile")
+def _tile(n: Call, p: Fields) -> Term:
+    axis, tiles = n.axis(p), p.positive("tiles")
+    return n.operator("Tile", n.x, vector(n.b, [tiles if each == axis else 1 for each in range(n.x.rank)]))
+
+
+@converts("Permute", "permute")
+def _permute(n: Call, p: Fields) -> Term:
+    order = p.all("order", int)
+    return n.x.transpose(*order, *(axis for axis in range(n.x.rank) if axis not in order))
+
+
+@converts("ShuffleChannel", "shuffle_channel")
+def _shuffle_channel(n: Call, p: Fields) -> Term:
+    x, groups = n.image(), p.positive("group", 1)
+    batch, channels, *space = x.sizes()
+    return x.reshape([batch, groups, channels / groups, *space]).transpose(0, 2, 1, 3, 4).reshape_like(x)
+
+
+@converts("BatchReindex", least=2)
+def _batch_reindex(n: Call, p: Fields) -> Term:
+    x, indices = n.bottoms
+    require(indices.rank == 1, "its indices must be a vector")
+    return x.op("gather", indices.cast("int64").checked_below(x.size(0)))
+
+
+@converts("Filter", least=2, most=MANY)
+def _filter(n: Call, p: Fields) -> list[Term]:
+    *blobs, selector = n.bottoms
+    kept = n.operator("NonZero", selector.reshape([n.x.size(0)])).flat()
+    return [x.op("gather", kept) for x in blobs]
+
+
+def _resized(x: Term, sizes: list[Term], **how: str) -> Term:
+    return Term(x.b, operator(x.b, "Resize", x.value, ABSENT, ABSENT, vector(x.b, sizes).value, axes=(2, 3), **how))
+
+
+@converts("Interp", "interp", most=2)
+def _interp(n: Call, p: Fields) -> Term:
+    """DeepLab's and PSPNet's. The corners stay in place, so a factor scales the gaps between pixels."""
+    x, before, after = n.image(), p.get("pad_beg", 0), p.get("pad_end", 0)
+    require(max(before, after) <= 0, "its padding can only crop")
+    x = x.padded(before, after, 2).padded(before, after, 3)
+    shrink, zoom = p.positive("shrink_factor", 1), p.positive("zoom_factor", 1)
+    has_factor = "shrink_factor" in p or "zoom_factor" in p
+    ways = [len(n.bottoms) == 2, "height" in p or "width" in p, has_factor]
+    require(sum(ways) == 1, "it needs just one of a second bottom, a size and factors")
+    if has_factor:
+        sizes = [(size - 1) / shrink * zoom + 1 for size in x.sizes()[2:]]
+    elif len(n.bottoms) == 2:
+        sizes = n.bottoms[1].sizes()[2:]
+    else:
+        sizes = [number(n.b, p.positive(side)) for side in ("height", "width")]
+    return _resized(x, sizes, mode="linear", coordinate_transformation_mode="align_corners")
+
+
+@converts("Upsample", "upsample", most=2)
+def _upsample(n: Call, p: Fields) -> Term:
+    """With one bottom it repeats pixels, as for YOLO. With a pool's mask it puts maxima back, as for SegNet."""
+    x = n.image()
+    if len(n.bottoms) == 1:
+        scale = p.get("scale", 0.0)
+        require(scale >= 1 and scale.is_integer(), "it needs a whole, positive scale")
+        sizes = [size * int(scale) for size in x.sizes()[2:]]
+        return _resized(x, sizes, coordinate_transformation_mode="half_pixel", nearest_mode="round_prefer_floor")
+    if "upsample_h" in p:
+        p.skip("scale")
+        sizes = [number(n.b, p.positive(f"upsample_{side}")) for side in "hw"]
+    else:
+        sizes = [
+            size * p.positive(f"scale_{side}", p.get("scale", 2)) - int(p.get(f"pad_out_{side}", False))
+            for size, side in zip(x.sizes()[2:], "hw")
+        ]
+    mask, planes, area = n.bottoms[1], x.count((0, 1)), sizes[0] * sizes[1]
+    require_shape(mask.value, x.value.shape, "the mask")
+    places = mask.op("flatten", axis=2).cast("int64").checked_below(area) + (planes.positions() * area).along(0, 2)
+    zeros = filled(number(n.b, 0, "float32"), [planes * area])
+    return zeros.op("scatter", places.flat(), x.flat()).reshape([x.size(0), x.size(1), *sizes])
