@@ -112,3 +112,10 @@ def test_a_wild_place_spoils_no_other(padding):
     expected = net.expected(feeds)["y"]
     feeds["g"][0, 0, :4, 0] = np.nan, np.inf, -np.inf, 1e30
     assert_same({"y": net.session().run(feeds)["y"][1]}, {"y": expected[1]})
+
+
+def test_the_number_of_regions_can_be_freed():
+    text = "y = MaxRoiPool<pooled_shape=[2,3],spatial_scale=0.5>(x, r)"
+    model = lite.convert(bytes(Net(text, x=(2, 4, 7, 6), r=(1, 5))), input_shapes={"r": ("regions", 5)})
+    net = Net(text, x=IMAGE, r=Fed(np.c_[IMAGES.astype("f"), BOXES]))
+    assert_same(lite.LiteSession(model).run(net.feeds()), net.expected(net.feeds()))

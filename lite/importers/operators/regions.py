@@ -27,7 +27,7 @@ def _turns(down: Term, across: Term) -> _Turns:
     """From how many samples each region's bins have along each axis."""
     counts = down * across
     ends, length = counts.op("cumsum"), counts.op("reduce_sum", axes=(0,), keep_dims=False)
-    zeros, ones = filled(number(down.b, 0), [length + 1]), filled(number(down.b, 1), counts.sizes())
+    zeros, ones = filled(number(down.b, 0), [length + 1]), number(down.b, 1).op("expand", counts.op("shape"))
     region = zeros.op("scatter", ends, ones, combine="add").op("cumsum").between(0, length, 0)
     turn, width = length.positions() - (ends - counts).op("gather", region), across.op("gather", region)
     return _Turns(region, (turn / width, turn % width))
