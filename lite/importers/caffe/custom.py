@@ -11,13 +11,8 @@ from lite.ops import custom
 DOMAIN = "caffe"
 
 
-def op_name(layer: Layer) -> str:
-    """A Python layer goes by its class."""
-    return layer.fields.message("python_param").get("layer", layer.type) if layer.type == "Python" else layer.type
-
-
-def registered_name(layer: Layer) -> str | None:
-    return op_name(layer) if custom.is_registered(DOMAIN, op_name(layer)) else None
+def is_registered(layer: Layer) -> bool:
+    return custom.is_registered(DOMAIN, layer.type)
 
 
 def attributes(layer: Layer) -> dict[str, Any]:

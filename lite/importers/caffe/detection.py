@@ -50,7 +50,9 @@ def _prior_box(n: Call, p: Fields) -> Term:
         boxes = boxes.op("clip", low=0.0, high=1.0)
     variances = p.all("variance", float) or [0.1]
     require(len(variances) in (1, 4), "it needs one variance or four")
-    return boxes.op("concat", filled(_constant(n, variances), boxes.sizes()), axis=1).op("reshape", [1, 2, -1])
+    return boxes.op("concat", filled(_constant(n, variances), boxes.sizes()), axis=1).op(
+        "reshape", [1, 2, -1]
+    )
 
 
 def _halves(boxes: Term) -> tuple[Term, Term]:
@@ -82,7 +84,9 @@ def _suppressed(n: Call, boxes: Term, scores: Term, overlap: float, least: float
     proper = low.op("concat", high.at_least(low), axis=2)  # a box that is inside out overlaps nothing
     limits = vector(n.b, [scores.size(1)]), _constant(n, [overlap]), _constant(n, [least])
     rows = n.operator("NonMaxSuppression", proper, scores.op("unsqueeze", axes=(1,)), *limits)
-    kept = rows.op("gather", number(n.b, 0), axis=1) * scores.size(1) + rows.op("gather", number(n.b, 2), axis=1)
+    kept = rows.op("gather", number(n.b, 0), axis=1) * scores.size(1) + rows.op(
+        "gather", number(n.b, 2), axis=1
+    )
     return _only_at(kept, scores.flat().op("gather", kept), scores.count((0, 1)))
 
 
@@ -113,7 +117,9 @@ def _detection_output(n: Call, p: Fields) -> Term:
     length = count if candidates < 0 else count.at_most(candidates)
     scores, chosen = scores.op("gather", labels, axis=1).best(length)
     firsts = ((batch.positions() * places).along(0, 2) + labels * int(places > 1)) * count
-    boxes = boxes.op("flatten", axis=3).op("gather", (chosen + firsts.op("unsqueeze", axes=(2,))).op("flatten", axis=2))
+    boxes = boxes.op("flatten", axis=3).op(
+        "gather", (chosen + firsts.op("unsqueeze", axes=(2,))).op("flatten", axis=2)
+    )
     each, least = labels.size(0) * length, p.get("confidence_threshold", -math.inf)
     left = _suppressed(n, boxes, scores.op("flatten", axis=2), overlap, least)
     if keep >= 0:

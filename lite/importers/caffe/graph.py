@@ -77,12 +77,12 @@ class _Net(Walk[Layer]):
         return node.type
 
     def problem_of(self, node: Layer) -> str | None:
-        name, converter = custom.op_name(node), CONVERTERS.get(node.type)
+        name, converter = node.type, CONVERTERS.get(node.type)
         if not self._files.prototxt and _has_unknown_fields(node):
             return f"{name} with settings that only the prototxt names. Pass that as `weights`"
-        if custom.registered_name(node):
+        if custom.is_registered(node):
             return None
-        if not converter:
+        if not converter or node.is_python:
             return f"the layer {name}, which needs `lite.register_op({custom.DOMAIN!r}, {name!r}, ...)`"
         # Caffe passes over the settings of its other layers. What a fork's would do is unknown.
         known = {*STANDARD_SETTINGS, converter.settings}
@@ -91,16 +91,18 @@ class _Net(Walk[Layer]):
 
     def convert(self, node: Layer, inputs: list[Value]) -> Sequence[Value]:
         blobs = Blobs(node, self.findings, self._shared, has_file=bool(self._files.caffemodel))
-        if name := custom.registered_name(node):
+        if custom.is_registered(node):
             weights = [blobs.weight(self.b, str(i), blobs.take(), Role.PARAMETER) for i in range(blobs.left)]
-            return custom_op(self.b, custom.DOMAIN, name, inputs + weights, custom.attributes(node))
+            return custom_op(self.b, custom.DOMAIN, node.type, inputs + weights, custom.attributes(node))
         convert, message, bottoms = CONVERTERS[node.type]
         require(len(inputs) in bottoms, f"it cannot take {len(inputs)} bottoms")
         settings, terms = node.fields.message(message), [Term(self.b, value) for value in inputs]
         settings.skip(_WITHOUT_EFFECT)
         is_only_reader = bool(inputs) and self._readers[node.needs[0]] == 1
         try:
-            result = convert(Call(self.b, node.type, terms, len(node.outputs), blobs, is_only_reader), settings)
+            result = convert(
+                Call(self.b, node.type, terms, len(node.outputs), blobs, is_only_reader), settings
+            )
             if unread := settings.unread():
                 raise Unsupported(", ".join(unread))
         except Unsupported as problem:

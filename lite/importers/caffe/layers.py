@@ -22,12 +22,13 @@ _OLD_TYPES = {
 @dataclasses.dataclass(eq=False)
 class Layer:
     name: str
-    type: str
+    type: str  # a Python layer's is its class
     needs: list[str]
     outputs: list[str]
     fields: Fields
     blobs: list[bytes | Fields]
     shared_names: list[str]  # of its first blobs; "" for one that is its own
+    is_python: bool
 
 
 def read_layers(files: Files) -> list[Layer]:
@@ -60,11 +61,15 @@ def _messages(net: Fields) -> list[Fields]:
 
 def _layer(fields: Fields) -> Layer:
     kind, needs, outputs = fields.get("type", ""), fields.all("bottom", str), fields.all("top", str)
+    if is_python := kind == "Python":
+        kind = fields.message("python_param").get("layer", kind)
     require(kind, "it has no type")
     require(all(needs + outputs), "a blob has no name")
-    shared = [each if isinstance(each, str) else each.get("name", "") for each in fields.values.get("param", ())]
+    shared = [
+        each if isinstance(each, str) else each.get("name", "") for each in fields.values.get("param", ())
+    ]
     name = fields.get("name", "") or (outputs[0] if outputs else kind)
-    return Layer(name, kind, needs, outputs, fields, fields.values.get("blobs", []), shared)
+    return Layer(name, kind, needs, outputs, fields, fields.values.get("blobs", []), shared, is_python)
 
 
 def _is_included(layer: Fields, state: Fields) -> bool:

@@ -1,4 +1,4 @@
-"""Layers that reshape, cut, join and resize blobs."""
+"""Layers that reshape, cut and join blobs."""
 
 import itertools
 
@@ -6,10 +6,7 @@ from lite.graph.op import require
 from lite.importers.caffe.call import MANY, Call, converts
 from lite.importers.caffe.fields import Fields
 from lite.importers.findings import check_rank
-from lite.importers.operators import operator
-from lite.importers.operators.terms import Term, filled, number, vector
-from lite.graph import ABSENT
-from lite.ops.checks import require_shape
+from lite.importers.operators.terms import Term, vector
 
 
 @converts("Split")
@@ -59,10 +56,13 @@ def _reshape(n: Call, p: Fields) -> Term:
     start += (x.rank + 1) * (start < 0)
     end = x.rank if count == -1 else start + count
     require(0 <= start <= end <= x.rank, "its axes do not fit its input")
-    # A zero keeps the input's size at that place, for Caffe and for the core op.
-    sizes: list[Term | int] = [*[0] * start, *p.message("shape").all("dim", int), *x.sizes()[end:]]
-    check_rank(len(sizes))
-    return x.op("reshape", vector(n.b, sizes))
+    given = [*[0] * start, *p.message("shape").all("dim", int)]
+    check_rank(len(given) + x.rank - end)
+    require(all(given[x.rank :]), "it keeps a size that its input lacks")
+    if given and given[0] > 0 and end == x.rank:
+        return x.op("reshape", given)  # `input_shapes` can find a batch size that is written into a literal
+    sizes = [size or x.size(axis) for axis, size in enumerate(given)]
+    return x.op("reshape", vector(n.b, [*sizes, *x.sizes()[end:]]))
 
 
 @converts("Flatten", "flatten")
@@ -105,50 +105,3 @@ def _filter(n: Call, p: Fields) -> list[Term]:
     *blobs, selector = n.bottoms
     kept = n.operator("NonZero", selector.reshape([n.x.size(0)])).flat()
     return [x.op("gather", kept) for x in blobs]
-
-
-def _resized(x: Term, sizes: list[Term], **how: str) -> Term:
-    return Term(x.b, operator(x.b, "Resize", x.value, ABSENT, ABSENT, vector(x.b, sizes).value, axes=(2, 3), **how))
-
-
-@converts("Interp", "interp", most=2)
-def _interp(n: Call, p: Fields) -> Term:
-    """DeepLab's and PSPNet's. The corners stay in place, so a factor scales the gaps between pixels."""
-    x, before, after = n.image(), p.get("pad_beg", 0), p.get("pad_end", 0)
-    require(max(before, after) <= 0, "its padding can only crop")
-    x = x.padded(before, after, 2).padded(before, after, 3)
-    shrink, zoom = p.positive("shrink_factor", 1), p.positive("zoom_factor", 1)
-    has_factor = "shrink_factor" in p or "zoom_factor" in p
-    ways = [len(n.bottoms) == 2, "height" in p or "width" in p, has_factor]
-    require(sum(ways) == 1, "it needs just one of a second bottom, a size and factors")
-    if has_factor:
-        sizes = [(size - 1) / shrink * zoom + 1 for size in x.sizes()[2:]]
-    elif len(n.bottoms) == 2:
-        sizes = n.bottoms[1].sizes()[2:]
-    else:
-        sizes = [number(n.b, p.positive(side)) for side in ("height", "width")]
-    return _resized(x, sizes, mode="linear", coordinate_transformation_mode="align_corners")
-
-
-@converts("Upsample", "upsample", most=2)
-def _upsample(n: Call, p: Fields) -> Term:
-    """With one bottom it repeats pixels, as for YOLO. With a pool's mask it puts maxima back, as for SegNet."""
-    x = n.image()
-    if len(n.bottoms) == 1:
-        scale = p.get("scale", 0.0)
-        require(scale >= 1 and scale.is_integer(), "it needs a whole, positive scale")
-        sizes = [size * int(scale) for size in x.sizes()[2:]]
-        return _resized(x, sizes, coordinate_transformation_mode="half_pixel", nearest_mode="round_prefer_floor")
-    if "upsample_h" in p:
-        p.skip("scale")
-        sizes = [number(n.b, p.positive(f"upsample_{side}")) for side in "hw"]
-    else:
-        sizes = [
-            size * p.positive(f"scale_{side}", p.get("scale", 2)) - int(p.get(f"pad_out_{side}", False))
-            for size, side in zip(x.sizes()[2:], "hw")
-        ]
-    mask, planes, area = n.bottoms[1], x.count((0, 1)), sizes[0] * sizes[1]
-    require_shape(mask.value, x.value.shape, "the mask")
-    places = mask.op("flatten", axis=2).cast("int64").checked_below(area) + (planes.positions() * area).along(0, 2)
-    zeros = filled(number(n.b, 0, "float32"), [planes * area])
-    return zeros.op("scatter", places.flat(), x.flat()).reshape([x.size(0), x.size(1), *sizes])

@@ -69,7 +69,12 @@ def _scale(n: Call, p: Fields) -> Term:
     sizes = [size if isinstance(size, int) else None for size in scale.value.shape]
     bias = n.weight("bias", sizes) if p.get("bias_term", False) else None
     norm = x.value.made_by("batch_norm")
-    if norm and not norm.inputs[1].name and n.is_only_reader and (len(n.bottoms), axis, scale.rank) == (1, 1, 1):
+    if (
+        norm
+        and not norm.inputs[1].name
+        and n.is_only_reader
+        and (len(n.bottoms), axis, scale.rank) == (1, 1, 1)
+    ):
         # With the BatchNorm before it, this is what other formats call one: it folds and trains as that.
         source, _, zeros, *statistics = norm.inputs
         return Term(n.b, source).op("batch_norm", scale, bias or zeros, *statistics, **norm.attrs)

@@ -31,7 +31,7 @@ class _Sequences:
     def gathered(self, x: Term) -> Term:
         """[steps, streams, features] to [longest, sequences, features]."""
         longest = self.lengths.op("reduce_max", axes=(0,), keep_dims=False)
-        places = (longest.positions().along(0, 2) + self.firsts).at_most(self.places.size(0) - 1)
+        places = (longest.positions().along(0, 2) + self.firsts).at_most(self.steps * self.streams - 1)
         return x.transpose(1, 0, 2).op("flatten", axis=2).op("gather", places)
 
     def scattered(self, y: Term) -> Term:

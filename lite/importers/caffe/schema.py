@@ -78,7 +78,11 @@ _SETTINGS = {
     "reduction": (136, 0, "1 int32 operation, 2 int32 axis, 3 float coeff"),
     "relu": (123, 30, "1 float negative_slope, 2 int32 engine"),
     "reshape": (133, 0, "1 Shape shape, 2 int32 axis, 3 int32 num_axes"),
-    "scale": (142, 0, "1 int32 axis, 2 int32 num_axes, 3 bytes filler, 4 bool bias_term, 5 bytes bias_filler"),
+    "scale": (
+        142,
+        0,
+        "1 int32 axis, 2 int32 num_axes, 3 bytes filler, 4 bool bias_term, 5 bytes bias_filler",
+    ),
     "sigmoid": (124, 38, "1 int32 engine"),
     "slice": (126, 31, "1 uint32 slice_dim, 2 uint32[] slice_point, 3 int32 axis"),
     "softmax": (125, 39, "1 int32 engine, 2 int32 axis"),

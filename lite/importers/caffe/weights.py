@@ -34,7 +34,9 @@ class Blobs:
         extra = len(sizes) - len(shape)
         fits = all(wanted in (None, size) for wanted, size in zip([*[1] * extra, *shape], sizes))
         wanted = ", ".join("any" if size is None else str(size) for size in shape)
-        require(fits, f"its blob {self._taken - 1} has the shape {list(data.shape)}, and must have [{wanted}]")
+        require(
+            fits, f"its blob {self._taken - 1} has the shape {list(data.shape)}, and must have [{wanted}]"
+        )
         return data.reshape(sizes[extra:])
 
     def weight(self, b: Builder, name: str, data: Array, role: Role) -> Value:

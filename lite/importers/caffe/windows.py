@@ -81,7 +81,9 @@ def _pooling(n: Call, p: Fields) -> list[Term]:
     return [_with_empty_windows(y, x, kernel, strides, fill) for y, fill in zip(tops, fills)]
 
 
-def _with_empty_windows(y: Term, x: Term, kernel: tuple[int, ...], strides: tuple[int, ...], fill: float) -> Term:
+def _with_empty_windows(
+    y: Term, x: Term, kernel: tuple[int, ...], strides: tuple[int, ...], fill: float
+) -> Term:
     """Without padding, Caffe keeps a last window that starts past the image, which a long stride can make."""
     if all(stride <= taps for stride, taps in zip(strides, kernel)):
         return y
@@ -104,11 +106,15 @@ def _spatial_pyramid(n: Call, p: Fields) -> Term:
         pads = vector(n.b, [0, 0, *((s + 1) / 2 for s in spare), 0, 0, *(s / 2 for s in spare)])
         padded = x.op("pad", pads, _LOWEST if method == "MAX" else 0)
         cells = padded.reshape([x.size(0), x.size(1), bins, rows, bins, columns])
-        levels.append(cells.op("reduce_max" if method == "MAX" else "reduce_mean", axes=(3, 5), keep_dims=False))
+        levels.append(
+            cells.op("reduce_max" if method == "MAX" else "reduce_mean", axes=(3, 5), keep_dims=False)
+        )
     return levels[0] if height == 1 else n.operator("Concat", *(y.op("flatten") for y in levels), axis=1)
 
 
 @converts("ROIPooling", "roi_pooling", least=2)
 def _roi_pooling(n: Call, p: Fields) -> Term:
     bins, regions = (p.positive("pooled_h"), p.positive("pooled_w")), n.bottoms[1].op("flatten")
-    return n.operator("MaxRoiPool", n.x, regions, pooled_shape=bins, spatial_scale=p.get("spatial_scale", 1.0))
+    return n.operator(
+        "MaxRoiPool", n.x, regions, pooled_shape=bins, spatial_scale=p.get("spatial_scale", 1.0)
+    )

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from lite.errors import ModelError
-from lite.importers.caffe.custom import registered_name
+from lite.importers.caffe.custom import is_registered
 from lite.importers.caffe.layers import Layer
 
 # Layers that only score a net, and how many of their bottoms are its predictions.
@@ -44,13 +44,13 @@ def wire(layers: list[Layer], declared: Collection[str]) -> Wiring:
 
 
 def _is_data(layer: Layer) -> bool:
-    is_source = layer.type in ("Input", "Python") or layer.type.endswith("Data")
-    return is_source and not layer.needs and not registered_name(layer)
+    is_source = layer.is_python or layer.type == "Input" or layer.type.endswith("Data")
+    return is_source and not layer.needs and not is_registered(layer)
 
 
 def _is_scorer(layer: Layer) -> bool:
-    is_loss = layer.type.endswith("Loss") or (layer.type == "Python" and "loss_weight" in layer.fields)
-    return (is_loss or layer.type in _SCORERS) and not registered_name(layer)
+    is_loss = layer.type.endswith("Loss") or (layer.is_python and "loss_weight" in layer.fields)
+    return (is_loss or layer.type in _SCORERS) and not is_registered(layer)
 
 
 def _without_added_splits(layers: list[Layer]) -> list[Layer]:
@@ -74,7 +74,9 @@ def _name_versions(layers: list[Layer], inputs: Collection[str]) -> None:
     for layer in layers:
         for name in layer.needs:
             if name not in current:
-                raise ModelError(f"Layer {layer.name!r} reads the blob {name!r}, which nothing before it makes.")
+                raise ModelError(
+                    f"Layer {layer.name!r} reads the blob {name!r}, which nothing before it makes."
+                )
         layer.needs = [current[name] for name in layer.needs]
         for index, name in enumerate(layer.outputs):
             writes_left[name] -= 1
