@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeVar
 
 from lite.graph.op import require
@@ -9,6 +10,7 @@ from lite.importers.findings import Unsupported
 
 _T = TypeVar("_T")
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "a text"}
+_LARGEST: dict[type, float] = {int: (1 << 32) - 1, float: 3.4028235e38}
 
 
 class Fields:
@@ -72,5 +74,6 @@ def _checked(name: str, value: Any, kind: type[Any]) -> Any:
     elif kind is float and type(value) is int:
         value = float(value)
     require(type(value) is kind, f"{name} must be {_KINDS.get(kind, 'a message')}")
-    require(kind is not int or abs(value) < 1 << 32, f"{name} is too large")
+    if kind in _LARGEST:
+        require(not _LARGEST[kind] < abs(value) < math.inf, f"{name} is too large")
     return value

@@ -7,7 +7,7 @@ from lite.importers.caffe.call import MANY, Call, converts
 from lite.importers.caffe.fields import Fields
 from lite.importers.findings import Unsupported
 from lite.importers.operators import operator_results
-from lite.importers.operators.terms import Term, vector
+from lite.importers.operators.terms import Term, number, vector
 
 _LOWEST, _TINIEST = float(np.finfo(np.float32).min), float(np.finfo(np.float32).tiny)
 _METHODS = "MAX AVE STOCHASTIC"
@@ -44,6 +44,21 @@ def _convolution(n: Call, p: Fields) -> list[Term]:
     }
     op = "ConvTranspose" if is_transposed else "Conv"
     return [n.operator(op, x, *weights, group=groups, **window) for x in n.bottoms]
+
+
+@converts("Im2col", "convolution")
+def _image_to_columns(n: Call, p: Fields) -> Term:
+    kernel, strides = _per_axis(p, "kernel_size", 2, 0), _per_axis(p, "stride", 2, 1)
+    dilations, pads = _per_axis(p, "dilation", 2, 1), _per_axis(p, "pad", 2, 0)
+    require(min(*kernel, *strides, *dilations) > 0 <= min(pads), "its window is not valid")
+    p.only("axis", 1)
+    p.skip("force_nd_im2col")
+    x = n.image().op("pad", [0, 0, *pads] * 2)
+    for axis, taps, stride, dilation in zip((2, 4), kernel, strides, dilations):  # each axis becomes two
+        count = (x.size(axis) + (stride - 1 - (taps - 1) * dilation)) / stride
+        places = (number(n.b, taps).positions() * dilation).along(0, 2) + count.positions() * stride
+        x = x.op("gather", places, axis=axis)
+    return x.transpose(0, 1, 2, 4, 3, 5).reshape([x.size(0), x.count((1, 2, 4)), x.size(3), x.size(5)])
 
 
 @converts("Pooling", "pooling")

@@ -66,9 +66,7 @@ def run(layers, weights=None, **feeds):
     """
     declared, free = {}, {}
     for name, x in feeds.items():
-        axes = (
-            [0] if weights and any(weights.values()) else [0, *(a for a in range(2, x.ndim) if x.ndim == 4)]
-        )
+        axes = [0, 2, 3] if x.ndim == 4 and not any((weights or {}).values()) else [0]
         changed = [axis in axes and (size > 1 or axis == 0) for axis, size in enumerate(x.shape)]
         declared[name] = [size * (1 + is_changed) for size, is_changed in zip(x.shape, changed)]
         free[name] = [f"n{size}" if is_changed else size for size, is_changed in zip(x.shape, changed)]

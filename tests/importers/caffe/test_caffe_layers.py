@@ -11,6 +11,9 @@ from tests.support.samples import assert_matches
 
 X = noise(2, 4, 5, 6)
 ROWS, TABLE, BIAS = X.reshape(2, -1), noise(7, 3), noise(3)
+WINDOWS = np.lib.stride_tricks.sliding_window_view(
+    np.pad(X, [(0, 0), (0, 0), (1, 1), (1, 1)]), (2, 3), (2, 3)
+)
 LOWEST = np.finfo(np.float32).min
 
 
@@ -54,6 +57,28 @@ CASES = [
         "Pooling", "pooling", "pool: STOCHASTIC global_pooling: true", [[[[2.5]]]], x=np.float32([[[[1, 3]]]])
     ),
     case("Pooling", "pooling", "kernel_size: 1 stride: 2 round_mode: FLOOR", X[:, :, ::2, ::2]),
+    case(
+        "Im2col",
+        "convolution",
+        "kernel_h: 2 kernel_w: 3 stride: 2 pad: 1",
+        WINDOWS[:, :, ::2, ::2].transpose(0, 1, 4, 5, 2, 3).reshape(2, 24, 3, 3),
+    ),
+    case(
+        "Convolution",
+        "convolution",
+        "num_output: 3 kernel_size: [4, 1, 1] bias_term: false",
+        np.einsum("ndhw,od->nohw", X, noise(3, 4))[:, :, None],
+        [noise(3, 4).reshape(3, 1, 4, 1, 1)],
+        x=X[:, None],
+    ),
+    case(
+        "PriorBox",
+        "prior_box",
+        "min_size: 4.9 img_h: 8",
+        [[[0, 0.25, 1, 0.75], [0.1] * 4]],
+        x=X[:, :, :1, :1],
+        z=X[..., :4],
+    ),
     case("SPP", "spp", "pyramid_height: 2", pyramid("MAX")),
     case("SPP", "spp", "pyramid_height: 2 pool: AVE", pyramid("AVE")),
     case(
@@ -180,6 +205,11 @@ def test_each_class_may_have_its_own_box():
     np.testing.assert_allclose(
         found, [[0, 0, 0.3, 0, 0, 0.5, 0.25], [0, 1, 0.7, 0.05, 0.025, 0.6, 0.3]], 1e-6
     )
+
+
+def test_variances_may_be_in_the_offsets():
+    found = detected("variance_encoded_in_target: true", [[0.25] * 4], [[0.3, 0.7]])
+    np.testing.assert_allclose(found, [[0, 1, 0.7, 0.25, 0.25, 0.75, 0.5]], 1e-6)
 
 
 GOES_ON = np.float32([[0, 1], [1, 1], [0, 1], [1, 1], [1, 0]])
