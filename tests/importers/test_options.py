@@ -108,3 +108,10 @@ def test_a_baked_batch_size_is_freed(convert, name, batch):
 def test_a_baked_batch_size_behind_a_free_one_is_named():
     with pytest.raises(lite.InputError, match="'R' has a batch size of 1 built in"):
         baked_cnn("N", [1, -1]).session().run(noise(2, 2, 4, 4))
+
+
+def test_a_resize_to_a_computed_size_follows_new_input_shapes(convert):
+    text = 's = Shape(x); z = Mul(s, factors); y = Resize<mode="linear">(x, , , z)'
+    small, large = (Net(text, x=shape, factors=[1, 1, 2, 2]) for shape in [(1, 2, 3, 4), (2, 2, 5, 6)])
+    model, feeds = convert(small, input_shapes={"x": [2, 2, 5, 6]}), large.feeds()
+    assert_same(lite.LiteSession(model).run(feeds), large.expected(feeds))

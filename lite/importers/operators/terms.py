@@ -94,7 +94,7 @@ class Term:
         """One of a vector of settings. A known one becomes a literal, so that the vector never trains."""
         require(self.rank == 1, "settings must be a vector")
         content, joined = self.value.content, self.value.made_by("concat")
-        if content is not None and not content.dtype.hasobject:
+        if content is not None and not content.dtype.hasobject and not _follows_an_input(self.value):
             return number(self.b, content[index], content.dtype.name)
         if joined and self.value.is_static:  # some of its parts may be known
             for part in joined.inputs:
@@ -150,6 +150,19 @@ class Term:
     def positions(self) -> Term:
         """0, 1, 2 and so on, below this number."""
         return _apply(self.b, "range", (0, self, 1))
+
+
+def _follows_an_input(value: Value) -> bool:
+    """Whether known content comes of an input's shape, and so is known only until that is changed."""
+    seen, pending = {value}, [value]
+    while pending:
+        value = pending.pop()
+        if not value.producer and not value.role:
+            return True
+        sources = set(value.producer.inputs if value.producer else ()) - seen
+        seen |= sources
+        pending += sources
+    return False
 
 
 def number(b: Builder, value: float, dtype: str = "int64") -> Term:
