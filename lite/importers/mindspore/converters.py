@@ -1,0 +1,75 @@
+"""The table of converters, and what they share.
+
+A converter takes the node's attributes and then its inputs, as reals. It gives one result or a list of them.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from lite.graph import ABSENT
+from lite.importers.findings import Unsupported, check_rank
+from lite.importers.operators import operator_results
+from lite.importers.operators.terms import Term
+
+Attrs: TypeAlias = Mapping[str, Any]
+Converter: TypeAlias = Callable[..., Term | Sequence[Term]]
+_Converter = TypeVar("_Converter", bound=Converter)
+
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(ops: str) -> Callable[[_Converter], _Converter]:
+    """Besides the primitive's fields, the attributes hold "op", "output_count" and the builder, "b"."""
+
+    def register(convert: _Converter) -> _Converter:
+        CONVERTERS.update(dict.fromkeys(ops.split(), convert))
+        return convert
+
+    return register
+
+
+def onnx(op: str, *inputs: Term | None, **attrs: Any) -> Term:
+    return onnx_results(op, 1, *inputs, **attrs)[0]
+
+
+def onnx_results(op: str, count: int, *inputs: Term | None, **attrs: Any) -> list[Term]:
+    b = next(x.b for x in inputs if x)
+    results = operator_results(b, op, count, *(x.value if x else ABSENT for x in inputs), **attrs)
+    return [Term(b, value) for value in results]
+
+
+def known(x: Term, what: str) -> list[Any]:
+    """The numbers of a setting that comes as a tensor."""
+    content = x.value.content
+    if content is None or content.dtype.hasobject:
+        raise Unsupported(f"computed {what}")
+    return list(content.reshape(-1).tolist())
+
+
+def sizes(x: Term) -> Term:
+    """A shape or bounds, as core ops take them."""
+    if not x.value.is_static:
+        raise Unsupported("a rank that depends on data")
+    check_rank(x.value.count)
+    return (x if x.rank == 1 else x.reshape([-1])).cast("int64")
+
+
+def entries(x: Term) -> list[Term]:
+    if not x.value.is_static:
+        raise Unsupported("a rank that depends on data")
+    check_rank(x.value.count // 2)  # pads have two an axis
+    return (x if x.rank == 1 else x.reshape([-1])).cast("int64").entries(x.value.count)
+
+
+def alike(*operands: Term) -> list[Term]:
+    """In one type. The converter narrows int64 to int32 in some places and not in others."""
+    widest = max((x.value.dtype for x in operands), key=lambda dtype: (dtype.kind == "f", dtype.itemsize))
+    return [x.cast(widest.name) for x in operands]
+
+
+def choice(options: Sequence[Any] | Mapping[int, Any], code: int, what: str) -> Any:
+    """What stands for the value of an enum."""
+    table = options if isinstance(options, Mapping) else dict(enumerate(options))
+    if code not in table:
+        raise Unsupported(f"{what} {code}")
+    return table[code]

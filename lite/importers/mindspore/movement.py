@@ -1,0 +1,201 @@
+"""Shapes, and the primitives that make, join, cut or repeat tensors."""
+
+import itertools
+
+from lite.graph.op import require
+from lite.importers.findings import Unsupported, check_rank
+from lite.importers.mindspore.converters import (
+    Attrs, alike, choice, converts, entries, known, onnx, onnx_results, sizes,
+)
+from lite.importers.mindspore.tensors import dtype_of
+from lite.importers.operators.terms import Term, filled, number, total, vector
+from lite.ops.checks import normal_axes, normal_axis
+
+_END = (1 << 63) - 1
+
+
+@converts("Depend")
+def _depend(a: Attrs, x: Term, *_: Term) -> Term:
+    return x
+
+
+@converts("Shape")
+def _shape(a: Attrs, x: Term) -> Term:
+    return x.op("shape").cast("int32")
+
+
+@converts("Size")
+def _size(a: Attrs, x: Term) -> Term:
+    return x.count(range(x.rank)).cast("int32")
+
+
+@converts("Rank")
+def _rank(a: Attrs, x: Term) -> Term:
+    return vector(x.b, [x.rank]).cast("int32")
+
+
+@converts("Reshape")
+def _reshape(a: Attrs, x: Term, shape: Term) -> Term:
+    return x.op("reshape", sizes(shape))
+
+
+@converts("Flatten")
+def _flatten(a: Attrs, x: Term) -> Term:
+    return x.op("flatten", axis=a["axis"])
+
+
+@converts("Squeeze Unsqueeze")
+def _squeeze(a: Attrs, x: Term, axes: Term | None = None) -> Term:
+    return onnx(a["op"], x, axes, axes=a["axis"] or None)
+
+
+@converts("ExpandDims")
+def _expand_dims(a: Attrs, x: Term, axis: Term) -> Term:
+    return onnx("Unsqueeze", x, sizes(axis))
+
+
+@converts("Transpose")
+def _transpose(a: Attrs, x: Term, perm: Term) -> Term:
+    order = normal_axes(known(perm, "permutations"), x.rank)
+    return x.transpose(*(order or reversed(range(x.rank))))
+
+
+@converts("BroadcastTo")
+def _broadcast(a: Attrs, x: Term, shape: Term | None = None) -> Term:
+    wanted = entries(shape) if shape else [number(x.b, size) for size in a["shape"]]
+    check_rank(len(wanted))
+    return filled(x, [1 if size.value.scalar == -1 else size for size in wanted])
+
+
+@converts("TileFusion")
+def _tile(a: Attrs, x: Term, multiples: Term) -> Term:
+    given = entries(multiples)
+    axes = normal_axes(a["dims"] or range(x.rank - len(given), x.rank), x.rank)
+    times = dict(zip(axes, given, strict=True))
+    return onnx("Tile", x, vector(x.b, [times.get(axis, 1) for axis in range(x.rank)]))
+
+
+@converts("Fill")
+def _fill(a: Attrs, value: Term, shape: Term) -> Term:
+    return value.only().op("expand", sizes(shape))
+
+
+@converts("FillV2")
+def _fill_shape_first(a: Attrs, shape: Term, value: Term) -> Term:
+    return _fill(a, value, shape)
+
+
+@converts("ConstantOfShape")
+def _constant_of_shape(a: Attrs, shape: Term) -> Term:
+    (value,) = a["value"]
+    return _fill(a, number(shape.b, value, dtype_of(a["data_type"]).name), shape)
+
+
+@converts("ZerosLike OnesLike")
+def _filled_like(a: Attrs, x: Term) -> Term:
+    return number(x.b, a["op"] == "OnesLike", x.value.dtype.name).op("expand", x.op("shape"))
+
+
+@converts("Range")
+def _range(a: Attrs, *given: Term) -> Term:
+    if len(given) != 3:
+        given = tuple(number(a["b"], a[name], "int32") for name in ("start", "limit", "delta"))
+    return onnx("Range", *(each.only() for each in alike(*given)))
+
+
+@converts("LinSpace")
+def _lin_space(a: Attrs, start: Term, stop: Term, count: Term) -> Term:
+    start, stop, count = start.only(), stop.only(), count.only().cast("int64")
+    return start + count.positions().cast_like(start) * (stop - start) / (count - 1).at_least(1).cast_like(start)
+
+
+@converts("Concat")
+def _concat(a: Attrs, *parts: Term) -> Term:
+    return onnx("Concat", *alike(*parts), axis=a["axis"])
+
+
+@converts("Stack")
+def _stack(a: Attrs, *parts: Term) -> Term:
+    return _concat(a, *(onnx("Unsqueeze", part, axes=(a["axis"],)) for part in parts))
+
+
+@converts("Unstack")
+def _unstack(a: Attrs, x: Term) -> list[Term]:
+    return [x.op("gather", number(x.b, index), axis=a["axis"]) for index in range(a["output_count"])]
+
+
+@converts("Split")
+def _split(a: Attrs, x: Term) -> list[Term]:
+    axis, lengths = normal_axis(a["axis"], x.rank), a["size_splits"]
+    if not any(lengths):
+        return onnx_results("Split", a["output_count"], x, axis=axis)
+    rest = x.size(axis) - sum(length for length in lengths if length != -1)
+    parts = vector(x.b, [rest if length == -1 else length for length in lengths])
+    return onnx_results("Split", a["output_count"], x, parts, axis=axis)
+
+
+@converts("SliceFusion")
+def _slice(a: Attrs, x: Term, begin: Term, size: Term) -> Term:
+    starts = entries(begin)
+    for axis, start, length in zip(a["axes"] or range(len(starts)), starts, entries(size), strict=True):
+        axis = normal_axis(axis, x.rank)
+        x = x.between(start, (length < 0).choose(x.size(axis), start + length), axis)
+    return x
+
+
+@converts("StridedSlice")
+def _strided_slice(a: Attrs, x: Term, begin: Term, end: Term, *rest: Term) -> Term:
+    if len(rest) == 2:  # ONNX's form, with axes and steps
+        return onnx("Slice", x, *map(sizes, (begin, end, *rest)))
+    starts, ends = entries(begin), entries(end)
+    steps = known(rest[0], "strides") if rest else [1] * len(starts)
+    flags = [
+        {name for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis") if a[f"{name}_mask"] >> i & 1}
+        for i in range(len(starts))
+    ]
+    axis = 0
+    for index, (start, stop, step, marks) in enumerate(zip(starts, ends, steps, flags, strict=True)):
+        if "ellipsis" in marks:
+            axis = x.rank - sum("new_axis" not in later for later in flags[index + 1 :])
+        elif "new_axis" in marks:
+            x, axis = onnx("Unsqueeze", x, axes=(axis,)), axis + 1
+        elif "shrink_axis" in marks:
+            x = x.op("gather", start, axis=axis)
+        else:
+            first, last = (0, _END) if step > 0 else (-1, -_END)
+            bounds = [first if "begin" in marks else start], [last if "end" in marks else stop]
+            if marks != {"begin", "end"} or step != 1:
+                x = x.op("slice", *(vector(x.b, each) for each in bounds), axes=(axis,), steps=(step,))
+            axis += 1
+    return x
+
+
+@converts("Crop")
+def _crop(a: Attrs, x: Term, like: Term) -> Term:
+    axes = range(normal_axis(a["axis"], x.rank), x.rank)
+    offsets = a["offsets"] if len(a["offsets"]) > 1 else (a["offsets"] or (0,)) * len(axes)
+    for axis, offset in zip(axes, offsets, strict=True):
+        x = x.between(offset, like.size(axis) + offset, axis)
+    return x
+
+
+@converts("ReverseV2")
+def _reverse(a: Attrs, x: Term, axes: Term | None = None) -> Term:
+    over = tuple(known(axes, "axes") if axes else a["axis"])
+    return x.op("slice", [-1] * len(over), [-_END] * len(over), axes=over, steps=(-1,) * len(over))
+
+
+@converts("PadFusion")
+def _pad(a: Attrs, x: Term, paddings: Term | None = None, value: Term | None = None) -> Term:
+    amounts = entries(paddings) if paddings else [number(x.b, amount) for amount in a["paddings"]]
+    require(len(amounts) == 2 * x.rank, "it needs two amounts for each axis")
+    mode = choice(("constant", "reflect", "symmetric"), a["padding_mode"], "padding mode")
+    if mode != "symmetric":
+        fill = value.only().cast_like(x) if value else number(x.b, a["constant_value"], x.value.dtype.name)
+        return onnx("Pad", x, vector(x.b, [*amounts[::2], *amounts[1::2]]), fill, mode=mode)
+    for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2])):
+        if before.value.scalar != 0 or after.value.scalar != 0:
+            size = x.size(axis)
+            places = (before + size + after).positions() - before
+            x = x.op("gather", places.at_least(-1 - places).at_most(size * 2 - 1 - places), axis=axis)
+    return x
