@@ -75,7 +75,7 @@ def _new_size(a: Attrs, x: Term, size: Term | None) -> list[Term]:
 
 
 def _scaled(size: Term, scale: float) -> Term:
-    return size * int(scale) if scale.is_integer() else (size.cast("float32") * scale).cast("int64")
+    return size * int(scale) if scale.is_integer() else (size.cast("float32") * scale + 0.5).cast("int64")
 
 
 @converts("Resize")

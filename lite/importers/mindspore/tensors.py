@@ -57,7 +57,7 @@ def stored_array(tensor: Tensor) -> Array:
 def _unfilled_list(tensor: Tensor) -> Array:
     """Its data is the elements' type, their rank and sizes, and then their number."""
     code, rank, *rest = np.frombuffer(tensor.data, "<i4").tolist()
-    if any(rest[rank:]):
+    if max(rest[rank:], default=0) > 0:
         raise Unsupported("a constant tensor list that has elements")
     return np.zeros(0, DTYPES.get(code, "float32"))
 

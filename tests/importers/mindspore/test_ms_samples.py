@@ -1,0 +1,82 @@
+"""Files from the real converter, against the real runtime's outputs."""
+
+import numpy as np
+import pytest
+
+import lite
+from tests.support.mutation import mutations
+from tests.support.samples import check_recorded, recorded_cases, sample
+
+EXACT = "cnn cnn_dynamic cnn_fp16 cnn_wq4 cnn_wq8 cnn_wqmixed if while lstm transformer"
+
+
+def generated(name):
+    return sample(f"mindspore/generated/{name}.ms")
+
+
+@pytest.mark.parametrize("name", EXACT.split())
+def test_generated(name):
+    check_recorded(generated(name))
+
+
+@pytest.mark.parametrize("name", ["lenet_tod_infer", "ml_face_isface"])
+def test_public(name):
+    check_recorded(sample(f"mindspore/public/{name}.ms"))
+
+
+def test_dynamic_quantization():
+    check_recorded(generated("transformer_dynq"), 0.03)
+
+
+def test_full_int8_is_within_a_step_before_its_softmax():
+    step, path = 0.0169, generated("cnn_int8")
+    with lite.LiteSession(lite.convert(path).to_bytes()) as session:
+        for inputs, outputs in recorded_cases(path):
+            gaps = np.log(session.run(inputs)["prob"] / outputs["prob"])
+            assert np.abs(gaps - np.median(gaps)).max() <= step
+
+
+@pytest.mark.parametrize(("name", "count"), [("cnn_int8", 6), ("transformer_dynq", 6)])
+def test_quantized_layers_run_on_integer_kernels(name, count):
+    with lite.LiteSession(lite.convert(generated(name))) as session:
+        steps = session.profile(recorded_cases(generated(name))[0][0], runs=1)
+    assert sum(step.kernel in ("integer_conv", "integer_depthwise") for step in steps) >= count
+
+
+def test_the_format_before_msl2_is_refused():
+    with pytest.raises(lite.UnsupportedError, match="format before MSL2"):
+        lite.convert(sample("mindspore/public/retinaface0924.ms"))
+
+
+@pytest.mark.parametrize(("name", "channels"), [("generated/cnn", 3), ("public/lenet_train", 1)])
+def test_it_learns(name, channels):
+    images = np.random.default_rng(0).normal(size=(8, 32, 32, channels)).astype(np.float32)
+    labels = np.arange(8) % 2
+    images[labels == 1] += 1
+    model = lite.convert(sample(f"mindspore/{name}.ms"))
+    config = lite.TrainConfig("cross_entropy", lite.Adam(3e-3))
+    with lite.LiteSession(model, train=config) as session:
+        session.fit((images, labels), epochs=30, batch_size=4)
+        tuned = session.model
+    with lite.LiteSession(tuned) as session:
+        batch = tuned.graph.inputs[0].shape[0]
+        scores = [y for part in np.split(images, 8 // batch) for y in session.run(part).values()]
+    assert np.concatenate(scores).argmax(1).tolist() == labels.tolist()
+
+
+def test_a_training_file_gives_only_its_forward_network():
+    graph = lite.convert(sample("mindspore/public/lenet_train.ms")).graph
+    assert [x.name for x in graph.inputs] == ["inputs0"]
+    assert [("fc3" in name, y.shape) for name, y in graph.outputs.items()] == [(True, (2, 10))]
+    assert sum(w.count for w in graph.weights() if w.role.name == "PARAMETER") == 61684
+
+
+@pytest.mark.parametrize("name", ["cnn_wqmixed", "cnn_int8", "if", "while"])
+def test_a_damaged_file_gives_a_lite_error_or_a_model(name):
+    refused = 0
+    for file in mutations(generated(name).read_bytes(), 40):
+        try:
+            lite.convert(file)
+        except lite.LiteError:
+            refused += 1
+    assert 0 < refused < 40
