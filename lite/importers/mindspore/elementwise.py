@@ -11,7 +11,7 @@ from lite.importers.mindspore.tensors import dtype_of
 from lite.importers.operators.terms import Term
 from lite.ops.checks import normal_axis
 
-_SAME_IN_ONNX = "Abs Ceil Cos Erf Floor Log Log1p Neg Reciprocal Sin Sqrt"
+_SAME_IN_ONNX = "Abs Ceil Cos Erf Floor Log Log1p Neg Reciprocal Round Sin Sqrt"
 _BINARY = {
     "AddFusion": "Add",
     "BiasAdd": "Add",
@@ -94,7 +94,6 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "LogicalOr": lambda x, y: (x.cast("bool") | y.cast("bool")).cast_like(x),
     "Mod": lambda x, y: onnx("Mod", x, y, fmod=1),
     "NotEqual": lambda x, y: ~x.equals(y),
-    "Round": lambda x: (abs(x) + 0.5).op("floor") * x.op("sign"),  # halves go away from zero
     "Rsqrt": lambda x: 1 / x.op("sqrt"),
     "Square": lambda x: x * x,
     "SquaredDifference": lambda x, y: (gap := x - y) * gap,

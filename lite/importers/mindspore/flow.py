@@ -136,7 +136,7 @@ class Flow:
 
 
 def _start_like(start: Term, later: Value) -> Term:
-    """A list gets the shape of its elements, and a counter may be a scalar in one place and [1] in another."""
+    """A list gets the shape of its elements, and a counter may be a scalar here and a vector there."""
     if start.rank != later.rank and later.is_static and later.count == 1 and start.value.shape in ((), (1,)):
         return start.reshape(later.sizes).cast(later.dtype.name)
     if start.rank == 1 and later.rank > 1:

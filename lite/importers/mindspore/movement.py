@@ -1,6 +1,5 @@
 """Shapes, and the primitives that make, join, cut or repeat tensors."""
 
-
 from lite.graph.op import require
 from lite.importers.findings import check_rank
 from lite.importers.mindspore.converters import (

@@ -44,7 +44,7 @@ def _conv(a: Attrs, x: Term, weight: Term, *bias: Term) -> Term:
 @converts("Conv2dTransposeFusion")
 def _conv_transpose(a: Attrs, x: Term, weight: Term, bias: Term | None = None) -> Term:
     window = _window(a, a["stride"], a["pad_list"])
-    padding = {"auto_pad": b"SAME_UPPER"} if a["pad_mode"] == _SAME else {"pads": window["pads"]}
+    padding = {"auto_pad": "SAME_UPPER"} if a["pad_mode"] == _SAME else {"pads": window["pads"]}
     attrs = {"strides": window["strides"], "dilations": window["dilations"], "group": a["group"] or 1}
     extra = a["output_paddings"] or (0, 0)
     return _last(

@@ -59,9 +59,8 @@ def test_it_learns(name, channels):
         session.fit((images, labels), epochs=30, batch_size=4)
         tuned = session.model
     with lite.LiteSession(tuned) as session:
-        batch = tuned.graph.inputs[0].shape[0]
-        scores = [y for part in np.split(images, 8 // batch) for y in session.run(part).values()]
-    assert np.concatenate(scores).argmax(1).tolist() == labels.tolist()
+        (scores,) = session.run(images).values()
+    assert scores.argmax(1).tolist() == labels.tolist()
 
 
 def test_a_training_file_gives_only_its_forward_network():
