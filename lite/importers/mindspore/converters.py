@@ -19,7 +19,7 @@ CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(ops: str) -> Callable[[_Converter], _Converter]:
-    """Besides the primitive's fields, the attributes hold "op", "output_count" and the builder, "b"."""
+    """The attributes also hold "op", "output_count", the inputs' "formats" and the builder, "b"."""
 
     def register(convert: _Converter) -> _Converter:
         CONVERTERS.update(dict.fromkeys(ops.split(), convert))
@@ -46,19 +46,16 @@ def known(x: Term, what: str) -> list[Any]:
     return list(content.reshape(-1).tolist())
 
 
-def sizes(x: Term) -> Term:
+def sizes(x: Term, per_axis: int = 1) -> Term:
     """A shape or bounds, as core ops take them."""
     if not x.value.is_static:
         raise Unsupported("a rank that depends on data")
-    check_rank(x.value.count)
+    check_rank(x.value.count // per_axis)
     return (x if x.rank == 1 else x.reshape([-1])).cast("int64")
 
 
 def entries(x: Term) -> list[Term]:
-    if not x.value.is_static:
-        raise Unsupported("a rank that depends on data")
-    check_rank(x.value.count // 2)  # pads have two an axis
-    return (x if x.rank == 1 else x.reshape([-1])).cast("int64").entries(x.value.count)
+    return sizes(x, per_axis=2).entries(x.value.count)  # pads have two
 
 
 def alike(*operands: Term) -> list[Term]:

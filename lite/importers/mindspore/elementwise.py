@@ -85,7 +85,7 @@ def _binary(a: Attrs, x: Term, y: Term) -> Term:
 
 
 _FORMULAS: dict[str, Callable[..., Term]] = {
-    "AddN": lambda *xs: onnx("Sum", *xs),
+    "AddN": functools.partial(onnx, "Sum"),
     "FloorDiv": lambda x, y: (x / y).op("floor") if x.value.dtype.kind == "f" else (x - x % y) / y,
     "FloorMod": lambda x, y: x - (x / y).op("floor") * y if x.value.dtype.kind == "f" else x % y,
     "IsFinite": lambda x: abs(x) < math.inf,

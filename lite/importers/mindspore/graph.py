@@ -119,7 +119,8 @@ class _Walk(Walk[Node]):
         if node.op == "Custom":
             settings = {name: _setting(data) for name, data in attrs["attr"].items()}
             return custom_op(b, CUSTOM_DOMAIN, attrs["type"], inputs, settings)
-        context = {"op": node.op, "output_count": len(node.outputs), "b": b}
+        formats = [self._source.tensors[name].format for name in node.needs]
+        context = {"op": node.op, "output_count": len(node.outputs), "formats": formats, "b": b}
         result = CONVERTERS[node.op](attrs | context, *(Term(b, x) for x in inputs))
         if not isinstance(result, Term):
             return [y.value for y in result]

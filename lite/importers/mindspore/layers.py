@@ -4,6 +4,7 @@ from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.images import channels_first, channels_last
 from lite.importers.mindspore.converters import Attrs, converts, onnx, onnx_results
+from lite.importers.mindspore.schema import NHWC
 from lite.importers.operators.terms import Term, filled, number
 from lite.ops.checks import normal_axis
 
@@ -69,12 +70,17 @@ def _layer_norm(a: Attrs, x: Term, scale: Term | None = None, bias: Term | None 
 
 @converts("InstanceNorm")
 def _instance_norm(a: Attrs, x: Term, scale: Term, bias: Term) -> Term:
-    """This and GroupNormFusion take channels first."""
-    return onnx("InstanceNormalization", x, scale.flat(), bias.flat(), epsilon=a["epsilon"])
+    """The converter leaves it in either layout. The sizes tell which, or else the input's format."""
+    fits_first, fits_last = (x.value.shape[axis] == scale.value.count for axis in (1, -1))
+    is_last = fits_last if fits_first != fits_last else a["formats"][0] == NHWC and x.rank == 4
+    first = Term(x.b, channels_first(x.b, x.value)) if is_last else x
+    y = onnx("InstanceNormalization", first, scale.flat(), bias.flat(), epsilon=a["epsilon"])
+    return Term(x.b, channels_last(x.b, y.value)) if is_last else y
 
 
 @converts("GroupNormFusion")
 def _group_norm(a: Attrs, x: Term, scale: Term, bias: Term) -> Term:
+    """It takes channels first."""
     attrs = {"epsilon": a["epsilon"], "num_groups": a["num_groups"]}
     return onnx("GroupNormalization", x, scale.flat(), bias.flat(), **attrs)
 

@@ -22,7 +22,7 @@ class _Bits:
     def take(self, count: int, width: int) -> Array:
         require(count * width <= self._bits.size and width <= 32, "its packed data is cut short or damaged")
         fields, self._bits = np.split(self._bits, [count * width])
-        numbers = np.zeros(count, np.int32 if width < 32 else np.int64)
+        numbers: Array = np.zeros(count, np.int32 if width < 32 else np.int64)
         for column in fields.reshape(count, width).T[:: self._step]:
             numbers <<= 1
             numbers |= column

@@ -30,6 +30,7 @@ class Quantization(NamedTuple):
 class Tensor(NamedTuple):
     type_code: int
     dims: tuple[int, ...]
+    format: int  # a hint, which some converters leave wrong
     data: memoryview
     channels: list[Quantization]
     clusters: tuple[float, ...]
@@ -126,6 +127,7 @@ class _Reader:
         return Tensor(
             type_code=table.number(1, "<i"),
             dims=self._counted(table.numbers(2, "i")),
+            format=table.number(3, "<i"),
             data=table.blob(6),
             channels=channels,
             clusters=self._counted(table.numbers(8, "f")),

@@ -4,6 +4,7 @@ import enum
 import re
 from typing import NamedTuple
 
+NCHW, NHWC = 0, 1
 TENSOR_LIST = 17
 DTYPES = {
     30: "bool",

@@ -7,10 +7,10 @@ from lite.graph.op import require
 from lite.importers import images
 from lite.importers.findings import Unsupported
 from lite.importers.mindspore.converters import Attrs, choice, converts, entries, known, onnx
+from lite.importers.mindspore.schema import NCHW, NHWC
 from lite.importers.operators.terms import Term, number, vector
 
 _EXPLICIT, _SAME = 0, 1
-_NCHW, _NHWC = 0, 1
 
 
 def _first(x: Term) -> Term:
@@ -125,6 +125,6 @@ def _batch_to_space(a: Attrs, x: Term, *given: Term) -> Term:
 
 @converts("FormatTranspose")
 def _format_transpose(a: Attrs, x: Term) -> Term:
-    if not {a["src_format"], a["dst_format"]} <= {_NCHW, _NHWC}:
+    if not {a["src_format"], a["dst_format"]} <= {NCHW, NHWC}:
         raise Unsupported("FormatTranspose between layouts other than NCHW and NHWC")
-    return x if a["src_format"] == a["dst_format"] else _first(x) if a["dst_format"] == _NCHW else _last(x)
+    return x if a["src_format"] == a["dst_format"] else _first(x) if a["dst_format"] == NCHW else _last(x)

@@ -78,7 +78,14 @@ case("ScaleFusion", X * V[:, None, None] + P[:, None, None], X, V, P, axis=1)
 case("BatchNorm", (X - V) / np.sqrt(P + 0.1), X, V, P, epsilon=0.1)
 case("FusedBatchNorm", (X - V) / np.sqrt(P + 0.1) * P - V, X, P, -V, V, P, epsilon=0.1)
 case("LayerNormFusion", normalized(X, (2, 3), 0.1) * M + M, X, M, M, begin_norm_axis=2, epsilon=0.1)
-case("InstanceNorm", normalized(X, (2, 3), 0.1) * V[:, None, None], X, V, 0 * V, epsilon=0.1)
+case("InstanceNorm", normalized(X, (1, 2), 0.1) * V, X, V, 0 * V, epsilon=0.1)
+case(
+    "InstanceNorm", normalized(X[..., :3], (2, 3), 0.1) * V[:, None, None], X[..., :3], V, 0 * V, epsilon=0.1
+)
+groups = normalized(X.reshape(2, 2, -1), 2, 0.1).reshape(X.shape)
+case("GroupNormFusion", groups * V[:, None, None], X, V, 0 * V, num_groups=2, epsilon=0.1)
+squares = sliding_window_view(np.pad(X * X, [(0, 0)] * 3 + [(1, 1)]), 3, 3).sum(-1)
+case("LRN", X / (2 + 0.1 * squares) ** 0.75, X, depth_radius=1, alpha=0.1, beta=0.75, bias=2)
 case("L2NormalizeFusion", X / np.linalg.norm(X, axis=3, keepdims=True), X, axis=[3], epsilon=1e-6)
 
 STEPS = {"stride": [2, 2], "dilation": [1, 1], "group": 1}

@@ -52,7 +52,8 @@ def test_the_format_before_msl2_is_refused():
 def test_it_learns(name, channels):
     images = np.random.default_rng(0).normal(size=(8, 32, 32, channels)).astype(np.float32)
     labels = np.arange(8) % 2
-    images[labels == 1] += 1
+    images[labels == 0, :16] += 2
+    images[labels == 1, 16:] += 2
     model = lite.convert(sample(f"mindspore/{name}.ms"))
     config = lite.TrainConfig("cross_entropy", lite.Adam(3e-3))
     with lite.LiteSession(model, train=config) as session:
