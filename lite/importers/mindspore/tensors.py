@@ -15,6 +15,8 @@ from lite.ops.quantized import integer_range
 
 # A packed tensor may have this many elements for each of its bytes, or in all.
 _DENSEST, _ALWAYS_ALLOWED = 4096, 1 << 20
+# Below this, nothing that is computed from a scale overflows float32.
+_LARGEST_SCALE = 1e27
 
 
 def dtype_of(code: int) -> DType:
@@ -89,6 +91,7 @@ def as_reals(b: Builder, value: Value, tensor: Tensor, axis: int = 0, is_bias: b
     if _is_nibbles(tensor):
         value = b.op("unpack", value, shape=tensor.dims, signed=True)
     scales, zeros, _, gains, offsets = (np.array(column) for column in zip(*tensor.channels))
+    require((np.abs([scales, offsets]) < _LARGEST_SCALE).all(), "a scale or an offset is out of range")
     if scales.size > 1:  # only then does the runtime apply the corrections
         axis %= value.rank
         scales = scales * np.where((gains >= 0) & (gains <= 10), gains, 1)
