@@ -16,6 +16,7 @@ from lite.importers.mindspore.calls import EXIT, Block, as_block
 from lite.importers.mindspore.converters import CONVERTERS
 from lite.importers.mindspore.elementwise import activated
 from lite.importers.mindspore.flow import Flow
+from lite.importers.mindspore.quantized import as_if_rounded_twice
 from lite.importers.mindspore.reader import MetaGraph, Node, Tensor, read
 from lite.importers.operators.terms import Term
 from lite.importers.walk import Walk
@@ -119,11 +120,13 @@ class _Walk(Walk[Node]):
         if node.op == "Custom":
             settings = {name: _setting(data) for name, data in attrs["attr"].items()}
             return custom_op(b, CUSTOM_DOMAIN, attrs["type"], inputs, settings)
-        formats = [self._source.tensors[name].format for name in node.needs]
+        operands = [self._source.tensors[name] for name in node.needs]
+        formats = [each.format for each in operands]
         context = {"op": node.op, "output_count": len(node.outputs), "formats": formats, "b": b}
         result = CONVERTERS[node.op](attrs | context, *(Term(b, x) for x in inputs))
         if not isinstance(result, Term):
             return [y.value for y in result]
+        result = as_if_rounded_twice(result, node, operands, self._source.tensors[node.outputs[0]])
         if node.op != "Activation" and (fused := attrs.get("activation_type")):
             if fused in _WITH_SETTINGS:
                 raise Unsupported(f"{node.op} with the fused activation type {fused}")

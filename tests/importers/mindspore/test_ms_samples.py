@@ -7,7 +7,7 @@ import lite
 from tests.support.mutation import mutations
 from tests.support.samples import check_recorded, recorded_cases, sample
 
-EXACT = "cnn cnn_dynamic cnn_fp16 cnn_wq4 cnn_wq8 cnn_wqmixed if while lstm transformer"
+EXACT = "cnn cnn_dynamic cnn_fp16 cnn_int8 cnn_wq4 cnn_wq8 cnn_wqmixed if while lstm transformer"
 
 
 def generated(name):
@@ -26,14 +26,6 @@ def test_public(name):
 
 def test_dynamic_quantization():
     check_recorded(generated("transformer_dynq"), 0.03)
-
-
-def test_full_int8_is_within_a_step_before_its_softmax():
-    step, path = 0.0169, generated("cnn_int8")
-    with lite.LiteSession(lite.convert(path).to_bytes()) as session:
-        for inputs, outputs in recorded_cases(path):
-            gaps = np.log(session.run(inputs)["prob"] / outputs["prob"])
-            assert np.abs(gaps - np.median(gaps)).max() <= step
 
 
 @pytest.mark.parametrize(("name", "count"), [("cnn_int8", 6), ("transformer_dynq", 6)])
