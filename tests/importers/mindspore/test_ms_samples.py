@@ -56,6 +56,21 @@ def test_it_learns(name, channels):
     assert scores.argmax(1).tolist() == labels.tolist()
 
 
+def test_int8_filters_train_and_keep_their_layout(tmp_path):
+    model = lite.convert(generated("cnn_int8"))
+    images = np.random.default_rng(0).normal(size=(4, 32, 32, 3)).astype(np.float32)
+    config = lite.TrainConfig("cross_entropy", lite.Adam(3e-3), quantization_aware=True)
+    with lite.LiteSession(model, train=config) as session:
+        session.fit((images, np.zeros(4, int)), epochs=10)
+        session.export(tmp_path / "tuned.lite")
+    tuned = lite.convert(tmp_path / "tuned.lite")
+    before, after = (next(w for w in m.graph.weights() if w.name == "c1") for m in (model, tuned))
+    assert after.type == before.type
+    assert 0 < np.abs(after.data.astype(int) - before.data).mean() < 8
+    with lite.LiteSession(tuned) as session:
+        assert session.run(images[:1])["prob"].argmax() == 0
+
+
 def test_a_training_file_gives_only_its_forward_network():
     graph = lite.convert(sample("mindspore/public/lenet_train.ms")).graph
     assert [x.name for x in graph.inputs] == ["inputs0"]
