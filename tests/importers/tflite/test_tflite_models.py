@@ -1,0 +1,61 @@
+"""Real models: MLPerf Tiny's against their recorded outputs, and MediaPipe's against LiteRT."""
+
+import numpy as np
+import pytest
+
+import lite
+from tests.importers.tflite.drafts import litert, noise, run
+from tests.support.mutation import mutations, outcomes
+from tests.support.samples import assert_matches, check_recorded, recorded_cases, sample
+from tools.zoo import tflite as zoo
+
+
+@pytest.mark.parametrize("name", zoo.MLPERF_TINY)
+def test_recorded_outputs(name):
+    is_dynamic_range = name == "kws_ref_model_float32"
+    check_recorded(sample(f"tflite/{name}.tflite"), 0.03 if is_dynamic_range else 1e-4)
+
+
+@pytest.mark.parametrize("name", ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"])
+def test_int8_layers_run_on_integer_kernels(name):
+    path = sample(f"tflite/{name}.tflite")
+    with lite.LiteSession(path) as session:
+        kernels = [step.op for step in session.profile(recorded_cases(path)[0][0], runs=1)]
+    others = [kernel for kernel in kernels if not kernel.startswith(("integer_", "lookup"))]
+    assert others in ([], ["dequantize", "softmax", "quantize"])
+
+
+def test_a_model_is_fine_tuned():
+    images, labels = 128 + 60 * noise(8, 32, 32, 3), np.arange(8)
+    config = lite.TrainConfig("cross_entropy", lite.Adam(1e-3))
+    with lite.LiteSession(sample("tflite/pretrainedResnet.tflite"), train=config) as session:
+        (name,) = (spec.name for spec in session.model.inputs)
+        session.train()
+        losses = [session.train_step({name: images}, labels) for _ in range(30)]
+        session.eval()
+        (scores,) = session.run({name: images}).values()
+    assert losses[-1] < losses[0] / 10
+    assert (scores.argmax(1) == labels).all()
+
+
+def test_a_damaged_model_gives_a_lite_error():
+    path = sample("tflite/kws_ref_model.tflite")
+    data, feeds = path.read_bytes(), recorded_cases(path)[0][0]
+    counts = outcomes([*mutations(data, 60), *(data[:size] for size in range(8, len(data), 4001))], feeds)
+    assert counts["ran"] and counts[lite.ModelError]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", zoo.MEDIAPIPE)
+def test_mediapipe_models_match(name):
+    model, feeds = zoo.path(name).read_bytes(), zoo.inputs(name)
+    # Only the default delegate has MediaPipe's transposed convolution.
+    assert_matches(run(model, feeds), litert(model, feeds, "AUTO"))
+
+
+@pytest.mark.slow
+def test_private_ops_are_named():
+    with pytest.raises(lite.UnsupportedError) as caught:
+        lite.convert(zoo.path(zoo.WITH_PRIVATE_OPS))
+    for op in "Landmarks2TransformMatrix", "TransformTensorBilinear", "TransformLandmarks":
+        assert op in str(caught.value)
