@@ -12,6 +12,7 @@ from tools.benchmark.cases import Case, mismatch
 from tools.benchmark.measure import turns
 from tools.benchmark.process import BenchmarkError, Job, Worker
 from tools.benchmark.tables import Row, Table, markdown, ratios
+from tools.benchmark.tflite import summary
 
 ONES = np.ones(4, np.float32)
 # Made of library functions alone, since a worker cannot import this file. Its call returns [ONES].
@@ -114,3 +115,19 @@ def test_lower_precisions_pass_their_own_checks(options: str, columns: int, tmp_
     main([*f"--tables latency --threads 1 --rounds 1 --models {options}".split(), "--json", str(report)])
     (table,) = json.loads(report.read_text())["tables"]
     assert len(table["rows"][0]["samples"]) == columns
+
+
+def test_the_geometric_mean_is_taken_for_each_thread_count() -> None:
+    rows = [
+        Row("model", threads, {"Lite": [ours], "LiteRT": [2]}) for threads, ours in [(1, 2), (2, 1), (1, 8)]
+    ]
+    assert "2.00 on 1 thread, 0.50 on 2 threads" in summary(rows)
+
+
+@pytest.mark.slow
+def test_tflite_models_are_timed_beside_litert(capsys: pytest.CaptureFixture[str]) -> None:
+    options = "--models hand_recrop --runtimes lite --threads 1 --rounds 1"
+    main(options.split())
+    *_, row, _, mean = capsys.readouterr().out.splitlines()
+    assert row.startswith("| hand_recrop")
+    assert f"LiteRT: {row.split('|')[-2].strip()} on 1 thread" in mean

@@ -9,16 +9,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tools import benchmark, zoo
-from tools.benchmark import c_library, embedded, machine, measure
+from tools.benchmark import c_library, embedded, machine, measure, tflite
 from tools.benchmark.accuracy import TOLERANCES
 from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
-from tools.benchmark.runtimes import RUNTIMES, Runtime
+from tools.benchmark.runtimes import LITERT, RUNTIMES, Runtime
 from tools.benchmark.streams import STREAMS, stream_cases
 from tools.benchmark.tables import LEGEND, Table, markdown
 from tools.benchmark.training import RATES, training_cases
+from tools.zoo.tflite import available
 
-TABLES = ("latency", "startup", "streams", "training")
+TABLES = ("latency", "startup", "streams", "training", "tflite")
 
 
 def count(text: str) -> int:
@@ -29,7 +30,7 @@ def count(text: str) -> int:
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=benchmark.__doc__)
-    for flag, names in ("--models", zoo.NAMES), ("--runtimes", RUNTIMES):
+    for flag, names in ("--models", (*zoo.NAMES, *available())), ("--runtimes", RUNTIMES):
         summary = f"any of {', '.join(names)} (default: all)"
         parser.add_argument(flag, nargs="+", choices=names, default=list(names), metavar="NAME", help=summary)
     summary = f"any of {', '.join(TABLES)} (default: all of those), and c for the C library"
@@ -50,6 +51,13 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--starts", type=count, default=3, metavar="N", help="fresh processes (default: 3)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample to this file")
     options = parser.parse_args(arguments)
+    options.tflite_models = [name for name in options.models if name not in zoo.NAMES]
+    options.models = [name for name in options.models if name in zoo.NAMES]
+    options.tables = [
+        table for table in options.tables if (options.tflite_models if table == "tflite" else options.models)
+    ]
+    if not options.tables:
+        parser.error("the tflite table is for the TensorFlow Lite models, and the other tables for the rest")
     if set(options.tables) == {"training"} and not RATES.keys() & options.models:
         parser.error(f"the training tables are for {', '.join(RATES)}; name one in --models")
     if options.precision != "fp32":
@@ -87,6 +95,8 @@ def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path)
         threads = options.threads or [2]
         if cases := [case for model in options.models for case in training_cases(model, threads, folder)]:
             yield from measure.training(cases, options.rounds, options.starts)
+    if "tflite" in options.tables:
+        yield tflite.table(options.tflite_models, options.threads or [1, 2], options.rounds, folder)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -94,7 +104,8 @@ def main(arguments: list[str] | None = None) -> None:
     runtimes = [
         type(runtime)(options.precision) for name, runtime in RUNTIMES.items() if name in options.runtimes
     ]
-    setup = machine.describe(runtimes, with_pytorch="training" in options.tables)
+    described = [*runtimes, LITERT] if "tflite" in options.tables else runtimes
+    setup = machine.describe(described, with_pytorch="training" in options.tables)
     print(*(f"- {key}: {value}" for key, value in setup.items()), "", LEGEND, sep="\n", flush=True)
 
     tables = []

@@ -66,15 +66,15 @@ class CLibrary(Runtime):
     def version(self) -> str:
         return LITE.version()
 
-    def convert(self, onnx: Path, folder: Path) -> Path:
+    def convert(self, source: Path, folder: Path) -> Path:
         import lite
         from tools import zoo
 
         target, shapes = (
-            folder / f"{onnx.stem}.plan",
-            {name: x.shape for name, x in zoo.inputs(onnx.stem).items()},
+            folder / f"{source.stem}.plan",
+            {name: x.shape for name, x in zoo.inputs(source.stem).items()},
         )
-        lite.compile(onnx, platform.machine(), shapes).save(target)
+        lite.compile(source, platform.machine(), shapes).save(target)
         return target
 
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:

@@ -30,9 +30,9 @@ class Runtime(ABC):
     @abstractmethod
     def version(self) -> str: ...
 
-    def convert(self, onnx: Path, folder: Path) -> Path:
+    def convert(self, source: Path, folder: Path) -> Path:
         """The file that an application would ship, written in `folder` if need be. Never timed."""
-        return onnx
+        return source
 
     @abstractmethod
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
@@ -50,11 +50,11 @@ class Lite(Runtime):
 
         return f"{lite.__version__} ({lite.cpu_info().isa}, {self.precision})"
 
-    def convert(self, onnx: Path, folder: Path) -> Path:
+    def convert(self, source: Path, folder: Path) -> Path:
         import lite
 
-        target = folder / f"{onnx.stem}.lite"
-        lite.convert(onnx).save(target)
+        target = folder / f"{source.stem}.lite"
+        lite.convert(source).save(target)
         return target
 
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
@@ -115,7 +115,36 @@ class OpenVino(Runtime):
         return partial(request.infer, share_inputs=True)  # like the others, with no input copy
 
 
+class LiteRt(Runtime):
+    """With its default delegate, XNNPACK. It reads only .tflite files, and so is not among `RUNTIMES`."""
+
+    title = "LiteRT"
+    precisions = ("fp32",)
+
+    def version(self) -> str:
+        from importlib import metadata
+
+        return metadata.version("ai-edge-litert")
+
+    def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
+        from ai_edge_litert.interpreter import Interpreter
+
+        interpreter = Interpreter(file, num_threads=threads)
+        interpreter.allocate_tensors()
+        inputs = {entry["name"]: entry["index"] for entry in interpreter.get_input_details()}
+        outputs = [entry["index"] for entry in interpreter.get_output_details()]
+
+        def run(feeds: Feeds) -> object:
+            for name, index in inputs.items():
+                interpreter.set_tensor(index, feeds[name])
+            interpreter.invoke()
+            return [interpreter.get_tensor(index) for index in outputs]
+
+        return run
+
+
 LITE = Lite()
+LITERT = LiteRt()
 REFERENCE = OnnxRuntime()
 UNFUSED = UnfusedOnnxRuntime()
 RUNTIMES: dict[str, Runtime] = {"lite": LITE, "onnxruntime": REFERENCE, "openvino": OpenVino()}

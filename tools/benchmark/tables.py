@@ -28,6 +28,7 @@ class Table:
     method: str
     unit: Unit
     rows: list[Row] = field(default_factory=list)
+    summary: str = ""
 
 
 def markdown(table: Table) -> str:
@@ -39,7 +40,7 @@ def markdown(table: Table) -> str:
         "| " + " | ".join(cells[heading].ljust(width) for heading, width in widths.items()) + " |"
         for cells in (header, rule, *rows)
     ]
-    return "\n".join([f"## {table.title}", "", table.method, "", *lines])
+    return "\n".join([f"## {table.title}", "", table.method, "", *lines, "", table.summary]).rstrip()
 
 
 def ratios(row: Row) -> dict[str, float]:

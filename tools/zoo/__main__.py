@@ -1,12 +1,17 @@
 """`python -m tools.zoo [names]`: fill the cache and print where everything is."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 from tools import zoo
+from tools.zoo import tflite
 
 
 def main() -> None:
-    files = {"photo": zoo.photo, "labels": zoo.labels}
+    files: dict[str, Callable[[], Path]] = {"photo": zoo.photo, "labels": zoo.labels}
+    files |= {name: partial(tflite.path, name) for name in (*tflite.MEDIAPIPE, tflite.WITH_PRIVATE_OPS)}
     known = [*zoo.NAMES, *files]
     parser = argparse.ArgumentParser(prog="python -m tools.zoo", description=zoo.__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(known)} (default: all)")
@@ -14,7 +19,7 @@ def main() -> None:
     if unknown := [name for name in names if name not in known]:
         parser.error(f"unknown: {', '.join(unknown)}; choose from {', '.join(known)}")
     for name in names:
-        print(f"{name:20}{files[name]() if name in files else zoo.path(name)}", flush=True)
+        print(f"{name:34}{files[name]() if name in files else zoo.path(name)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""TensorFlow Lite models: MediaPipe's, from its wheel, and MLPerf Tiny's, where they lie beside the checkout."""
+"""TensorFlow Lite models: MediaPipe's, from its wheel, and MLPerf Tiny's, from beside the checkout."""
 
 import os
 from pathlib import Path
@@ -37,6 +37,7 @@ MLPERF_TINY = (
     "pretrainedResnet_quant",
     "vww_96_int8",
 )
+QUANTIZED = tuple(name for name in MLPERF_TINY if name != "pretrainedResnet")
 
 
 def available() -> tuple[str, ...]:

@@ -22,7 +22,7 @@ def _just_below(threshold: Term) -> Term:
 
 
 def _suppressed(boxes: Term, scores: Term, most: Term, overlap: Term, least: Term) -> tuple[Term, Term, Term]:
-    """Of boxes[count, 4] with scores[classes, count]: the class and the box of each pick, and their number."""
+    """Of boxes[count, 4] with scores[classes, count]: the class and the box of each pick, and a count."""
     inputs = [x.op("unsqueeze", axes=(0,)).value for x in (boxes, scores, most, overlap, least)]
     rows, count = (Term(boxes.b, value) for value in boxes.b.node("non_max_suppression", inputs, {}))
     return _column(rows, 1), _column(rows, 2), count.only()

@@ -13,6 +13,7 @@ from lite.importers.findings import Unsupported
 from lite.importers.grids import Grid
 from lite.importers.images import channels_first, channels_last, rearranged, window
 from lite.importers.operators.terms import Term, vector
+from lite.importers.operators.volumes import convolved
 from lite.importers.tflite.call import Call, converts
 
 _SAME, _VALID = 0, 1
@@ -55,34 +56,47 @@ def _on_image(x: Term, op: str, *others: Value, **attrs: Any) -> Term:
     return Term(x.b, channels_last(x.b, x.b.op(op, channels_first(x.b, x.value), *others, **attrs)))
 
 
-def _convolved(n: Call, layout: str, wanted: str) -> Term:
+def _convolution(n: Call, layout: str, wanted: str) -> Term:
     x, weight = n[0], rearranged(n.b, _weight(n, 1).value, layout, wanted)
+    require(x.rank == weight.rank, "the input and the weight differ in rank")
     channels, depth = x.value.shape[-1], weight.shape[1]
     groups = channels // depth if isinstance(channels, int) and isinstance(depth, int) else 1
-    return _on_image(x, "conv", weight, _bias(n, 2), groups=groups, **_window(n.options))
+    x = Term(n.b, channels_first(n.b, x.value))
+    y = convolved(x, Term(n.b, weight), _bias(n, 2), groups, _window(n.options))
+    return Term(n.b, channels_last(n.b, y.value))
 
 
 @converts("CONV_2D", f"{_STRIDES} activation:b {_DILATIONS}")
 def _conv(n: Call) -> Term:
-    return _convolved(n, "OHWI", "OIHW")
+    return _convolution(n, "OHWI", "OIHW")
 
 
 @converts("DEPTHWISE_CONV_2D", f"{_STRIDES} depth_multiplier activation:b {_DILATIONS}")
 def _depthwise(n: Call) -> Term:
-    return _convolved(n, "IHWO", "OIHW")
+    return _convolution(n, "IHWO", "OIHW")
 
 
 @converts("CONV_3D", _VOLUME)
 def _conv_3d(n: Call) -> Term:
-    return _convolved(n, "DHWIO", "OIDHW")
+    return _convolution(n, "DHWIO", "OIDHW")
 
 
 @converts("TRANSPOSE_CONV", f"{_STRIDES} activation:b")
-@converts("CONV_3D_TRANSPOSE", _VOLUME)
 def _transposed(n: Call) -> Term:
-    layouts = ("OHWI", "IOHW") if n.op == "TRANSPOSE_CONV" else ("DHWOI", "IODHW")
-    weight, size = rearranged(n.b, _weight(n, 1, x=2).value, *layouts), n.sizes(0).between(1, -1, 0)
+    weight, size = rearranged(n.b, _weight(n, 1, x=2).value, "OHWI", "IOHW"), n.sizes(0).between(1, -1, 0)
     return _on_image(n[2], "conv_transpose", weight, _bias(n, 3, x=2), size.value, **_window(n.options))
+
+
+@converts("CONV_3D_TRANSPOSE", _VOLUME)
+def _transposed_3d(n: Call) -> Term:
+    """The output's size decides the padding, which for VALID comes to none."""
+    x, weight = channels_first(n.b, n[2].value), rearranged(n.b, n[1].value, "DHWOI", "IODHW")
+    attrs = {name: _window(n.options)[name] for name in ("strides", "dilations")}
+    size = n.ints(0, "sizes")[1:-1]
+    y = n.standard(
+        "ConvTranspose", x, weight, _bias(n, 3, x=2), output_shape=size, auto_pad="SAME_UPPER", **attrs
+    )
+    return Term(n.b, channels_last(n.b, y.value))
 
 
 @converts("Convolution2DTransposeBias")

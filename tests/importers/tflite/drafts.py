@@ -102,6 +102,7 @@ class Draft:
         """Returns the outputs' indices. `options` names a table, less its suffix, and `fields` fill it."""
         number = getattr(schema().BuiltinOperator, op if custom is None else "CUSTOM")
         code = record("OperatorCode", builtinCode=number, deprecatedBuiltinCode=min(number, 127))
+        code.version = 2 if op == "BROADCAST_TO" else 1  # it has no first
         node = record("Operator", opcodeIndex=len(self.model.operatorCodes))
         node.inputs, node.outputs = list(map(self.tensor, inputs)), list(map(self.tensor, outputs))
         if custom is not None:

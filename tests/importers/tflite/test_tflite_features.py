@@ -9,7 +9,20 @@ from flatbuffers import flexbuffers
 import lite
 from lite.importers.tflite.flexbuffers import read_map
 from tests.importers.tflite.drafts import (
-    Draft, check, fed, ints, litert, noise, one_op, record, result, run, schema, state, stored, whole,
+    Draft,
+    check,
+    fed,
+    ints,
+    litert,
+    noise,
+    one_op,
+    record,
+    result,
+    run,
+    schema,
+    state,
+    stored,
+    whole,
 )
 from tests.support.mutation import mutations, outcomes
 from tests.support.samples import assert_matches
@@ -34,7 +47,9 @@ def test_dynamic_range_layers_are_within_the_noise_of_their_activations():
     image, matrix = fed(noise(1, 5, 5, 8)), stored(whole(np.int8, 8, 200), (scales, 0))
     for draft in (
         one_op("FULLY_CONNECTED", [image, matrix, noise(8)], F, "FullyConnected"),
-        one_op("CONV_2D", [image, stored(whole(np.int8, 8, 3, 3, 8), (scales, 0)), noise(8)], F, "Conv2D", **UNIT),
+        one_op(
+            "CONV_2D", [image, stored(whole(np.int8, 8, 3, 3, 8), (scales, 0)), noise(8)], F, "Conv2D", **UNIT
+        ),
         one_op("EMBEDDING_LOOKUP", [fed(ints(7, 1)), matrix]),
     ):
         check(draft, tolerance=0.03)
@@ -49,7 +64,11 @@ def nibbles(numbers, grid=None, **fields):
 @slow
 def test_four_bit_weights():
     weight = nibbles(whole(np.int8, 4, 3, 3, 2, low=-7, high=7), (np.linspace(0.01, 0.04, 4), 0))
-    inputs = [fed(whole(np.int8, 1, 5, 5, 2), (0.02, 3)), weight, stored(ints(1, 2, 3, 4), (np.linspace(2e-4, 8e-4, 4), 0))]
+    inputs = [
+        fed(whole(np.int8, 1, 5, 5, 2), (0.02, 3)),
+        weight,
+        stored(ints(1, 2, 3, 4), (np.linspace(2e-4, 8e-4, 4), 0)),
+    ]
     check(one_op("CONV_2D", inputs, [result(np.int8, (0.02, 0))], "Conv2D", **UNIT))
 
 
@@ -60,7 +79,9 @@ def test_weights_with_a_scale_for_each_block():
     details = record("BlockwiseQuantization", scales=draft.tensor(scales), zeroPoints=-1, blockSize=32)
     weight = nibbles(numbers, quantization=record("QuantizationParameters", detailsType=2, details=details))
     draft.op("FULLY_CONNECTED", [fed(x), weight, None], F, "FullyConnected")
-    assert_matches(run(draft.to_bytes(), draft.feeds), {"t3": x @ (numbers * scales.repeat(32, 1).astype(np.float32)).T})
+    assert_matches(
+        run(draft.to_bytes(), draft.feeds), {"t3": x @ (numbers * scales.repeat(32, 1).astype(np.float32)).T}
+    )
 
 
 def sparse_matrix(block):
@@ -83,7 +104,9 @@ def sparse_matrix(block):
 @slow
 @pytest.mark.parametrize("block", [1, 4])
 def test_sparse_weights(block):
-    check(one_op("DENSIFY", [sparse_matrix(block)]))
+    draft = Draft()
+    draft.op("ADD", [fed(noise(8)), *draft.op("DENSIFY", [sparse_matrix(block)])], F, "Add")
+    check(draft)
     check(one_op("FULLY_CONNECTED", [fed(noise(2, 8)), sparse_matrix(block), noise(6)], F, "FullyConnected"))
 
 
@@ -123,6 +146,18 @@ def test_control_flow():
 
 
 @slow
+def test_a_composite_is_its_decomposition():
+    x = noise(3)
+    draft = one_op("STABLEHLO_COMPOSITE", [fed(x)])
+    (node,) = draft.graph.operators
+    node.builtinOptions2Type = schema().BuiltinOptions2.StableHLOCompositeOptions
+    node.builtinOptions2 = record("StableHLOCompositeOptions", name="magnitude", decompositionSubgraphIndex=1)
+    draft.start_subgraph()
+    draft.op("ABS", [fed(x)])
+    assert_matches(run(draft.to_bytes(), draft.feeds), {"t1": abs(x)})
+
+
+@slow
 def test_a_subgraph_that_calls_itself_is_refused():
     draft = one_op("IF", [fed([True])], F, "If")
     with pytest.raises(lite.UnsupportedError, match="calls itself"):
@@ -153,19 +188,46 @@ def lstm_weights(seed=0, coupled=False, peepholes=False, projection=False, width
 def test_lstm(variant, fields):
     variant = dict(variant)
     norms = [noise(5, seed=50 + i) for i in range(4)] if variant.pop("norms", False) else []
-    inputs = [fed(noise(3, 3, 4)), *lstm_weights(**variant), state(3, variant.get("width", 5)), state(3, 5), *norms]
+    inputs = [
+        fed(noise(3, 3, 4)),
+        *lstm_weights(**variant),
+        state(3, variant.get("width", 5)),
+        state(3, 5),
+        *norms,
+    ]
     fields = {"fusedActivationFunction": 4} | fields
     check(one_op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, F, "UnidirectionalSequenceLSTM", **fields))
 
 
 @slow
+def test_an_integer_lstm():
+    def on_grid(weight):
+        if weight is None:
+            return None
+        dtype, scale = (np.int8, 0.01) if weight.ndim == 2 else (np.int32, 0.01 / 128)
+        return stored(np.rint(weight * 0.3 / scale).astype(dtype), (scale, 0))
+
+    grid = (1 / 128, 0)
+    states = state(2, 5, dtype=np.int8, grid=grid), state(2, 5, dtype=np.int16, grid=(2.0**-11, 0))
+    inputs = [fed(whole(np.int8, 2, 9, 4), grid), *map(on_grid, lstm_weights()), *states, *[None] * 4]
+    fields = {"fusedActivationFunction": 4, "cellClip": 10}
+    draft = one_op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [result(np.int8, grid)], "UnidirectionalSequenceLSTM", **fields)
+    sums = [result(np.int16, (2.0**-12, 0))] * 4
+    draft.graph.operators[0].intermediates = [draft.tensor(each) for each in (*sums, result(np.int8, grid))]
+    check(draft)
+
+
+@slow
 @pytest.mark.parametrize("merges", [False, True])
 def test_two_way_layers(merges):
-    x, outputs = fed(noise(2, 6, 4)), F * (2 - merges)
-    fields = {"fusedActivationFunction": 4, "mergeOutputs": merges, "timeMajor": False}
+    # LiteRT leaves a part of its output unwritten if it merges a batch-major LSTM's.
+    x, outputs = fed(noise(6, 2, 4) if merges else noise(2, 6, 4)), F * (2 - merges)
+    fields = {"fusedActivationFunction": 4, "mergeOutputs": merges, "timeMajor": merges}
     inputs = [x, *lstm_weights(), *lstm_weights(1), *[state(2, 5)] * 4, *[None] * 9]
     check(one_op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, "BidirectionalSequenceLSTM", **fields))
-    forward, backward = ([noise(5, 4, seed=i), noise(5, 5, seed=i), noise(5, seed=i), state(2, 5)] for i in (0, 1))
+    forward, backward = (
+        [noise(5, 4, seed=i), noise(5, 5, seed=i), noise(5, seed=i), state(2, 5)] for i in (0, 1)
+    )
     inputs = [x, *forward, *backward, None, None, None]
     check(one_op("BIDIRECTIONAL_SEQUENCE_RNN", inputs, outputs, "BidirectionalSequenceRNN", **fields))
 
@@ -184,7 +246,9 @@ def test_free_dimensions():
     draft = Draft()
     x = draft.tensor(fed(noise(1, 1, 4), shapeSignature=[-1, -1, 4]))
     (shape,) = draft.op("SHAPE", [x], I32, "Shape", outType=2)
-    (batch,) = draft.op("STRIDED_SLICE", [shape, ints(0), ints(1), ints(1)], I32, "StridedSlice", shrinkAxisMask=1)
+    (batch,) = draft.op(
+        "STRIDED_SLICE", [shape, ints(0), ints(1), ints(1)], I32, "StridedSlice", shrinkAxisMask=1
+    )
     (target,) = draft.op("PACK", [batch, np.int32(-1)], I32, "Pack", valuesCount=2)
     draft.op("RESHAPE", [x, target])
     for sizes in (2, 3), (5, 1):
@@ -194,15 +258,23 @@ def test_free_dimensions():
 @slow
 def test_a_signature_picks_a_subgraph_and_names_its_tensors():
     def signature(key, subgraph, inputs, outputs):
-        sides = [[record("TensorMap", name=n, tensorIndex=i) for n, i in side.items()] for side in (inputs, outputs)]
-        return record("SignatureDef", signatureKey=key, subgraphIndex=subgraph, inputs=sides[0], outputs=sides[1])
+        sides = [
+            [record("TensorMap", name=n, tensorIndex=i) for n, i in side.items()]
+            for side in (inputs, outputs)
+        ]
+        return record(
+            "SignatureDef", signatureKey=key, subgraphIndex=subgraph, inputs=sides[0], outputs=sides[1]
+        )
 
     x = noise(3)
     draft = one_op("NEG", [fed(x)])
     draft.start_subgraph()
     draft.op("ABS", [fed(x)])
     outputs = {"size": 1, "again": 1, "echo": 0}
-    draft.model.signatureDefs = [signature("neg", 0, {"x": 0}, {"y": 1}), signature("abs", 1, {"t1": 0}, outputs)]
+    draft.model.signatureDefs = [
+        signature("neg", 0, {"x": 0}, {"y": 1}),
+        signature("abs", 1, {"t1": 0}, outputs),
+    ]
     model = draft.to_bytes()
     assert_matches(run(model, {"t0": x}), {"t1": -x})
     assert_matches(run(model, {"x": x}, signature="neg"), {"y": -x})
@@ -256,7 +328,9 @@ def detector(**options):
 
 @slow
 @pytest.mark.parametrize("threshold", [0.0, 1.7])
-@pytest.mark.parametrize("options", [{}, {"max_classes_per_detection": 2}, {"use_regular_nms": True, "detections_per_class": 4}])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_classes_per_detection": 2}, {"use_regular_nms": True, "detections_per_class": 4}]
+)
 def test_detection_post_process(options, threshold):
     draft = detector(nms_score_threshold=threshold, **options)
     expected, found = litert(draft.to_bytes(), draft.feeds), run(draft.to_bytes(), draft.feeds)
@@ -272,7 +346,14 @@ def test_mediapipes_transposed_convolution():
     inputs = [fed(noise(1, 4, 5, 3)), noise(2, 2, 2, 3), noise(2)]
     outputs = [result(np.float32, shape=(1, 8, 10, 2))]
     draft = one_op("Convolution2DTransposeBias", inputs, outputs, custom=struct.pack("<3i", 1, 2, 2))
-    twin = one_op("TRANSPOSE_CONV", [ints(1, 8, 10, 2), inputs[1], inputs[0], inputs[2]], F, "TransposeConv", strideW=2, strideH=2)
+    twin = one_op(
+        "TRANSPOSE_CONV",
+        [ints(1, 8, 10, 2), inputs[1], inputs[0], inputs[2]],
+        F,
+        "TransposeConv",
+        strideW=2,
+        strideH=2,
+    )
     assert_matches(run(draft.to_bytes(), draft.feeds), {"t3": litert(twin.to_bytes(), twin.feeds)["t4"]})
 
 
@@ -282,7 +363,9 @@ def test_a_registered_op_gets_its_options():
     model = one_op("Scale", [fed(x)], custom=flexbuffers.Dumps({"gains": [1, 2, 3.5]})).to_bytes()
     with pytest.raises(lite.UnsupportedError, match="custom op Scale"):
         lite.convert(model)
-    lite.register_op("tflite", "Scale", lambda x, gains: (x.dtype, x.shape), lambda x, gains: x * np.float32(gains))
+    lite.register_op(
+        "tflite", "Scale", lambda x, gains: (x.dtype, x.shape), lambda x, gains: x * np.float32(gains)
+    )
     try:
         assert_matches(run(model, {"t0": x}), {"t1": x * np.float32([1, 2, 3.5])})
     finally:
@@ -300,7 +383,11 @@ def test_options_are_read_as_flexbuffers_writes_them():
         builder.FixedTypedVectorFromElements("fixed", [0.5, 1.5, 2.5])
         builder.IndirectInt("indirect", -5)
     data = bytes(builder.Finish())
-    assert read_map(memoryview(data)) == options | {"typed": [1, 70000], "fixed": [0.5, 1.5, 2.5], "indirect": -5}
+    assert read_map(memoryview(data)) == options | {
+        "typed": [1, 70000],
+        "fixed": [0.5, 1.5, 2.5],
+        "indirect": -5,
+    }
     assert {type(read_map(memoryview(each))) for each in mutations(data, 500)} == {dict, type(None)}
 
 
@@ -315,3 +402,20 @@ def test_a_damaged_file_gives_a_lite_error():
     ):
         counts = outcomes(mutations(draft.to_bytes(), 80), draft.feeds)
         assert counts["ran"] and counts[lite.ModelError]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("arguments", "fields", "cause"),
+    [
+        (["SVDF", [fed(noise(2))]], {}, "SVDF"),
+        (["TRANSPOSE", [fed(noise(2, 3)), fed(ints(1, 0))]], {}, "computed axes"),
+        (["ADD", [fed(noise(2)), state(2)]], {}, "variable tensor"),
+        (["ADD", [fed(noise(2)), noise(2)], F, "Add"], {"fusedActivationFunction": 5}, "SIGN_BIT"),
+        (["NEG", [fed(noise(2), type=5)]], {}, "string"),
+        (["FULLY_CONNECTED", [fed(noise(1, 2)), noise(2, 2)], F, "FullyConnected"], {"weightsFormat": 1}, "shuffled"),
+    ],
+)
+def test_what_is_lacking_is_named(arguments, fields, cause):
+    with pytest.raises(lite.UnsupportedError, match=cause):
+        lite.convert(one_op(*arguments, **fields).to_bytes())

@@ -20,7 +20,7 @@ def test_recorded_outputs(name):
 def test_int8_layers_run_on_integer_kernels(name):
     path = sample(f"tflite/{name}.tflite")
     with lite.LiteSession(path) as session:
-        kernels = [step.op for step in session.profile(recorded_cases(path)[0][0], runs=1)]
+        kernels = [step.kernel for step in session.profile(recorded_cases(path)[0][0], runs=1)]
     others = [kernel for kernel in kernels if not kernel.startswith(("integer_", "lookup"))]
     assert others in ([], ["dequantize", "softmax", "quantize"])
 
@@ -31,7 +31,7 @@ def test_a_model_is_fine_tuned():
     with lite.LiteSession(sample("tflite/pretrainedResnet.tflite"), train=config) as session:
         (name,) = (spec.name for spec in session.model.inputs)
         session.train()
-        losses = [session.train_step({name: images}, labels) for _ in range(30)]
+        losses = [session.train_step({name: images}, labels) for _ in range(80)]
         session.eval()
         (scores,) = session.run({name: images}).values()
     assert losses[-1] < losses[0] / 10

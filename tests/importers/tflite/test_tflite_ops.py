@@ -56,13 +56,30 @@ case("ARG_MIN", [X, ints(-1)], I64, "ArgMin", outputType=4)
 case("CUMSUM", [X, ONE], F, "Cumsum", exclusive=True, reverse=True)
 
 for padding in 0, 1:
-    for window in STRIDES | {"padding": padding}, DILATED | {"padding": padding, "fusedActivationFunction": 3}:
+    for window in (
+        STRIDES | {"padding": padding},
+        DILATED | {"padding": padding, "fusedActivationFunction": 3},
+    ):
         case("CONV_2D", [IMAGE, noise(5, 3, 2, 4), noise(5)], F, "Conv2D", **window)
-        case("DEPTHWISE_CONV_2D", [IMAGE, noise(1, 3, 2, 8), noise(8)], F, "DepthwiseConv2D", depthMultiplier=2, **window)
+        case(
+            "DEPTHWISE_CONV_2D",
+            [IMAGE, noise(1, 3, 2, 8), noise(8)],
+            F,
+            "DepthwiseConv2D",
+            depthMultiplier=2,
+            **window,
+        )
     pool = STRIDES | {"padding": padding, "filterWidth": 3, "filterHeight": 2}
     case("MAX_POOL_2D AVERAGE_POOL_2D L2_POOL_2D", [IMAGE], F, "Pool2D", **pool)
     size = ints(2, 21, 13, 5) if padding else ints(2, 20, 12, 5)
-    case("TRANSPOSE_CONV", [size, noise(5, 3, 3, 4), IMAGE, noise(5)], F, "TransposeConv", padding=padding, **STRIDES)
+    case(
+        "TRANSPOSE_CONV",
+        [size, noise(5, 3, 3, 4), IMAGE, noise(5)],
+        F,
+        "TransposeConv",
+        padding=padding,
+        **STRIDES,
+    )
     case("CONV_3D", [VOLUME, noise(2, 3, 2, 2, 3), noise(3)], F, "Conv3D", padding=padding, **DEEP)
 case("CONV_3D_TRANSPOSE", [ints(1, 4, 15, 12, 3), noise(2, 3, 3, 3, 2), VOLUME], F, "Conv3D", **DEEP)
 case("CONV_2D", [IMAGE, noise(6, 3, 3, 2), noise(6)], F, "Conv2D", **STRIDES)
@@ -71,7 +88,6 @@ case("FULLY_CONNECTED", [X, noise(5, 4), noise(5)], F, "FullyConnected", keepNum
 case("BATCH_MATMUL", [X, fed(noise(5, 3))], F, "BatchMatMul", adjX=True, adjY=True)
 case("SOFTMAX", [X], F, "Softmax", beta=0.5)
 case("L2_NORMALIZATION", [X], F, "L2Norm")
-case("LOCAL_RESPONSE_NORMALIZATION", [IMAGE], F, "LocalResponseNormalization", radius=1, bias=2, alpha=0.5, beta=0.7)
 
 for mode in {}, {"alignCorners": True}, {"halfPixelCenters": True}:
     for size in ints(21, 9), ints(3, 1):
@@ -106,7 +122,7 @@ for masks in (
     {"ellipsisMask": 2, "newAxisMask": 1},
 ):
     case("STRIDED_SLICE", [IMAGE, ints(-1, 5, 1), ints(9, -6, 4), ints(1, -2, 2)], F, "StridedSlice", **masks)
-case("STRIDED_SLICE", [X, fed(ints(0, 1)), ints(1, 2), ints(1, 1)], F, "StridedSlice", offset=True)
+case("STRIDED_SLICE", [X, fed(ints(0, 1, 1)), ints(1, 2, 2), ints(1, 1, 1)], F, "StridedSlice", offset=True)
 case("REVERSE_V2", [X, ints(1)])
 case("PAD", [X, PADS])
 case("PADV2", [X, PADS, np.float32([2.5])])
@@ -128,7 +144,12 @@ case("TOPK_V2", [X, np.int32(2)], F + I32)
 case("WHERE", [FLAGS], I64)
 case("UNIQUE", [fed(ints(5, 1, 5, 3, 1))], I32 * 2, "Unique")
 case("SCATTER_ND", [fed(ints([3], [3])), X, ints(5, 3, 4)])
-case("SPARSE_TO_DENSE", [fed(ints([0, 1], [2, 0])), ints(3, 2), fed(noise(2)), np.float32(7)], F, "SparseToDense")
+case(
+    "SPARSE_TO_DENSE",
+    [fed(ints([0, 1], [2, 0])), ints(3, 2), fed(noise(2)), np.float32(7)],
+    F,
+    "SparseToDense",
+)
 case("SEGMENT_SUM", [fed(noise(4, 3)), fed(ints(0, 0, 1, 2))])
 for name in "SUM", "PROD", "MAX", "MIN":
     case(f"UNSORTED_SEGMENT_{name}", [fed(noise(5, 3)), fed(ints(1, -1, 0, 1, 2)), np.int32(3)])
@@ -137,20 +158,27 @@ case("REVERSE_SEQUENCE", [X, fed(ints(4, 1, 3))], F, "ReverseSequence", seqDim=2
 case("MATRIX_SET_DIAG", [X, fed(noise(2, 3))])
 case("MATRIX_SET_DIAG", [fed(noise(4, 3)), fed(noise(3))])
 
-for dtype, step, zero in (np.int8, 0.02, -7), (np.uint8, 0.02, 121), (np.int16, 2.0**-13, 0):
+for dtype, step, zero in (np.int8, 0.02, -7), (np.uint8, 0.02, 121), (np.int16, 1.3e-4, 0):
     grid, wider = (step, zero), [result(dtype, (2 * step, zero))]
     image, same = fed(whole(dtype, 2, 7, 6, 4), grid), [result(dtype, grid)]
     if dtype == np.uint8:
         filters, scales, axes = whole(np.uint8, 4, 3, 3, 4), np.float32([0.002]), (130,)
     else:
         filters, scales, axes = whole(np.int8, 4, 3, 3, 4), np.float32([0.001, 0.002, 0.003, 0.002]), (0,)
-    bias = stored(whole(np.int64 if dtype == np.int16 else np.int32, 4, low=-9000, high=9000), (scales * step, 0))
+    bias = stored(
+        whole(np.int64 if dtype == np.int16 else np.int32, 4, low=-9000, high=9000), (scales * step, 0)
+    )
     weight = stored(filters, (scales, *axes))
     case("CONV_2D", [image, weight, bias], wider, "Conv2D", fusedActivationFunction=1, **STRIDES)
     case("TRANSPOSE_CONV", [ints(2, 21, 12, 4), weight, image, bias], wider, "TransposeConv", **STRIDES)
     weight = stored(filters[:1], (scales, *axes, 3))
     case("DEPTHWISE_CONV_2D", [image, weight, bias], wider, "DepthwiseConv2D", depthMultiplier=1, **STRIDES)
-    case("FULLY_CONNECTED", [image, stored(filters[:, 0].reshape(4, 12), (scales, *axes)), bias], wider, "FullyConnected")
+    case(
+        "FULLY_CONNECTED",
+        [image, stored(filters[:, 0].reshape(4, 12), (scales, *axes)), bias],
+        wider,
+        "FullyConnected",
+    )
     for name in "Add", "Sub", "Mul":
         case(name.upper(), [image, stored(whole(dtype, 4), (step / 2, zero))], wider, name)
     case("MAX_POOL_2D AVERAGE_POOL_2D", [image], same, "Pool2D", filterWidth=3, filterHeight=2, **STRIDES)
@@ -173,3 +201,10 @@ for dtype, step, zero in (np.int8, 0.02, -7), (np.uint8, 0.02, 121), (np.int16, 
 @pytest.mark.parametrize(("op", "inputs", "outputs", "options", "fields"), CASES)
 def test_an_op_matches(op, inputs, outputs, options, fields):
     check(one_op(op, inputs, outputs, options, **fields))
+
+
+def test_local_response_normalization():
+    """The reference kernel's window is a channel short, unlike TensorFlow's and the usual kernel's."""
+    fields = {"radius": 1, "bias": 2, "alpha": 0.5, "beta": 0.7}
+    draft = one_op("LOCAL_RESPONSE_NORMALIZATION", [IMAGE], F, "LocalResponseNormalization", **fields)
+    check(draft, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES")
