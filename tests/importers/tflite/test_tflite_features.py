@@ -211,7 +211,13 @@ def test_an_integer_lstm():
     states = state(2, 5, dtype=np.int8, grid=grid), state(2, 5, dtype=np.int16, grid=(2.0**-11, 0))
     inputs = [fed(whole(np.int8, 2, 9, 4), grid), *map(on_grid, lstm_weights()), *states, *[None] * 4]
     fields = {"fusedActivationFunction": 4, "cellClip": 10}
-    draft = one_op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [result(np.int8, grid)], "UnidirectionalSequenceLSTM", **fields)
+    draft = one_op(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        inputs,
+        [result(np.int8, grid)],
+        "UnidirectionalSequenceLSTM",
+        **fields,
+    )
     sums = [result(np.int16, (2.0**-12, 0))] * 4
     draft.graph.operators[0].intermediates = [draft.tensor(each) for each in (*sums, result(np.int8, grid))]
     check(draft)
@@ -413,7 +419,11 @@ def test_a_damaged_file_gives_a_lite_error():
         (["ADD", [fed(noise(2)), state(2)]], {}, "variable tensor"),
         (["ADD", [fed(noise(2)), noise(2)], F, "Add"], {"fusedActivationFunction": 5}, "SIGN_BIT"),
         (["NEG", [fed(noise(2), type=5)]], {}, "string"),
-        (["FULLY_CONNECTED", [fed(noise(1, 2)), noise(2, 2)], F, "FullyConnected"], {"weightsFormat": 1}, "shuffled"),
+        (
+            ["FULLY_CONNECTED", [fed(noise(1, 2)), noise(2, 2)], F, "FullyConnected"],
+            {"weightsFormat": 1},
+            "shuffled",
+        ),
     ],
 )
 def test_what_is_lacking_is_named(arguments, fields, cause):
