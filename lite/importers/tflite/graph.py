@@ -150,6 +150,7 @@ def _as_stored(result: Term, tensor: Tensor) -> Value:
     if tensor.type in FOUR_BIT:
         raise Unsupported("a result of a 4-bit type")
     if grid and found.kind == "f":
+        result.value.name = result.value.name or f"{tensor.name}#real"  # for a loss to read
         return grid.integers(result.b, result.value)
     if found == np.int64 and dtype.kind == "i":  # the core ops give sizes and positions only so
         return result.cast(dtype.name).value

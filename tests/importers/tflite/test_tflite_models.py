@@ -38,6 +38,22 @@ def test_a_model_is_fine_tuned():
     assert (scores.argmax(1) == labels).all()
 
 
+def test_an_int8_model_is_fine_tuned_on_its_unrounded_output():
+    path = sample("tflite/kws_ref_model.tflite")
+    feeds, outputs = recorded_cases(path)[0]
+    ((name, scores),) = outputs.items()
+    label = (scores.argmax(1) + 1) % scores.shape[1]
+    config = lite.TrainConfig(
+        "cross_entropy", lite.Adam(1e-3), output=f"{name}#real", quantization_aware=True
+    )
+    with lite.LiteSession(path, train=config) as session:
+        session.train()
+        for _ in range(40):
+            session.train_step(feeds, label)
+        session.eval()
+        assert session.run(feeds)[name].argmax(1) == label
+
+
 def test_a_damaged_model_gives_a_lite_error():
     path = sample("tflite/kws_ref_model.tflite")
     data, feeds = path.read_bytes(), recorded_cases(path)[0][0]
