@@ -1,11 +1,12 @@
 """Float masters: weights that train behind a quantize and a dequantize, in place of integers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from lite.errors import UnsupportedError
 from lite.graph import OPS, Array, Builder, Graph, Node, Role, Value
+from lite.ops.shaping import inverse
 from lite.quantization.editing import readers_of, substituted
 
 
@@ -13,16 +14,17 @@ def with_masters(graph: Graph, weights: Iterable[Value]) -> Graph:
     """Each of these integer weights becomes the reals that it stands for, under its name and on its grid."""
     readers, b, replacements, problems = readers_of(graph), Builder(), {}, []
     for weight in weights:
-        node = _one_reading(readers[weight], weight, "dequantize")
+        read, perm = _as_read(readers, weight)
+        node = _one_reading(readers[read], read, "dequantize")
         if not node or node.output.dtype != np.float32:
             names = [reader.name for reader in readers[weight] if reader]
             problems += [(name, "training a weight that is not just dequantized") for name in names]
             continue
         _, scale, zero = node.inputs
-        master = Value.weight(evaluate(node), Role.PARAMETER, weight.name)
+        master = _parameter(node, perm, weight.name)
         b.sources = (f"{weight.name}/quantize",)
         zero = zero or Value.weight(np.zeros(scale.sizes, weight.dtype))
-        replacements[weight] = b.op("quantize", master, scale, zero, **node.attrs)
+        replacements[read] = b.op("quantize", _transposed(b, master, perm), scale, zero, **node.attrs)
     if problems:
         raise UnsupportedError.listing(
             problems, mend="Leave these out with `trainable`, or train a model with static int8 weights."
@@ -32,13 +34,31 @@ def with_masters(graph: Graph, weights: Iterable[Value]) -> Graph:
 
 def without_masters(graph: Graph) -> Graph:
     """Each float weight that is only ever quantized is stored as those integers."""
-    readers = readers_of(graph)
+    readers, b = readers_of(graph), Builder()
     replacements: dict[Value, Value] = {}
     for weight in graph.weights():
-        if weight.role is Role.PARAMETER and (node := _one_reading(readers[weight], weight, "quantize")):
-            stored = Value.weight(evaluate(node), Role.PARAMETER, weight.name)
-            replacements |= {reader.output: stored for reader in readers[weight] if reader}
-    return substituted(graph, replacements) if replacements else graph
+        read, perm = _as_read(readers, weight)
+        if weight.role is Role.PARAMETER and (node := _one_reading(readers[read], read, "quantize")):
+            b.sources = node.sources
+            stored = _transposed(b, _parameter(node, perm, weight.name), perm)
+            replacements |= {reader.output: stored for reader in readers[read] if reader}
+    return substituted(graph, replacements, b) if replacements else graph
+
+
+def _as_read(readers: Mapping[Value, list[Node | None]], weight: Value) -> tuple[Value, tuple[int, ...]]:
+    """Filters that are stored channels-last are read through a transpose. Gives its output and its perm."""
+    node = _one_reading(readers[weight], weight, "transpose")
+    return (node.output, node.attrs["perm"]) if node and len(readers[weight]) == 1 else (weight, ())
+
+
+def _parameter(node: Node, perm: tuple[int, ...], name: str) -> Value:
+    """The node's output, back in the layout that the weight is stored in."""
+    data = evaluate(node)
+    return Value.weight(data.transpose(inverse(perm)).copy() if perm else data, Role.PARAMETER, name)
+
+
+def _transposed(b: Builder, weight: Value, perm: tuple[int, ...]) -> Value:
+    return b.op("transpose", weight, perm=perm) if perm else weight
 
 
 def evaluate(node: Node) -> Array:
