@@ -237,3 +237,14 @@ def evaluate(size: Size, symbols: Mapping[Any, int]) -> int:
         return _FUNCTIONS[atom.function](*(evaluate(argument, symbols) for argument in atom.arguments))
 
     return sum(c * math.prod(map(value, monomial)) for monomial, c in size._terms.items())
+
+
+def outermost(size: Dim) -> tuple[str, tuple[Size, ...]]:
+    """The last step in working out a size, and its operands: "sum", "product", or an atom's function."""
+    (monomial, coefficient), *others = size._terms.items()
+    if others:
+        return "sum", tuple(_collect([term]) for term in size._terms.items())
+    if len(monomial) == 1 and coefficient == 1:
+        return monomial[0].function, monomial[0].arguments
+    factors = tuple(Dim({(atom,): 1}) for atom in monomial)
+    return "product", factors if coefficient == 1 else (*factors, coefficient)
