@@ -14,5 +14,9 @@ def write_model(model: Model, path: str) -> None:
         from lite.exporters.onnx import export_onnx
 
         export_onnx(model, path)
+    elif extension == ".ms":
+        from lite.exporters.mindspore import export_mindspore
+
+        export_mindspore(model, path)
     else:
         model.save(path)

@@ -1,0 +1,163 @@
+"""Rewrites each node that the runtime has no kernel for, as core ops that it has."""
+
+import math
+
+import numpy as np
+
+from lite.graph import Node, Rewriter, Rules, Value, dims
+from lite.ops.checks import normal_axes, sizes_in
+from lite.ops.elementwise import BINARY
+from lite.ops.indexing import stretches
+from lite.ops.reduction import REDUCE
+
+rules = Rules()
+
+# The ops that never get past these rules.
+SPELLED_OUT = ("identity", "dropout", "flatten", "sign", "round")
+
+
+def _as(r: Rewriter, x: Value, dtype: str) -> Value:
+    return x if x.dtype.name == dtype else r.op("cast", x, to=dtype)
+
+
+def _is_float(node: Node) -> bool:
+    return node.output.dtype.kind == "f"
+
+
+@rules.on("identity", "dropout", "squeeze", "unsqueeze", "slice", *REDUCE)
+def _doing_nothing(r: Rewriter, node: Node) -> Value | None:
+    """To the runtime, no axes often means all of them."""
+    return None if node.attrs.get("axes") else node.inputs[0]
+
+
+@rules.on("flatten")
+def _flatten(r: Rewriter, node: Node) -> Value:
+    return r.op("reshape", node.inputs[0], node.output.shape, allow_zero=True)
+
+
+@rules.on("cast")
+def _cast(r: Rewriter, node: Node) -> Value | None:
+    """The runtime's own cast to bool drops fractions."""
+    (x,), to = node.inputs, node.output.dtype
+    if to.kind == "b" and x.dtype.kind != "b":
+        return r.op("equal", _as(r, r.op("equal", x, 0), "int32"), 0)
+    return None
+
+
+@rules.on(*BINARY, *REDUCE, "where", "expand", "gather", "slice", "concat", "transpose")
+def _bool_as_int32(r: Rewriter, node: Node) -> Value | None:
+    first = int(node.op == "where")
+    if node.inputs[first].dtype.kind != "b":
+        return None
+    operands = [_as(r, x, "int32") if x.dtype.kind == "b" else x for x in node.inputs[first:]]
+    result = r.redo(node, *node.inputs[:first], *operands)
+    return result if result.dtype.kind == "b" else r.op("less", 0, result)
+
+
+@rules.on("where", "pow")
+def _without_broadcasting(r: Rewriter, node: Node) -> Value | None:
+    shape = node.output.shape
+    if node.op == "pow" and node.inputs[0].shape == shape and node.inputs[1].shape in ((), (1,)):
+        return None
+    inputs = [x if x.shape == shape else r.op("expand", x, shape) for x in node.inputs]
+    return r.settle(node, inputs) if inputs != node.inputs else None
+
+
+@rules.on("expand")
+def _to_the_whole_shape(r: Rewriter, node: Node) -> Value:
+    x, shape = node.inputs[0], node.output.shape
+    if x.rank < len(shape):
+        x = r.op("unsqueeze", x, axes=tuple(range(len(shape) - x.rank)))
+    return x if x.shape == shape else r.settle(node, [x, shape])
+
+
+@rules.on("neg", "abs", "relu", "clip")
+def _on_integers(r: Rewriter, node: Node) -> Value | None:
+    (x,) = node.inputs
+    if _is_float(node):
+        return None
+    if node.op in ("neg", "abs"):
+        negated = r.op("sub", 0, x)
+        return negated if node.op == "neg" else r.op("maximum", x, negated)
+    limits = np.iinfo(np.int32)
+    low, high = max(node.attrs.get("low", 0), limits.min), min(node.attrs.get("high", math.inf), limits.max)
+    return r.op("minimum", r.op("maximum", x, low), high)
+
+
+@rules.on("clip")
+def _to_one_number(r: Rewriter, node: Node) -> Value | None:
+    """The runtime wants the lower bound to be below the upper."""
+    low, high = np.float32(node.attrs["low"]), np.float32(node.attrs["high"])
+    return None if low < high else r.op("minimum", r.op("maximum", node.inputs[0], float(low)), float(high))
+
+
+@rules.on("hard_sigmoid")
+def _with_another_slope(r: Rewriter, node: Node) -> Value | None:
+    alpha, beta = node.attrs["alpha"], node.attrs["beta"]
+    if math.isclose(alpha, 1 / 6, rel_tol=1e-6) and beta == 0.5:
+        return None
+    return r.op("clip", r.op("add", r.op("mul", node.inputs[0], alpha), beta), low=0, high=1)
+
+
+@rules.on("sign")
+def _sign(r: Rewriter, node: Node) -> Value:
+    (x,) = node.inputs
+    return r.op("sub", *(_as(r, r.op("less", *pair), x.dtype.name) for pair in ((0, x), (x, 0))))
+
+
+@rules.on("round")
+def _halves_to_even(r: Rewriter, node: Node) -> Value:
+    (x,) = node.inputs
+    below = r.op("floor", x)
+    rest = r.op("sub", x, below)
+    is_odd = r.op("sub", below, r.op("mul", r.op("floor", r.op("mul", below, 0.5)), 2))
+    is_past, is_half = (_as(r, r.op(test, 0.5, rest), "float32") for test in ("less", "equal"))
+    return r.op("add", below, r.op("add", is_past, r.op("mul", is_half, is_odd)))
+
+
+@rules.on("layer_norm")
+def _with_scale_and_bias(r: Rewriter, node: Node) -> Value | None:
+    x, *given = node.inputs
+    if all(given):
+        return None
+    shape = x.shape[node.attrs["axis"] :]
+    neutral = [Value.weight(np.array(number, x.dtype)) for number in (1, 0)]
+    return r.settle(node, [x, *(own or r.op("expand", other, shape) for own, other in zip(given, neutral))])
+
+
+@rules.on("slice")
+def _backwards_as_gather(r: Rewriter, node: Node) -> Value | None:
+    x, axes, steps = node.inputs[0], node.attrs["axes"], node.attrs["steps"]
+    if min(steps) > 0:
+        return None
+    parts = stretches(x, node.inputs[1], node.inputs[2], axes, steps)
+    for axis in normal_axes(axes, x.rank):
+        start, count, step = parts[axis]
+        x = r.op("gather", x, r.op("range", [start], [start + count * step], [step]), axis=axis)
+    return x
+
+
+@rules.on("slice")
+def _within_bounds(r: Rewriter, node: Node) -> Value:
+    """The runtime does not clamp a bound as the op does, except for an end that is too far."""
+    x, axes, steps = node.inputs[0], normal_axes(node.attrs["axes"], node.output.rank), node.attrs["steps"]
+    parts = stretches(x, node.inputs[1], node.inputs[2], axes, steps)
+    starts, ends = [parts[axis].start for axis in axes], []
+    for axis, end in zip(axes, sizes_in(node.inputs[2])):
+        start, count, step = parts[axis]
+        is_plain = dims.is_never_negative(end) and not isinstance(count, int)
+        if is_plain and isinstance(end, int):
+            end = min(end, np.iinfo(np.int32).max // 2)
+        ends.append(end if is_plain else start + (count - 1) * step + 1)
+    return r.settle(node, [x, starts, ends], axes=axes)
+
+
+@rules.on("pad")
+def _cropping_apart(r: Rewriter, node: Node) -> Value | None:
+    x, amounts = node.inputs[0], sizes_in(node.inputs[1])
+    if all(map(dims.is_never_negative, amounts)):
+        return None if any(amounts) else x
+    padded = r.settle(node, [x, [dims.maximum(amount, 0) for amount in amounts], node.inputs[2]])
+    starts = [dims.maximum(-amount, 0) for amount in amounts[: x.rank]]
+    ends = [start + size for start, size in zip(starts, node.output.shape)]
+    return r.op("slice", padded, starts, ends, axes=tuple(range(x.rank)), steps=(1,) * x.rank)

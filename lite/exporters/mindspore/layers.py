@@ -1,0 +1,135 @@
+"""Convolution and pooling, which the runtime does on [batch, height, width, channels] alone."""
+
+from typing import Any
+
+import numpy as np
+
+from lite.compiler import legalize
+from lite.graph import ABSENT, OPS, Node, Rewriter, Rules, TensorType, Value
+from lite.graph.op import Internal, register
+from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, window_axes
+
+LAYERS = ("conv", "conv_transpose", "max_pool", "average_pool")
+
+to_channels_last = Rules()
+to_planes = Rules()
+
+
+class _ChannelsLast(Internal):
+    """A core op with the channels last. Its weights keep their layout until they are written."""
+
+    def infer(self, x: Value, *weights: Value, activation: str, **attrs: Any) -> TensorType:
+        image = Value(x.dtype, (x.shape[0], x.shape[-1], *x.shape[1:-1]))
+        result = OPS[self.name.removeprefix("ms_")].infer(image, *weights, **attrs)
+        assert isinstance(result, TensorType)
+        batch, channels, *space = result.shape
+        return TensorType(x.dtype, (batch, *space, channels))
+
+
+for _name in LAYERS:
+    _own = {"inputs": OPS[_name].inputs, "attributes": {**OPS[_name].attributes, "activation": ""}}
+    register(type(_name, (_ChannelsLast,), {"name": f"ms_{_name}", **_own}))
+
+
+def _axes(node: Node) -> list[WindowAxis]:
+    kernel = node.attrs.get("kernel") or node.inputs[1].sizes[2:]
+    image = node.output if node.op == "conv_transpose" else node.inputs[0]
+    return window_axes(image.shape[2:], kernel, **{name: node.attrs[name] for name in WINDOW_ATTRIBUTES})
+
+
+def fixed_pads(node: Node) -> list[int] | None:
+    """The amounts before each axis, then those after, if they are the same for every input.
+
+    Those after a transposed convolution are what it crops, so less than zero where it adds.
+    """
+    axes = _axes(node)
+    after = [axis.after for axis in axes]
+    if node.op == "conv_transpose":
+        reached = [
+            (n - 1) * a.stride + (a.taps - 1) * a.dilation + 1 for n, a in zip(node.inputs[0].shape[2:], axes)
+        ]
+        after = [n - a.before - a.size for n, a in zip(reached, axes)]
+    pads = [axis.before for axis in axes] + after
+    return pads if all(isinstance(amount, int) for amount in pads) else None
+
+
+def _window(node: Node) -> dict[str, Any]:
+    """With nothing left to defaults."""
+    axes, pads = _axes(node), fixed_pads(node)
+    return {
+        "strides": [axis.stride for axis in axes],
+        "dilations": [axis.dilation for axis in axes],
+        "pads": pads or [0] * 2 * len(axes),
+        "padding": "explicit" if pads else "same_upper",
+    }
+
+
+def _padded(r: Rewriter, x: Value, pads: list[int]) -> Value:
+    rank = len(pads) // 2
+    return r.op("pad", x, [0, *pads[:rank], 0, 0, *pads[rank:], 0]) if any(pads) else x
+
+
+@to_channels_last.on("conv")
+def _conv(r: Rewriter, node: Node) -> Value:
+    x = legalize.to_channels_last(r, node.inputs[0])
+    y = r.op("ms_conv", x, *node.inputs[1:], groups=node.attrs["groups"], **_window(node))
+    return legalize.to_channels_first(r, y)
+
+
+@to_channels_last.on("conv_transpose")
+def _conv_transpose(r: Rewriter, node: Node) -> Value:
+    """The runtime has no groups here. What the kernel does not reach is padded on, before the bias."""
+    x, (weight, bias, _) = legalize.to_channels_last(r, node.inputs[0]), node.inputs[1:]
+    groups, window = node.attrs["groups"], _window(node)
+    added = [max(-amount, 0) for amount in window["pads"]]
+    window["pads"] = [max(amount, 0) for amount in window["pads"]]
+    if groups == 1 or legalize.is_depthwise(weight, groups):
+        y = r.op("ms_conv_transpose", x, weight, groups=groups, **window)
+    else:
+        depth, parts = weight.sizes[0] // groups, []
+        for start in range(0, weight.sizes[0], depth):
+            part, filters = (
+                r.op("slice", whole, [start], [start + depth], axes=(axis,), steps=(1,))
+                for whole, axis in ((x, x.rank - 1), (weight, 0))
+            )
+            parts.append(r.op("ms_conv_transpose", part, filters, **window))
+        y = r.op("concat", *parts, axis=x.rank - 1)
+    y = _padded(r, y, added)
+    return legalize.to_channels_first(r, r.op("add", y, bias) if bias else y)
+
+
+@to_channels_last.on("max_pool", "average_pool")
+def _pool(r: Rewriter, node: Node) -> Value:
+    """Rounding up is more padding after. The runtime never counts padding, so zeros that count are added."""
+    x, window = legalize.to_channels_last(r, node.inputs[0]), _window(node)
+    axes, given = _axes(node), window["pads"]
+    if node.attrs["ceil_mode"] and node.attrs["padding"] == "explicit":
+        window["pads"] = given[: len(axes)] + [min(a.after + a.stride, a.taps) - 1 for a in axes]
+    if node.attrs.get("count_padding"):
+        counted = list(map(min, given, window["pads"]))
+        x = _padded(r, x, counted)
+        window["pads"] = [total - part for total, part in zip(window["pads"], counted)]
+    return legalize.to_channels_first(r, r.op(f"ms_{node.op}", x, kernel=node.attrs["kernel"], **window))
+
+
+@to_channels_last.on("batch_norm")
+def _as_scale_and_shift(r: Rewriter, node: Node) -> Value:
+    x, scale, bias, mean, variance = node.inputs
+    factor = r.op("div", scale, r.op("sqrt", r.op("add", variance, node.attrs["epsilon"])))
+    shift = r.op("sub", bias, r.op("mul", mean, factor))
+    if later := tuple(range(1, x.rank - node.attrs["axis"] % x.rank)):
+        factor, shift = (r.op("unsqueeze", vector, axes=later) for vector in (factor, shift))
+    return r.op("add", r.op("mul", x, factor), shift)
+
+
+@to_planes.on(*(f"ms_{name}" for name in LAYERS))
+def _line_as_plane(r: Rewriter, node: Node) -> Value | None:
+    x, *weights = node.inputs
+    if x.rank == 4:
+        return None
+    attrs = {key: (1, *node.attrs[key]) for key in ("strides", "dilations", "kernel") if key in node.attrs}
+    before, after = node.attrs["pads"]
+    if filters := next(iter(weights), ABSENT):
+        weights[0] = Value.weight(np.asarray(filters.data)[:, :, None], name=filters.name)
+    y = r.redo(node, r.op("unsqueeze", x, axes=(1,)), *weights, pads=(0, before, 0, after), **attrs)
+    return r.op("squeeze", y, axes=(1,))

@@ -1,0 +1,79 @@
+"""What cannot be written. It is all found before any pass runs, so the passes need refuse nothing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lite.errors import UnsupportedError
+from lite.exporters.mindspore import expansion, layers
+from lite.exporters.mindspore.primitives import PRIMITIVES
+from lite.graph import OPS, Graph, Node, Value, dims
+from lite.ops.window import WINDOW_ATTRIBUTES
+
+_COMPUTED = ("float32", "int32", "int64", "bool")
+_ONLY_CAST = {("uint8", "float32"), ("float16", "float32"), ("float32", "float16")}
+_FLOAT_ONLY = (
+    *layers.LAYERS,
+    *"matmul batch_norm layer_norm softmax log_softmax reduce_mean pow pad floor ceil round".split(),
+    *"leaky_relu hard_sigmoid hard_swish sigmoid silu tanh gelu gelu_tanh erf exp log sqrt sin cos".split(),
+)
+_QUANTIZED = ("quantize", "dequantize", "quantize_dynamic", "centre", "unpack")
+_INT32 = np.iinfo(np.int32)
+
+
+def refuse_unsupported(graph: Graph) -> None:
+    problems = [(node.name, f"export to .ms of {need}") for node in graph.nodes for need in _needs(node)]
+    for name, value in graph.outputs.items():
+        if not value.producer and (value.dtype.name not in _COMPUTED or _is_too_wide(value)):
+            problems.append((name, f"export to .ms of this {value.dtype} output, which no node computes"))
+    if problems:
+        mend = "Cut the model before these with `outputs`, or write a .lite or .onnx file."
+        if any(node.op in _QUANTIZED for node in graph.nodes):
+            mend = f"A .ms file is written in floats: give the model float inputs and outputs. {mend}"
+        raise UnsupportedError.listing(problems, mend)
+
+
+def _needs(node: Node) -> Iterator[str]:
+    op = node.op
+    if op not in (*PRIMITIVES, *layers.LAYERS, *expansion.SPELLED_OUT, "batch_norm"):
+        yield node.attrs["op_name"] if op == "custom" else op
+        return
+    values = [value for value in (*node.inputs, *node.outputs) if value]
+    types = tuple(value.dtype.name for value in values)
+    if op in _FLOAT_ONLY and node.output.dtype != np.float32:
+        yield f"{op} on {node.output.dtype}"
+    elif op != "cast" or types not in _ONLY_CAST:
+        yield from (f"{op} on {name}" for name in types if name not in _COMPUTED)
+    if op != "slice" and any(map(_is_too_wide, node.inputs)):
+        yield f"{op} with integers beyond 32 bits"
+    if any(0 in value.shape for value in (node.inputs[0], node.output)) and op != "concat":
+        yield f"{op} on an empty tensor"
+    if any(node.inputs[index].content is None for index in OPS[op].shape_inputs) or (
+        op in ("where", "pow", "expand", "slice", "layer_norm") and not dims.are_determined(node.output.shape)
+    ):
+        yield f"{op} with sizes that depend on data"
+    if op == "pad" and node.inputs[2].scalar is None:
+        yield "pad with a computed value"
+    if op in layers.LAYERS:
+        yield from (f"{op} {need}" for need in _layer_needs(node))
+
+
+def _layer_needs(node: Node) -> Iterator[str]:
+    if node.output.rank > 4:
+        yield "in more than two dimensions"
+    if not all(value.role for value in node.inputs[1:3]):
+        yield "with computed weights"
+    if node.op.endswith("pool") and max(node.attrs["dilations"], default=1) > 1:
+        yield "with dilation"
+    window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
+    is_transposed = node.op == "conv_transpose"
+    is_same = window["padding"] == "same_upper" and not (is_transposed or node.attrs.get("count_padding"))
+    if not is_same and layers.fixed_pads(node) is None:
+        yield "with padding that depends on a free dimension"
+
+
+def _is_too_wide(value: Value) -> bool:
+    data = value.data
+    if data is None or data.dtype != np.int64:
+        return False
+    return bool(data.min(initial=0) < _INT32.min or data.max(initial=0) > _INT32.max)

@@ -1,0 +1,67 @@
+"""The passes from a model's graph to one whose every node is a primitive, in their order."""
+
+import numpy as np
+
+from lite.compiler import layout, widen
+from lite.errors import InputError, UnsupportedError
+from lite.exporters.mindspore import expansion, fusion, layers, sizes
+from lite.exporters.mindspore.file import serialized
+from lite.exporters.mindspore.limits import refuse_unsupported
+from lite.format import Model
+from lite.format.files import PathLike, atomic_write
+from lite.graph import Builder, Graph, Role, Rules, Value
+from lite.graph.builder import rebuild
+from lite.quantization.restoring import float_graph
+from lite.simplify import canonical, fold, share, simplify
+
+_PASSES = (
+    Rules(fold.rules, canonical.transposes, layout.rules, layers.to_channels_last, share.rules),
+    Rules(fold.rules, fusion.rules),
+    Rules(fold.rules, layers.to_planes, expansion.rules, share.rules),
+)
+
+
+def export_mindspore(model: Model, path: PathLike) -> None:
+    """Writes `model` atomically, for inference in float32. Nothing is written if any node is refused."""
+    graph = _frozen(simplify(_as_float(model.graph.pruned())))
+    graph = Rules(fold.rules, widen.rules).apply(graph)
+    refuse_unsupported(graph)
+    for rules in _PASSES:
+        graph = rules.apply(graph)
+    content = serialized(_with_own_edges(sizes.computed(graph)))
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def _as_float(graph: Graph) -> Graph:
+    try:
+        return float_graph(graph)
+    except UnsupportedError as error:
+        mend = "A .ms file is written in floats. Export the float model, or write a .lite or .onnx file."
+        raise UnsupportedError.listing(error.problems, mend) from None
+
+
+def _frozen(graph: Graph) -> Graph:
+    """Nothing trains any more, so all weights can be folded."""
+    return rebuild(graph, {w: Value(w.dtype, w.shape, w.name, w.data, Role.CONSTANT) for w in graph.weights()})
+
+
+def _with_own_edges(graph: Graph) -> Graph:
+    """Each output is a tensor of its own, under its name. int64 is cast at the edges, being int32 inside."""
+    before, after, narrowed = Builder(), Builder(), {}
+    for value in graph.inputs:
+        if value.dtype == np.int64:
+            before.sources = (f"{value.name}/narrow",)
+            narrowed[value] = before.op("cast", value, to="int32")
+    for node in graph.nodes:
+        node.inputs = [narrowed.get(value, value) for value in node.inputs]
+
+    outputs: dict[str, Value] = {}
+    for name, value in graph.outputs.items():
+        if any(name == other.name for other in graph.inputs):
+            raise InputError(f"A .ms file cannot call both an input and an output {name!r}. Rename one.")
+        if not value.producer or value.dtype == np.int64 or value in outputs.values():
+            after.sources = (f"{name}/copy",)
+            value = after.op("cast", narrowed.get(value, value), to=value.dtype.name)
+        outputs[name] = value
+    return Graph(graph.inputs, before.nodes + graph.nodes + after.nodes, outputs)
