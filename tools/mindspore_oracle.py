@@ -45,6 +45,7 @@ def run_apart(path: Path) -> None:
             run(path)
         except Exception:
             traceback.print_exc()
+            sys.stderr.flush()
         finally:
             os._exit(0)
 

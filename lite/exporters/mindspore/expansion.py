@@ -13,7 +13,7 @@ from lite.ops.reduction import REDUCE
 rules = Rules()
 
 # The ops that never get past these rules.
-SPELLED_OUT = ("identity", "dropout", "flatten", "sign", "round")
+SPELLED_OUT = ("identity", "dropout", "flatten", "sign", "round", "cos")
 
 
 def _as(r: Rewriter, x: Value, dtype: str) -> Value:
@@ -103,6 +103,27 @@ def _with_another_slope(r: Rewriter, node: Node) -> Value | None:
 def _sign(r: Rewriter, node: Node) -> Value:
     (x,) = node.inputs
     return r.op("sub", *(_as(r, r.op("less", *pair), x.dtype.name) for pair in ((0, x), (x, 0))))
+
+
+@rules.on("cos")
+def _by_the_sine(r: Rewriter, node: Node) -> Value:
+    """The runtime's own is off by as much as 0.002."""
+    sine = r.op("sin", r.op("mul", node.inputs[0], 0.5))
+    return r.op("sub", 1, r.op("mul", r.op("mul", sine, sine), 2))
+
+
+@rules.on("reduce_max")
+def _by_the_least(r: Rewriter, node: Node) -> Value | None:
+    """The runtime's own can give zero where all the floats are negative."""
+    if not _is_float(node):
+        return None
+    return r.op("neg", r.op("reduce_min", r.op("neg", node.inputs[0]), **node.attrs))
+
+
+@rules.on("matmul")
+def _computed_bias_apart(r: Rewriter, node: Node) -> Value | None:
+    a, b, bias = node.inputs
+    return None if bias.role else r.op("add", r.op("matmul", a, b, **node.attrs), bias)
 
 
 @rules.on("round")

@@ -69,21 +69,36 @@ def _padded(r: Rewriter, x: Value, pads: list[int]) -> Value:
     return r.op("pad", x, [0, *pads[:rank], 0, 0, *pads[rank:], 0]) if any(pads) else x
 
 
+def _dilated(weight: Value, dilations: list[int]) -> Value:
+    """With zeros between its taps."""
+    reach = [(taps - 1) * step + 1 for taps, step in zip(weight.sizes[2:], dilations)]
+    data = np.zeros((*weight.sizes[:2], *reach), weight.dtype)
+    data[(..., *(slice(None, None, step) for step in dilations))] = weight.data
+    return Value.weight(data, name=weight.name)
+
+
 @to_channels_last.on("conv")
 def _conv(r: Rewriter, node: Node) -> Value:
-    x = legalize.to_channels_last(r, node.inputs[0])
-    y = r.op("ms_conv", x, *node.inputs[1:], groups=node.attrs["groups"], **_window(node))
+    """The runtime's depthwise kernel reads out of bounds where a window sees nothing but padding."""
+    x, window = legalize.to_channels_last(r, node.inputs[0]), _window(node)
+    if any(amount > (a.taps - 1) * a.dilation for amount, a in zip(window["pads"], _axes(node) * 2)):
+        x, window["pads"] = _padded(r, x, window["pads"]), [0] * len(window["pads"])
+    y = r.op("ms_conv", x, *node.inputs[1:], groups=node.attrs["groups"], **window)
     return legalize.to_channels_first(r, y)
 
 
 @to_channels_last.on("conv_transpose")
 def _conv_transpose(r: Rewriter, node: Node) -> Value:
-    """The runtime has no groups here. What the kernel does not reach is padded on, before the bias."""
+    """The runtime has no groups here but depthwise, undilated. What the kernel does not reach is padded on."""
     x, (weight, bias, _) = legalize.to_channels_last(r, node.inputs[0]), node.inputs[1:]
     groups, window = node.attrs["groups"], _window(node)
     added = [max(-amount, 0) for amount in window["pads"]]
     window["pads"] = [max(amount, 0) for amount in window["pads"]]
-    if groups == 1 or legalize.is_depthwise(weight, groups):
+    is_depthwise = legalize.is_depthwise(weight, groups)
+    if is_depthwise and max(window["dilations"]) > 1:
+        weight = _dilated(weight, window["dilations"])
+        window["dilations"] = [1] * (x.rank - 2)
+    if groups == 1 or is_depthwise:
         y = r.op("ms_conv_transpose", x, weight, groups=groups, **window)
     else:
         depth, parts = weight.sizes[0] // groups, []

@@ -11,11 +11,38 @@ from lite.graph import OPS, Graph, Node, Value, dims
 from lite.ops.window import WINDOW_ATTRIBUTES
 
 _COMPUTED = ("float32", "int32", "int64", "bool")
-_ONLY_CAST = {("uint8", "float32"), ("float16", "float32"), ("float32", "float16")}
+_HIGHEST_RANK = 6
 _FLOAT_ONLY = (
     *layers.LAYERS,
-    *"matmul batch_norm layer_norm softmax log_softmax reduce_mean pow pad floor ceil round".split(),
-    *"leaky_relu hard_sigmoid hard_swish sigmoid silu tanh gelu gelu_tanh erf exp log sqrt sin cos".split(),
+    *[
+        "matmul",
+        "batch_norm",
+        "layer_norm",
+        "softmax",
+        "log_softmax",
+        "reduce_mean",
+        "pow",
+        "pad",
+        "floor",
+        "ceil",
+        "round",
+    ],
+    *[
+        "leaky_relu",
+        "hard_sigmoid",
+        "hard_swish",
+        "sigmoid",
+        "silu",
+        "tanh",
+        "gelu",
+        "gelu_tanh",
+        "erf",
+        "exp",
+        "log",
+        "sqrt",
+        "sin",
+        "cos",
+    ],
 )
 _QUANTIZED = ("quantize", "dequantize", "quantize_dynamic", "centre", "unpack")
 _INT32 = np.iinfo(np.int32)
@@ -42,8 +69,10 @@ def _needs(node: Node) -> Iterator[str]:
     types = tuple(value.dtype.name for value in values)
     if op in _FLOAT_ONLY and node.output.dtype != np.float32:
         yield f"{op} on {node.output.dtype}"
-    elif op != "cast" or types not in _ONLY_CAST:
+    elif (op, *types) != ("cast", "uint8", "float32"):
         yield from (f"{op} on {name}" for name in types if name not in _COMPUTED)
+    if any(value.rank > _HIGHEST_RANK for value in values):
+        yield f"{op} on more than {_HIGHEST_RANK} axes"
     if op != "slice" and any(map(_is_too_wide, node.inputs)):
         yield f"{op} with integers beyond 32 bits"
     if any(0 in value.shape for value in (node.inputs[0], node.output)) and op != "concat":

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from lite.compiler import layout, widen
+from lite.compiler import layout
 from lite.errors import InputError, UnsupportedError
 from lite.exporters.mindspore import expansion, fusion, layers, sizes
 from lite.exporters.mindspore.file import serialized
 from lite.exporters.mindspore.limits import refuse_unsupported
+from lite.exporters.mindspore.tags import without_tags
 from lite.format import Model
 from lite.format.files import PathLike, atomic_write
 from lite.graph import Builder, Graph, Role, Rules, Value
@@ -24,11 +25,11 @@ _PASSES = (
 def export_mindspore(model: Model, path: PathLike) -> None:
     """Writes `model` atomically, for inference in float32. Nothing is written if any node is refused."""
     graph = _frozen(simplify(_as_float(model.graph.pruned())))
-    graph = Rules(fold.rules, widen.rules).apply(graph)
+    graph = fold.rules.apply(graph)
     refuse_unsupported(graph)
     for rules in _PASSES:
         graph = rules.apply(graph)
-    content = serialized(_with_own_edges(sizes.computed(graph)))
+    content = serialized(_with_own_edges(sizes.computed(without_tags(graph))))
     with atomic_write(path) as file:
         file.write(content)
 
@@ -42,8 +43,18 @@ def _as_float(graph: Graph) -> Graph:
 
 
 def _frozen(graph: Graph) -> Graph:
-    """Nothing trains any more, so all weights can be folded."""
-    return rebuild(graph, {w: Value(w.dtype, w.shape, w.name, w.data, Role.CONSTANT) for w in graph.weights()})
+    """Nothing trains any more, so all weights can be folded. float16 becomes float32, as the runtime has it."""
+
+    def widened(value: Value) -> Value:
+        dtype, data = np.dtype(np.float32) if value.dtype == np.float16 else value.dtype, value.data
+        if data is not None and dtype != value.dtype:
+            data = data.astype(dtype)
+        return Value(dtype, value.shape, value.name, data, value.role and Role.CONSTANT)
+
+    for node in graph.nodes:
+        if node.op == "cast" and node.output.dtype == np.float16:
+            node.attrs = {"to": "float32"}
+    return rebuild(graph, {value: widened(value) for value in (*graph.inputs, *graph.weights())})
 
 
 def _with_own_edges(graph: Graph) -> Graph:

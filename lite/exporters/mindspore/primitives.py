@@ -22,9 +22,12 @@ Export: TypeAlias = Callable[[Node], Primitive]
 PRIMITIVES: dict[str, Export] = {}
 
 _PLAIN = {
-    **{op: op.title() for op in "abs ceil cos erf floor log neg sin sqrt maximum minimum".split()},
-    **{op: op.title() for op in "equal less where reshape shape range".split()},
-    **{op: f"{op.title()}Fusion" for op in "add sub mul div pow exp".split()},
+    **{
+        op: op.title()
+        for op in ["abs", "ceil", "erf", "floor", "log", "neg", "sin", "sqrt", "maximum", "minimum"]
+    },
+    **{op: op.title() for op in ["equal", "less", "where", "reshape", "shape", "range"]},
+    **{op: f"{op.title()}Fusion" for op in ["add", "sub", "mul", "div", "pow", "exp"]},
     "less_equal": "LessEqual",
     "expand": "BroadcastTo",
 }
