@@ -1,4 +1,4 @@
-"""Models that between them have each primitive that is written to .ms, and each way round the runtime's faults."""
+"""Models that have each primitive that is written to .ms, and each way round the runtime's faults."""
 
 import numpy as np
 
@@ -74,6 +74,10 @@ ON_IMAGES = [
     conv(IMAGE.shape, 6, (3, 2), strides=(2, 1), dilations=(1, 2), pads=(1, 0, 2, 1)).then("relu"),
     conv(IMAGE.shape, 6, (3, 3), 2, strides=(2, 2), padding="same_upper"),
     conv(IMAGE.shape, 6, (2, 4), padding="same_lower"),
+    conv(IMAGE.shape, 6, (3, 3), 2, strides=(2, 2), **PADS),
+    conv(IMAGE.shape, 6, (2, 4), strides=(2, 3), padding="same_lower"),
+    conv(IMAGE.shape, 6, (3, 3), strides=(2, 2), dilations=(1, 2), padding="same_upper"),
+    depthwise(IMAGE.shape, (3, 3), strides=(2, 2), padding="same_upper"),
     depthwise(IMAGE.shape, (3, 3), **WIDE_PADS),
     transposed(IMAGE.shape, 6, (4, 4), strides=(2, 2), **PADS)
     .then("batch_norm", *statistics(6))
@@ -111,6 +115,7 @@ FIXED = [
     op("expand", x(5, 1), [3, 1, 7]),
     op("squeeze", x(5, 1), axes=(-1,)),
     op("identity", x(5)),
+    op("reshape", x(1, 1), []).then("add", x(3)),
     op("matmul", x(3, 1, 9, 7), x(1, 4, 9, 5), x(5), transpose_a=True),
     conv((2, 3, 20), 5, (3,), strides=(2,), pads=(1, 2)).then("relu").then("max_pool", kernel=(2,)),
     transposed((2, 4, 9), 4, (5,), strides=(3,), pads=(2, 1)),

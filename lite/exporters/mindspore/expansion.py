@@ -35,6 +35,13 @@ def _flatten(r: Rewriter, node: Node) -> Value:
     return r.op("reshape", node.inputs[0], node.output.shape, allow_zero=True)
 
 
+@rules.on("reshape")
+def _to_a_scalar(r: Rewriter, node: Node) -> Value | None:
+    """An empty shape would be a constant without data, which the runtime takes for a missing one."""
+    x = node.inputs[0]
+    return None if node.output.rank else r.op("squeeze", x, axes=tuple(range(x.rank)))
+
+
 @rules.on("cast")
 def _cast(r: Rewriter, node: Node) -> Value | None:
     """The runtime's own cast to bool drops fractions."""

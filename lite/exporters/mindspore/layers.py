@@ -1,11 +1,12 @@
 """Convolution and pooling, which the runtime does on [batch, height, width, channels] alone."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lite.compiler import legalize
-from lite.graph import ABSENT, OPS, Node, Rewriter, Rules, TensorType, Value
+from lite.graph import ABSENT, OPS, Node, Rewriter, Rules, Size, TensorType, Value, dims
 from lite.graph.op import Internal, register
 from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, window_axes
 
@@ -64,7 +65,7 @@ def _window(node: Node) -> dict[str, Any]:
     }
 
 
-def _padded(r: Rewriter, x: Value, pads: list[int]) -> Value:
+def _padded(r: Rewriter, x: Value, pads: Sequence[Size]) -> Value:
     rank = len(pads) // 2
     return r.op("pad", x, [0, *pads[:rank], 0, 0, *pads[rank:], 0]) if any(pads) else x
 
@@ -73,23 +74,35 @@ def _dilated(weight: Value, dilations: list[int]) -> Value:
     """With zeros between its taps."""
     reach = [(taps - 1) * step + 1 for taps, step in zip(weight.sizes[2:], dilations)]
     data = np.zeros((*weight.sizes[:2], *reach), weight.dtype)
-    data[(..., *(slice(None, None, step) for step in dilations))] = weight.data
+    data[(slice(None), slice(None), *(slice(None, None, step) for step in dilations))] = weight.data
     return Value.weight(data, name=weight.name)
+
+
+def _can_pad_itself(conv: Node) -> bool:
+    """The runtime's depthwise kernel goes astray where a window sees only padding, and its grouped one where
+    it has to work the padding out.
+    """
+    if pads := fixed_pads(conv):
+        return all(amount <= (a.taps - 1) * a.dilation for amount, a in zip(pads, _axes(conv) * 2))
+    groups = conv.attrs["groups"]
+    is_grouped = groups > 1 and not legalize.is_depthwise(conv.inputs[1], groups)
+    return conv.attrs["padding"] == "same_upper" and not is_grouped
 
 
 @to_channels_last.on("conv")
 def _conv(r: Rewriter, node: Node) -> Value:
-    """The runtime's depthwise kernel reads out of bounds where a window sees nothing but padding."""
     x, window = legalize.to_channels_last(r, node.inputs[0]), _window(node)
-    if any(amount > (a.taps - 1) * a.dilation for amount, a in zip(window["pads"], _axes(node) * 2)):
-        x, window["pads"] = _padded(r, x, window["pads"]), [0] * len(window["pads"])
+    if not _can_pad_itself(node):
+        axes = _axes(node)
+        pads = [dims.maximum(getattr(a, side), 0) for side in ("before", "after") for a in axes]
+        x, window = _padded(r, x, pads), window | {"pads": [0] * len(pads), "padding": "explicit"}
     y = r.op("ms_conv", x, *node.inputs[1:], groups=node.attrs["groups"], **window)
     return legalize.to_channels_first(r, y)
 
 
 @to_channels_last.on("conv_transpose")
 def _conv_transpose(r: Rewriter, node: Node) -> Value:
-    """The runtime has no groups here but depthwise, undilated. What the kernel does not reach is padded on."""
+    """The runtime has no groups here but depthwise, undilated. What no tap reaches is padded on."""
     x, (weight, bias, _) = legalize.to_channels_last(r, node.inputs[0]), node.inputs[1:]
     groups, window = node.attrs["groups"], _window(node)
     added = [max(-amount, 0) for amount in window["pads"]]

@@ -97,7 +97,7 @@ def _layer_needs(node: Node) -> Iterator[str]:
     window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
     is_transposed = node.op == "conv_transpose"
     is_same = window["padding"] == "same_upper" and not (is_transposed or node.attrs.get("count_padding"))
-    if not is_same and layers.fixed_pads(node) is None:
+    if node.op != "conv" and not is_same and layers.fixed_pads(node) is None:
         yield "with padding that depends on a free dimension"
 
 

@@ -43,7 +43,7 @@ def _as_float(graph: Graph) -> Graph:
 
 
 def _frozen(graph: Graph) -> Graph:
-    """Nothing trains any more, so all weights can be folded. float16 becomes float32, as the runtime has it."""
+    """Nothing trains any more, so all weights can be folded. To the runtime, float16 is float32."""
 
     def widened(value: Value) -> Value:
         dtype, data = np.dtype(np.float32) if value.dtype == np.float16 else value.dtype, value.data

@@ -46,12 +46,15 @@ class _Sizes(Builder):
         if not value.role or value.data is None or not value.data.dtype.hasobject:
             return value
         vector = self._vector(value.data.ravel().tolist())
+        if not value.rank:
+            return self.op("squeeze", vector, axes=(0,))
         return vector if value.rank == 1 else self.op("reshape", vector, value.shape)
 
     def _vector(self, sizes: list[Size]) -> Value:
         parts: list[Value] = []
         for is_free, run in itertools.groupby(sizes, lambda size: isinstance(size, Dim)):
-            parts += map(self._size, run) if is_free else [Value.weight(np.array(list(run), np.int64))]
+            alike = list(run)
+            parts += map(self._size, alike) if is_free else [Value.weight(np.array(alike, np.int64))]
         return self.op("concat", *parts) if len(parts) > 1 else parts[0]
 
     def _size(self, size: Size) -> Value:
