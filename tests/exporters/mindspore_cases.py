@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lite.graph import ABSENT, Dim
+from lite.graph import ABSENT, Dim, Value
+from lite.graph.builder import rebuild
 from lite.ops.elementwise import BINARY, UNARY
 from lite.ops.reduction import REDUCE
-from lite.simplify.input_shapes import with_input_shapes
 from tests.kernels.case import Case, op, w, x
 from tests.kernels.cases import WIDE_PADS, conv, depthwise, small, statistics, transposed
 
@@ -78,6 +78,7 @@ ON_IMAGES = [
     conv(IMAGE.shape, 6, (2, 4), strides=(2, 3), padding="same_lower"),
     conv(IMAGE.shape, 6, (3, 3), strides=(2, 2), dilations=(1, 2), padding="same_upper"),
     depthwise(IMAGE.shape, (3, 3), strides=(2, 2), padding="same_upper"),
+    op("slice", IMAGE, [0], [-7], axes=(3,), steps=(1,)).then("conv", w(4, 1, 7, 7), groups=4, pads=(3,) * 4),
     depthwise(IMAGE.shape, (3, 3), **WIDE_PADS),
     transposed(IMAGE.shape, 6, (4, 4), strides=(2, 2), **PADS)
     .then("batch_norm", *statistics(6))
@@ -132,5 +133,6 @@ def built(case):
         shape, smaller = (N, 4, H, W), np.s_[:1, :, 1:, 3:]
     else:
         return model, [feeds]
-    free = model.with_graph(with_input_shapes(model.graph, {"x0": shape}))
+    (fixed,) = model.graph.inputs
+    free = model.with_graph(rebuild(model.graph, {fixed: Value(fixed.dtype, shape, fixed.name)}))
     return free, [feeds, {"x0": feeds["x0"][smaller].copy()}]

@@ -79,14 +79,17 @@ def _dilated(weight: Value, dilations: list[int]) -> Value:
 
 
 def _can_pad_itself(conv: Node) -> bool:
-    """The runtime's depthwise kernel goes astray where a window sees only padding, and its grouped one where
-    it has to work the padding out.
-    """
-    if pads := fixed_pads(conv):
-        return all(amount <= (a.taps - 1) * a.dilation for amount, a in zip(pads, _axes(conv) * 2))
-    groups = conv.attrs["groups"]
-    is_grouped = groups > 1 and not legalize.is_depthwise(conv.inputs[1], groups)
-    return conv.attrs["padding"] == "same_upper" and not is_grouped
+    """Where it cannot, the runtime gives wrong numbers or crashes."""
+    axes, pads, groups = _axes(conv), fixed_pads(conv), conv.attrs["groups"]
+    reaches = [(axis.taps - 1) * axis.dilation for axis in axes]
+    is_depthwise = legalize.is_depthwise(conv.inputs[1], groups)
+    if pads is None and (conv.attrs["padding"] != "same_upper" or (groups > 1 and not is_depthwise)):
+        return False
+    most = pads or [(reach + 1) // 2 for reach in reaches] * 2
+    sees_only_padding = any(amount > reach for amount, reach in zip(most, reaches * 2))
+    narrowest = axes[-1].size if isinstance(axes[-1].size, int) else 1
+    is_wider_than_image = max(most[len(axes) - 1], most[-1]) > narrowest
+    return not sees_only_padding and not (is_depthwise and is_wider_than_image)
 
 
 @to_channels_last.on("conv")

@@ -54,7 +54,9 @@ class Flow:
         if self._conversions > _MOST_CONVERSIONS:
             raise Unsupported("control flow that is too large once its calls are inlined")
         block = self._blocks[index]
-        require(len(arguments) == len(block.inputs), "a subgraph is called with too few or too many arguments")
+        require(
+            len(arguments) == len(block.inputs), "a subgraph is called with too few or too many arguments"
+        )
         return self._convert(b, block, arguments)
 
     def _take(self, b: Builder, jump: Jump, scope: Scope, ends: Sequence[int]) -> tuple[int, list[Value]]:
@@ -74,7 +76,9 @@ class Flow:
                 return taken(inner, ())
             is_bool = selector.value.dtype.kind == "b"
             condition = selector.value if is_bool else inner.op("equal", selector.value, first)
-            return add_if(inner, condition, then_branch=taken, else_branch=functools.partial(among, first + 1))
+            return add_if(
+                inner, condition, then_branch=taken, else_branch=functools.partial(among, first + 1)
+            )
 
         results = _of_one_rank(among(0, b))
         if len(sides) < len(jump.targets):  # one fits no shapes, and fails if it is taken

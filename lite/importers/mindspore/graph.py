@@ -47,7 +47,9 @@ def _input(name: str, tensor: Tensor, request: Request) -> Value:
     if tensor.dims in ((), (-1,), (-2,)) and name in request.fallback_shapes:
         return Value(dtype, request.fallback_shapes[name], name)
     if tensor.dims == (-2,):
-        raise InputError(f"The model does not say what shape its input {name!r} has. Give it in `input_shapes`.")
+        raise InputError(
+            f"The model does not say what shape its input {name!r} has. Give it in `input_shapes`."
+        )
     shape = tuple(n if n >= 0 else Dim.symbol(f"{name}:{axis}") for axis, n in enumerate(tensor.dims))
     return Value(dtype, shape, name)
 
@@ -95,7 +97,9 @@ class _Walk(Walk[Node]):
             return f"the primitive {node.op}"
         if is_registered(CUSTOM_DOMAIN, node.attrs["type"]):
             return None
-        return f"the op {node.attrs['type']!r} of the domain {CUSTOM_DOMAIN!r}, which needs `lite.register_op`"
+        return (
+            f"the op {node.attrs['type']!r} of the domain {CUSTOM_DOMAIN!r}, which needs `lite.register_op`"
+        )
 
     def convert(self, node: Node, inputs: list[Value]) -> list[Value]:
         b, declared = self.b, self._source.tensors

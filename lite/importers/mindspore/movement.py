@@ -1,14 +1,20 @@
 """Shapes, and the primitives that make, join, cut or repeat tensors."""
 
-import itertools
-
 from lite.graph.op import require
-from lite.importers.findings import Unsupported, check_rank
+from lite.importers.findings import check_rank
 from lite.importers.mindspore.converters import (
-    Attrs, alike, choice, converts, entries, known, onnx, onnx_results, sizes,
+    Attrs,
+    alike,
+    choice,
+    converts,
+    entries,
+    known,
+    onnx,
+    onnx_results,
+    sizes,
 )
 from lite.importers.mindspore.tensors import dtype_of
-from lite.importers.operators.terms import Term, filled, number, total, vector
+from lite.importers.operators.terms import Term, filled, number, vector
 from lite.ops.checks import normal_axes, normal_axis
 
 _END = (1 << 63) - 1
@@ -106,7 +112,9 @@ def _range(a: Attrs, *given: Term) -> Term:
 @converts("LinSpace")
 def _lin_space(a: Attrs, start: Term, stop: Term, count: Term) -> Term:
     start, stop, count = start.only(), stop.only(), count.only().cast("int64")
-    return start + count.positions().cast_like(start) * (stop - start) / (count - 1).at_least(1).cast_like(start)
+    return start + count.positions().cast_like(start) * (stop - start) / (count - 1).at_least(1).cast_like(
+        start
+    )
 
 
 @converts("Concat")
@@ -150,7 +158,11 @@ def _strided_slice(a: Attrs, x: Term, begin: Term, end: Term, *rest: Term) -> Te
     starts, ends = entries(begin), entries(end)
     steps = known(rest[0], "strides") if rest else [1] * len(starts)
     flags = [
-        {name for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis") if a[f"{name}_mask"] >> i & 1}
+        {
+            name
+            for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+            if a[f"{name}_mask"] >> i & 1
+        }
         for i in range(len(starts))
     ]
     axis = 0

@@ -14,7 +14,9 @@ class _Bits:
     """Reads unsigned fields of any width, in runs."""
 
     def __init__(self, data: memoryview, is_low_first: bool = False) -> None:
-        self._bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little" if is_low_first else "big")
+        self._bits = np.unpackbits(
+            np.frombuffer(data, np.uint8), bitorder="little" if is_low_first else "big"
+        )
         self._step = -1 if is_low_first else 1
 
     def take(self, count: int, width: int) -> Array:

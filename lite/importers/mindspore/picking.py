@@ -39,7 +39,9 @@ def _scatter_into(a: Attrs, x: Term, indices: Term, updates: Term) -> Term:
 
 @converts("ScatterNd")
 def _scatter_nd(a: Attrs, indices: Term, updates: Term, shape: Term) -> Term:
-    return _scatter_into(a, number(shape.b, 0).cast_like(updates).op("expand", sizes(shape)), indices, updates)
+    return _scatter_into(
+        a, number(shape.b, 0).cast_like(updates).op("expand", sizes(shape)), indices, updates
+    )
 
 
 @converts("ScatterElements")
@@ -117,4 +119,6 @@ def _unique(a: Attrs, x: Term) -> list[Term]:
 def _non_max_suppression(a: Attrs, boxes: Term, scores: Term, *limits: Term) -> Term:
     require(a["center_point_box"] in (0, 1), "its kind of box is unknown")
     limits = (*(most.cast("int64") for most in limits[:1]), *limits[1:])
-    return onnx("NonMaxSuppression", boxes, scores, *limits, center_point_box=a["center_point_box"]).cast("int32")
+    return onnx("NonMaxSuppression", boxes, scores, *limits, center_point_box=a["center_point_box"]).cast(
+        "int32"
+    )
