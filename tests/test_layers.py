@@ -20,8 +20,8 @@ LAYERS = [
     "errors version",
 ]
 HEIGHTS = {package: -depth for depth, line in enumerate(LAYERS) for package in line.split()}
-# The compiler starts by simplifying.
-SIDEWAYS = {("compiler", "simplify")}
+# The compiler starts by simplifying, and a .ms file holds a quantized model's float form.
+SIDEWAYS = {("compiler", "simplify"), ("exporters", "quantization")}
 HOMES = {"lite.runtime._kernels": {"runtime"}, "flatbuffers": {"format", "importers", "exporters"}}
 HOMES |= {"onnx": {"importers", "exporters", "backend"}} | {
     peer: set() for peer in ("onnxruntime", "torch", "tools")
