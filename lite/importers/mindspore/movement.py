@@ -1,5 +1,6 @@
 """Shapes, and the primitives that make, join, cut or repeat tensors."""
 
+
 from lite.graph.op import require
 from lite.importers.findings import check_rank
 from lite.importers.mindspore.converters import (
@@ -133,8 +134,9 @@ def _unstack(a: Attrs, x: Term) -> list[Term]:
 
 
 @converts("Split")
-def _split(a: Attrs, x: Term) -> list[Term]:
-    axis, lengths = normal_axis(a["axis"], x.rank), a["size_splits"]
+def _split(a: Attrs, x: Term, parts: Term | None = None) -> list[Term]:
+    axis = normal_axis(a["axis"], x.rank)
+    lengths = a["size_splits"] or (known(parts, "parts") if parts else ())
     if not any(lengths):
         return onnx_results("Split", a["output_count"], x, axis=axis)
     rest = x.size(axis) - sum(length for length in lengths if length != -1)
