@@ -13,7 +13,7 @@ from pathlib import Path
 import mindspore_lite
 import numpy as np
 
-SECONDS_PER_MODEL = 60
+SECONDS_PER_MODEL = 20
 
 
 def run(path: Path) -> None:

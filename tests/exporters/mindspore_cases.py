@@ -55,6 +55,11 @@ def arithmetic_on_sizes(b, image):
     return b.op("mul", half, b.op("cast", b.op("sub", b.op("mul", height, width), 3), to="float32"))
 
 
+def positions_of_best(count, smallest):
+    """Among many equals."""
+    return lambda b, scores: b.node("top_k", [b.op("floor", scores), [count]], {"smallest": smallest})[1]
+
+
 CNN = Case(
     "cnn",
     residual_cnn,
@@ -70,6 +75,7 @@ ENCODER = Case(
 ON_IMAGES = [
     CNN,
     Case("shuffle", shuffled_channels, (IMAGE, w(6, 4, 1, 1), w(3, 6, 2, 2))),
+    op("shape", IMAGE),
     Case("sizes", arithmetic_on_sizes, (IMAGE,)),
     conv(IMAGE.shape, 6, (3, 2), strides=(2, 1), dilations=(1, 2), pads=(1, 0, 2, 1)).then("relu"),
     conv(IMAGE.shape, 6, (3, 3), 2, strides=(2, 2), padding="same_upper"),
@@ -116,6 +122,11 @@ FIXED = [
     op("expand", x(5, 1), [3, 1, 7]),
     op("squeeze", x(5, 1), axes=(-1,)),
     op("identity", x(5)),
+    op("top_k", x(3, 19), [4], smallest=True),
+    Case("argmax", positions_of_best(1, False), (x(2, 3, 40),)),
+    Case("least", positions_of_best(9, True), (x(3, 40),)),
+    Case("unused", lambda b, first, second: b.op("exp", second), (ints(3), x(3))),
+    Case("constant", lambda b, first, weight: [b.op("exp", weight), b.op("exp", first)], (x(3), w(3))),
     op("reshape", x(1, 1), []).then("add", x(3)),
     op("matmul", x(3, 1, 9, 7), x(1, 4, 9, 5), x(5), transpose_a=True),
     conv((2, 3, 20), 5, (3,), strides=(2,), pads=(1, 2)).then("relu").then("max_pool", kernel=(2,)),

@@ -9,7 +9,7 @@ from lite.exporters.mindspore import file
 from lite.graph import Dim, Graph, dims
 from tests.exporters.checks import run
 from tests.exporters.mindspore_cases import CASES, CNN, built
-from tests.support.graphs import build, relative_error
+from tests.support.graphs import build, parameter, relative_error
 from tests.support.nets import Net, mixed_net, noise, run_onnxruntime, small_cnn
 
 
@@ -78,6 +78,13 @@ def test_quantized_weights_are_written_as_floats(path):
     assert relative_error(run(back, {"x": x})["y"], x @ np.arange(-6, 6).reshape(3, 4) / 4) < 1e-6
 
 
+def test_float16_becomes_float32(path):
+    x, weight = noise(2, 3), noise(3, 4).astype(np.float16)
+    model = build(lambda b, x: b.op("matmul", x, parameter(weight, "w")), {"x": x.astype(np.float16)})
+    found = run(round_trip(model, path), {"x": x})["y0"]
+    assert found.dtype == np.float32 and relative_error(found, x @ weight) < 1e-6
+
+
 def test_integer_inputs_are_refused_with_the_mend(path):
     model = build(lambda b, q, s: b.op("dequantize", q, s), {"q": np.ones(3, np.int8), "s": noise()})
     with pytest.raises(lite.UnsupportedError, match="float inputs and outputs"):
@@ -109,6 +116,11 @@ def test_all_that_is_unsupported_is_listed_and_the_old_file_stays(path):
         "bitwise_and": "bitwise_and_3",
     }
     assert [each.read_bytes() for each in path.parent.iterdir()] == [b"earlier"]
+
+
+def test_a_model_that_reads_no_input_is_refused(path):
+    with pytest.raises(lite.UnsupportedError, match="constant outputs"):
+        write_model(build(lambda b, x: b.op("shape", x), {"x": noise(3)}), str(path))
 
 
 def test_a_model_too_large_for_the_format_is_refused(path, monkeypatch):

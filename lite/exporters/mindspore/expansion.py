@@ -127,6 +127,15 @@ def _by_the_least(r: Rewriter, node: Node) -> Value | None:
     return r.op("neg", r.op("reduce_min", r.op("neg", node.inputs[0]), **node.attrs))
 
 
+@rules.on("top_k")
+def _by_the_largest(r: Rewriter, node: Node) -> list[Value] | None:
+    if not node.attrs["smallest"]:
+        return None
+    x, count = node.inputs
+    negated, positions = r.node("top_k", [r.op("neg", x), count], {})
+    return [r.op("neg", negated), positions]
+
+
 @rules.on("matmul")
 def _computed_bias_apart(r: Rewriter, node: Node) -> Value | None:
     a, b, bias = node.inputs

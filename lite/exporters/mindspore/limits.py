@@ -8,42 +8,16 @@ from lite.errors import UnsupportedError
 from lite.exporters.mindspore import expansion, layers
 from lite.exporters.mindspore.primitives import PRIMITIVES
 from lite.graph import OPS, Graph, Node, Value, dims
+from lite.ops.elementwise import UNARY
 from lite.ops.window import WINDOW_ATTRIBUTES
 
 _COMPUTED = ("float32", "int32", "int64", "bool")
 _HIGHEST_RANK = 6
-_FLOAT_ONLY = (
+_FLOAT_ONLY = {
     *layers.LAYERS,
-    *[
-        "matmul",
-        "batch_norm",
-        "layer_norm",
-        "softmax",
-        "log_softmax",
-        "reduce_mean",
-        "pow",
-        "pad",
-        "floor",
-        "ceil",
-        "round",
-    ],
-    *[
-        "leaky_relu",
-        "hard_sigmoid",
-        "hard_swish",
-        "sigmoid",
-        "silu",
-        "tanh",
-        "gelu",
-        "gelu_tanh",
-        "erf",
-        "exp",
-        "log",
-        "sqrt",
-        "sin",
-        "cos",
-    ],
-)
+    *("matmul", "batch_norm", "layer_norm", "softmax", "log_softmax", "reduce_mean", "pow", "pad", "top_k"),
+    *UNARY.keys() - {"neg", "abs", "sign", "relu", "clip"},
+}
 _QUANTIZED = ("quantize", "dequantize", "quantize_dynamic", "centre", "unpack")
 _INT32 = np.iinfo(np.int32)
 
@@ -53,6 +27,8 @@ def refuse_unsupported(graph: Graph) -> None:
     for name, value in graph.outputs.items():
         if not value.producer and (value.dtype.name not in _COMPUTED or _is_too_wide(value)):
             problems.append((name, f"export to .ms of this {value.dtype} output, which no node computes"))
+    if all(value.is_fixed for value in graph.outputs.values()):  # the runtime would wait for ever
+        problems += [(name, "export to .ms of nothing but constant outputs") for name in graph.outputs]
     if problems:
         mend = "Cut the model before these with `outputs`, or write a .lite or .onnx file."
         if any(node.op in _QUANTIZED for node in graph.nodes):

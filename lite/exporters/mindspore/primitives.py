@@ -22,11 +22,8 @@ Export: TypeAlias = Callable[[Node], Primitive]
 PRIMITIVES: dict[str, Export] = {}
 
 _PLAIN = {
-    **{
-        op: op.title()
-        for op in ["abs", "ceil", "erf", "floor", "log", "neg", "sin", "sqrt", "maximum", "minimum"]
-    },
-    **{op: op.title() for op in ["equal", "less", "where", "reshape", "shape", "range"]},
+    **{op: op.title() for op in ["abs", "ceil", "erf", "floor", "log", "neg", "sin", "sqrt", "maximum"]},
+    **{op: op.title() for op in ["minimum", "equal", "less", "where", "reshape", "shape", "range"]},
     **{op: f"{op.title()}Fusion" for op in ["add", "sub", "mul", "div", "pow", "exp"]},
     "less_equal": "LessEqual",
     "expand": "BroadcastTo",
@@ -120,6 +117,11 @@ def _gather(node: Node) -> Primitive:
 @_exports("cumsum")
 def _cumsum(node: Node) -> Primitive:
     return Primitive("CumSum", [*node.inputs, _ints([_axis(node)])], {"reverse": node.attrs["reverse"]})
+
+
+@_exports("top_k")
+def _top_k(node: Node) -> Primitive:
+    return Primitive("TopKFusion", node.inputs, {"sorted": True, "axis": node.output.rank - 1, "largest": 1})
 
 
 @_exports(*schema.REDUCE_MODES)
