@@ -7,7 +7,7 @@ import lite
 from tests.support.mutation import mutations
 from tests.support.samples import check_recorded, recorded_cases, sample
 
-EXACT = "cnn cnn_dynamic cnn_fp16 cnn_wq4 cnn_wq8 cnn_wqmixed if while lstm transformer"
+EXACT = "cnn cnn_dynamic cnn_fp16 cnn_int8 cnn_wq4 cnn_wq8 cnn_wqmixed if while lstm transformer"
 
 
 def generated(name):
@@ -28,14 +28,6 @@ def test_dynamic_quantization():
     check_recorded(generated("transformer_dynq"), 0.03)
 
 
-def test_full_int8_is_within_a_step_before_its_softmax():
-    step, path = 0.0169, generated("cnn_int8")
-    with lite.LiteSession(lite.convert(path).to_bytes()) as session:
-        for inputs, outputs in recorded_cases(path):
-            gaps = np.log(session.run(inputs)["prob"] / outputs["prob"])
-            assert np.abs(gaps - np.median(gaps)).max() <= step
-
-
 @pytest.mark.parametrize(("name", "count"), [("cnn_int8", 6), ("transformer_dynq", 6)])
 def test_quantized_layers_run_on_integer_kernels(name, count):
     with lite.LiteSession(lite.convert(generated(name))) as session:
@@ -52,16 +44,31 @@ def test_the_format_before_msl2_is_refused():
 def test_it_learns(name, channels):
     images = np.random.default_rng(0).normal(size=(8, 32, 32, channels)).astype(np.float32)
     labels = np.arange(8) % 2
-    images[labels == 1] += 1
+    images[labels == 0, :16] += 2
+    images[labels == 1, 16:] += 2
     model = lite.convert(sample(f"mindspore/{name}.ms"))
     config = lite.TrainConfig("cross_entropy", lite.Adam(3e-3))
     with lite.LiteSession(model, train=config) as session:
         session.fit((images, labels), epochs=30, batch_size=4)
         tuned = session.model
     with lite.LiteSession(tuned) as session:
-        batch = tuned.graph.inputs[0].shape[0]
-        scores = [y for part in np.split(images, 8 // batch) for y in session.run(part).values()]
-    assert np.concatenate(scores).argmax(1).tolist() == labels.tolist()
+        (scores,) = session.run(images).values()
+    assert scores.argmax(1).tolist() == labels.tolist()
+
+
+def test_int8_filters_train_and_keep_their_layout(tmp_path):
+    model = lite.convert(generated("cnn_int8"))
+    images = np.random.default_rng(0).normal(size=(4, 32, 32, 3)).astype(np.float32)
+    config = lite.TrainConfig("cross_entropy", lite.Adam(3e-3), quantization_aware=True)
+    with lite.LiteSession(model, train=config) as session:
+        session.fit((images, np.zeros(4, int)), epochs=10)
+        session.export(tmp_path / "tuned.lite")
+    tuned = lite.convert(tmp_path / "tuned.lite")
+    before, after = (next(w for w in m.graph.weights() if w.name == "c1") for m in (model, tuned))
+    assert after.type == before.type
+    assert 0 < np.abs(after.data.astype(int) - before.data).mean() < 8
+    with lite.LiteSession(tuned) as session:
+        assert session.run(images[:1])["prob"].argmax() == 0
 
 
 def test_a_training_file_gives_only_its_forward_network():
