@@ -84,10 +84,13 @@ def _freed_target(reshape: Node, x: Value, batch: int) -> Shape | None:
     """The old output shape with -1 where the batch went, if that can be told."""
     before, after = reshape.inputs[0].shape, reshape.output.shape
     changed = [axis for axis in range(x.rank) if x.shape[axis] != before[axis]]
+    # The target's other entries stay where they can: a 0 or a -1 among them may have another size to follow.
+    content = reshape.inputs[1].content
+    target = () if content is None else tuple(content.tolist())
+    if target and changed == [0] and after[:1] == before[:1] and not reshape.attrs["allow_zero"]:
+        return (0, *target[1:])
     if len(changed) != 1 or not reshape.output.is_static:
-        is_kept = changed == [0] and after[:1] == before[:1] and not reshape.attrs["allow_zero"]
-        target = reshape.inputs[1].content
-        return (0, *target.tolist()[1:]) if is_kept and target is not None else None
+        return None
     (axis,) = changed
     # Output axes, by how many elements of the input each step along them must lie within.
     start, end = dims.product(before[:axis]), dims.product(before[: axis + 1])
@@ -97,6 +100,8 @@ def _freed_target(reshape: Node, x: Value, batch: int) -> Shape | None:
     chosen = spans.index(start)
     if before[axis] != batch:  # the batch was merged with another axis, and may be coming out again
         chosen = next((i for i in range(chosen, len(after)) if spans[i] <= end and after[i] == batch), chosen)
+    if target[chosen : chosen + 1] == (-1,):
+        return target
     return tuple(-1 if i == chosen else size for i, size in enumerate(after))
 
 

@@ -115,3 +115,10 @@ def test_a_resize_to_a_computed_size_follows_new_input_shapes(convert):
     small, large = (Net(text, x=shape, factors=[1, 1, 2, 2]) for shape in [(1, 2, 3, 4), (2, 2, 5, 6)])
     model, feeds = convert(small, input_shapes={"x": [2, 2, 5, 6]}), large.feeds()
     assert_same(lite.LiteSession(model).run(feeds), large.expected(feeds))
+
+
+@pytest.mark.parametrize("target", [[0, 0, 2, 4], [1, -1, 2, 4], [-1, 0, 2, 4]])
+def test_the_batch_and_another_size_are_freed_together(convert, target):
+    model = convert(Net("y = Reshape(x, t)", x=(1, 7, 8), t=target), input_shapes={"x": ["N", "S", 8]})
+    x = noise(3, 5, 8)
+    assert_same(lite.LiteSession(model).run(x), {"y": x.reshape(3, 5, 2, 4)})
