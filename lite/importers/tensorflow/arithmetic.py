@@ -1,0 +1,140 @@
+"""Elementwise ops."""
+
+import math
+from typing import Any
+
+from lite.graph import Role, dims
+from lite.importers.operators.terms import Term, filled, number, total
+from lite.importers.tensorflow.node import Call, converts, formulas
+
+_SAME_IN_ONNX = (
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Relu "
+    "Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Add Sub Mul Div Pow Less Greater IsInf "
+    "BitwiseAnd BitwiseOr BitwiseXor"
+)
+_RENAMED: dict[str, tuple[str, dict[str, Any]]] = {
+    "AddV2": ("Add", {}),
+    "RealDiv": ("Div", {}),
+    "Inv": ("Reciprocal", {}),
+    "Maximum": ("Max", {}),
+    "Minimum": ("Min", {}),
+    "LessEqual": ("LessOrEqual", {}),
+    "GreaterEqual": ("GreaterOrEqual", {}),
+    "LogicalAnd": ("And", {}),
+    "LogicalOr": ("Or", {}),
+    "LogicalNot": ("Not", {}),
+    "IsNan": ("IsNaN", {}),
+    "Invert": ("BitwiseNot", {}),
+    "ClipByValue": ("Clip", {}),
+    "SelectV2": ("Where", {}),
+    "Mod": ("Mod", {"fmod": 1}),
+    "TruncateMod": ("Mod", {"fmod": 1}),
+    "LeftShift": ("BitShift", {"direction": "LEFT"}),
+    "RightShift": ("BitShift", {"direction": "RIGHT"}),
+}
+
+
+@converts(f"{_SAME_IN_ONNX} {' '.join(_RENAMED)}")
+def _direct(n: Call) -> Term:
+    op, attrs = _RENAMED.get(n.op, (n.op, {}))
+    return n.onnx(op, *n, **attrs)
+
+
+def _is_float(x: Term) -> bool:
+    return x.value.dtype.kind == "f"
+
+
+def _are_sizes(*terms: Term) -> bool:
+    """Whether they follow from free dimensions and cannot be negative, so that they can stay formulas."""
+    contents = [term.value.content for term in terms]
+    known = [content for content in contents if content is not None]
+    if len(known) < len(terms) or not any(content.dtype.hasobject for content in known):
+        return False
+    return all(dims.is_never_negative(size) for content in known for size in content.reshape(-1).tolist())
+
+
+def _floor_div(x: Term, y: Term) -> Term:
+    if _is_float(x):
+        return (x / y).op("floor")
+    return x / y if _are_sizes(x, y) else (x - x % y) / y
+
+
+@converts("FloorMod")
+def _floor_mod(n: Call) -> Term:
+    x, y = n
+    return x - x / y * y if _are_sizes(x, y) else n.onnx("Mod", x, y)
+
+
+def _truncate_div(x: Term, y: Term) -> Term:
+    ratio = x / y
+    return (ratio < 0).choose(ratio.op("ceil"), ratio.op("floor")) if _is_float(x) else ratio
+
+
+def _select(condition: Term, yes: Term, no: Term) -> Term:
+    """Here a vector chooses rows."""
+    return (condition.along(0, yes.rank) if condition.rank == 1 else condition).choose(yes, no)
+
+
+def _square(x: Term) -> Term:
+    return x * x
+
+
+formulas(
+    {
+        "AddN": lambda *terms: total(terms),
+        "Square": _square,
+        "SquaredDifference": lambda x, y: _square(x - y),
+        "Erfc": lambda x: 1 - x.op("erf"),
+        "Relu6": lambda x: x.op("clip", low=0, high=6) if _is_float(x) else x.at_least(0).at_most(6),
+        "Round Rint": lambda x: x.op("round") if _is_float(x) else x,
+        "IsFinite": lambda x: abs(x) < math.inf,
+        "FloorDiv": _floor_div,
+        "TruncateDiv": _truncate_div,
+        "DivNoNan": lambda x, y: y.equals(0).choose(0, x / y.equals(0).choose(1, y)),
+        "MulNoNan": lambda x, y: y.equals(0).choose(0, x * y),
+        "Xdivy": lambda x, y: x.equals(0).choose(0, x / y),
+        "Xlogy": lambda x, y: x.equals(0).choose(0, x * y.op("log")),
+        "Select": _select,
+    }
+)
+
+
+@converts("Rsqrt")
+def _rsqrt(n: Call) -> Term:
+    # Where batch normalization is written out, this is how its variance is known. It must not train.
+    if added := n[0].value.made_by("add"):
+        variance, epsilon = added.inputs
+        variance = reshaped.inputs[0] if (reshaped := variance.made_by("reshape")) else variance
+        if variance in n.scope.findings.declared and epsilon.scalar is not None:
+            n.scope.findings.stated[variance] = Role.STATISTIC
+    return 1 / n[0].op("sqrt")
+
+
+@converts("Atan2")
+def _atan2(n: Call) -> Term:
+    y, x = n
+    angle = n.onnx("Atan", (x.equals(0) & y.equals(0)).choose(y, y / x))
+    # A reciprocal has the sign even of a zero.
+    is_left, is_below = ((1 / z < 0) | (z < 0) for z in (x, y))
+    half_turn = is_below.choose(number(n.b, -math.pi, x.value.dtype.name), math.pi)
+    return is_left.choose(angle + half_turn, angle)
+
+
+@converts("Equal NotEqual", "incompatible_shape_error")
+def _equal(n: Call) -> Term:
+    return n[0].equals(n[1]) if n.op == "Equal" else ~n[0].equals(n[1])
+
+
+@converts("LeakyRelu", "alpha")
+def _leaky_relu(n: Call) -> Term:
+    return n[0].op("leaky_relu", alpha=n.attrs.get("alpha", 0.2))
+
+
+@converts("Cast", Truncate=[False])
+def _cast(n: Call) -> Term:
+    return n[0].cast(n.dtype("DstT"))
+
+
+@converts("ZerosLike OnesLike")
+def _like(n: Call) -> Term:
+    return filled(number(n.b, n.op == "OnesLike", n[0].value.dtype.name), n[0].sizes())

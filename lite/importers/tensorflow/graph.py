@@ -1,0 +1,116 @@
+"""A GraphDef's inputs and outputs, which the format does not list."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from lite.errors import InputError, UnsupportedError
+from lite.format import Model
+from lite.graph import Builder, Dim, Shape, Value
+from lite.graph.naming import resolve_outputs
+from lite.importers import Request
+from lite.importers.findings import Findings, blaming
+from lite.importers.messages import parse
+from lite.importers.sniff import is_text
+from lite.importers.tensorflow.frames import SWITCHES, Frames
+from lite.importers.tensorflow.node import CONVERTERS, Composite, Node
+from lite.importers.tensorflow.protos import GraphDef, dtype_of, sizes_of
+from lite.importers.tensorflow.reading import (
+    MOST_OUTPUTS,
+    needed,
+    output_count,
+    reached,
+    read_nodes,
+    source_of,
+    tensor_name,
+)
+from lite.importers.tensorflow.scope import Library, Scope
+
+_PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+# How the ops start that are there for their effects, or for a saver.
+_NEVER_OUTPUTS = (
+    *("NoOp", "Assert", "Assign", "Save", "Restore", "MergeV2Checkpoints", "Print", "VarIsInitialized"),
+    *("Apply", "ResourceApply", "TensorArrayClose", "Placeholder", "Const", "Enter", *SWITCHES),
+)
+# Up to this version, a placeholder of no known rank was written as a scalar.
+_LAST_AMBIGUOUS_VERSION = 21
+
+
+def import_file(request: Request) -> Model:
+    file = request.file
+    proto = parse(GraphDef, bytes(file.data), is_text(file.data), file.what)
+    nodes = read_nodes(proto.node)
+    for node in nodes.values():
+        if node.op == "PlaceholderWithDefault" and node.name in request.fallback_shapes:
+            node.op, node.needs = "Placeholder", []
+    frames = Frames(nodes)
+    outputs = _leaves(nodes, frames) if request.outputs is None else _named(nodes, frames, request.outputs)
+    used = needed(nodes, outputs)
+    is_old = 0 < proto.versions.producer <= _LAST_AMBIGUOUS_VERSION
+    inputs = {
+        node.name: functools.partial(_input, node, request.fallback_shapes, is_old)
+        for node in used
+        if node.op in _PLACEHOLDERS
+    }
+    structured = frames.structured([node for node in used if node.name not in inputs])
+    scope = Scope(Builder(), Findings(), structured, Library(proto))
+    graph = scope.main_graph(inputs, outputs, None)
+    composites = [(name, scope.values[name]) for name in outputs if isinstance(scope.values[name], Composite)]
+    if composites:
+        raise UnsupportedError.listing([(name, f"an output that is {value}") for name, value in composites])
+    return Model(graph, {})
+
+
+def _outputs_of(node: Node) -> list[str]:
+    return [tensor_name(node.name, index) for index in range(output_count(node))]
+
+
+def _leaves(nodes: dict[str, Node], frames: Frames) -> list[str]:
+    """Without what building a graph leaves over: initializers, savers, a loop's counter."""
+    read = {source_of(tensor)[0] for node in nodes.values() for tensor in (*node.needs, *node.after)}
+    in_use = {_frame_of(node, nodes) for node in nodes.values() if node.op == "Exit" and node.name in read}
+    leaves = [
+        node
+        for node in nodes.values()
+        if node.name not in read
+        and not (node.op.startswith(_NEVER_OUTPUTS) or node.op.endswith("Summary"))
+        and not frames.place_of(node.name)
+        and not (node.op == "Exit" and _frame_of(node, nodes) in in_use)
+    ]
+    fed = [
+        leaf
+        for leaf in leaves
+        if any(node.op in _PLACEHOLDERS for node in reached(nodes, [leaf.name], lambda _: True))
+    ]
+    return [tensor for node in fed or leaves for tensor in _outputs_of(node)]
+
+
+def _frame_of(exit_node: Node, nodes: dict[str, Node]) -> str:
+    """The condition of the loop that an Exit leaves."""
+    switch = nodes.get(source_of(exit_node.needs[0])[0]) if exit_node.needs else None
+    return switch.needs[-1] if switch and switch.needs else ""
+
+
+def _named(nodes: dict[str, Node], frames: Frames, wanted: Sequence[str]) -> list[str]:
+    by_node = {name: _outputs_of(node) for name, node in nodes.items()}
+    for name, index in map(source_of, wanted):
+        # Only its shape rule knows how many outputs a custom op has.
+        if name in nodes and nodes[name].op not in CONVERTERS and index < MOST_OUTPUTS:
+            by_node[name] += [tensor_name(name, each) for each in range(len(by_node[name]), index + 1)]
+    tensors = dict.fromkeys(tensor for outputs in by_node.values() for tensor in outputs)
+    found = resolve_outputs(wanted, tensors, by_node.items())
+    for tensor in filter(frames.place_of, found):
+        raise InputError(f"The tensor {tensor!r} is inside a loop or a branch, and cannot be an output.")
+    return found
+
+
+def _input(node: Node, fallback_shapes: Mapping[str, Shape], is_old: bool) -> Value:
+    with blaming(node.name, node.op, []):
+        dtype, sizes = dtype_of(node.attrs["dtype"]), sizes_of(node.attrs.get("shape"))
+    if node.name in fallback_shapes and (sizes is None or (is_old and not sizes)):
+        return Value(dtype, fallback_shapes[node.name], node.name)
+    if sizes is None:
+        raise InputError(
+            f"The model does not say what shape its input {node.name!r} has. Give it in `input_shapes`."
+        )
+    shape = (size if size >= 0 else Dim.symbol(f"{node.name}:{axis}") for axis, size in enumerate(sizes))
+    return Value(dtype, tuple(shape), node.name)

@@ -1,0 +1,71 @@
+"""Reductions, running sums and ranking."""
+
+import numpy as np
+
+from lite.graph.op import require
+from lite.importers.operators.terms import Term, filled, number
+from lite.importers.tensorflow.node import Call, converts
+
+_IN_ONNX = {
+    **{name: f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "Prod")},
+    "All": "ReduceMin",
+    "Any": "ReduceMax",
+    "EuclideanNorm": "ReduceL2",
+}
+_SEGMENTS = {"Sum": "add", "Prod": "mul", "Max": "maximum", "Min": "minimum"}
+
+
+@converts(" ".join(_IN_ONNX), "keep_dims")
+def _reduce(n: Call) -> Term:
+    keeps = n.attrs.get("keep_dims", False)
+    return n.onnx(_IN_ONNX[n.op], n[0], n.vector(1), keepdims=int(keeps), noop_with_empty_axes=1)
+
+
+@converts("ArgMax ArgMin")
+def _arg_extreme(n: Call) -> Term:
+    return n.onnx(n.op, n[0], axis=n.axis(1), keepdims=0).cast(n.dtype("output_type", "int64"))
+
+
+@converts("Cumsum", "exclusive reverse")
+def _cumsum(n: Call) -> Term:
+    return n.onnx("CumSum", *n, exclusive=n.attrs.get("exclusive"), reverse=n.attrs.get("reverse"))
+
+
+@converts("TopK TopKV2", "sorted k", outputs="values indices")
+def _top_k(n: Call) -> list[Term]:
+    values, indices = n[0].best(n.required("k") if n.op == "TopK" else n[1].only().cast("int64"))
+    return [values, indices.cast(n.dtype("index_type", "int32"))]
+
+
+@converts("L2Loss")
+def _l2_loss(n: Call) -> Term:
+    return n.onnx("ReduceSumSquare", n[0], keepdims=0) / 2
+
+
+@converts(" ".join(f"UnsortedSegment{kind}" for kind in _SEGMENTS))
+def _unsorted_segments(n: Call) -> Term:
+    x, ids, count = n[0], n[1].cast("int64"), n[2].only().cast("int64")
+    combine, dtype = _SEGMENTS[n.op.removeprefix("UnsortedSegment")], x.value.dtype
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    start = {"add": 0, "mul": 1, "maximum": limits.min, "minimum": limits.max}[combine]
+    rest = x.sizes()[ids.rank :]
+    # Negative ids are dropped, by way of a row before the first.
+    table, rows = filled(number(n.b, start, dtype.name), [count + 1, *rest]), (ids.flat() + 1).at_least(0)
+    return table.op("scatter", rows, x.reshape([rows.size(0), *rest]), combine=combine).between(
+        1, count + 1, 0
+    )
+
+
+@converts("SegmentSum SegmentMean")
+def _segments(n: Call) -> Term:
+    x, ids = n[0], n[1].cast("int64")
+    require(ids.rank == 1, "the ids must be a vector")
+    count = (ids + 1).op("pad", [1, 0]).op("reduce_max", axes=(0,), keep_dims=False)
+
+    def sums(rows: Term) -> Term:
+        zeros = filled(number(n.b, 0, x.value.dtype.name), [count, *rows.sizes()[1:]])
+        return zeros.op("scatter", ids, rows, combine="add")
+
+    if n.op == "SegmentSum":
+        return sums(x)
+    return sums(x) / sums((ids * 0 + 1).cast_like(x)).at_least(1).along(0, x.rank)
