@@ -5,7 +5,6 @@ import math
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
-from lite.importers.onnx.protos import text
 from lite.importers.operators.node import Source, converts
 from lite.ops.cells import FUNCTIONS, Activation
 from lite.ops.checks import require_equal
@@ -25,7 +24,7 @@ def _activations(n: Source) -> str:
     if n.op == "RNN" and len(names) == 2:  # the default has two, whatever the direction
         names = names[: DIRECTIONS[n.attrs.get("direction", "forward")]]
     found = []
-    for written in map(text, names):
+    for written in (each if isinstance(each, str) else each.decode(errors="replace") for each in names):
         if not (name := _NAMES.get(written.lower())):
             raise Unsupported(f"{n.op} with the activation {written}")
         settings = [float(next(numbers, default)) for numbers, default in zip(given, FUNCTIONS[name][1])]
