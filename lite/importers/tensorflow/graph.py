@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from lite.errors import InputError, UnsupportedError
+from lite.errors import InputError, ModelError, UnsupportedError
 from lite.format import Model
 from lite.graph import Builder, Dim, Shape, Value
 from lite.graph.naming import resolve_outputs
@@ -45,7 +45,7 @@ def import_file(request: Request) -> Model:
     frames = Frames(nodes)
     outputs = _leaves(nodes, frames) if request.outputs is None else _named(nodes, frames, request.outputs)
     used = needed(nodes, outputs)
-    is_old = 0 < proto.versions.producer <= _LAST_AMBIGUOUS_VERSION
+    is_old = proto.versions.producer <= _LAST_AMBIGUOUS_VERSION
     inputs = {
         node.name: functools.partial(_input, node, request.fallback_shapes, is_old)
         for node in used
@@ -53,7 +53,13 @@ def import_file(request: Request) -> Model:
     }
     structured = frames.structured([node for node in used if node.name not in inputs])
     scope = Scope(Builder(), Findings(), structured, Library(proto))
-    graph = scope.main_graph(inputs, outputs, None)
+    try:
+        graph = scope.main_graph(inputs, outputs, None)
+    except ModelError as error:
+        scalars = [name for name in inputs if name in scope.values and not scope.values[name].rank]
+        if not (is_old and scalars):
+            raise
+        raise ModelError(f"{error} If {scalars[0]!r} is no scalar, give it in `input_shapes`.") from None
     composites = [(name, scope.values[name]) for name in outputs if isinstance(scope.values[name], Composite)]
     if composites:
         raise UnsupportedError.listing([(name, f"an output that is {value}") for name, value in composites])

@@ -1,0 +1,199 @@
+"""Graphs written by hand, which need no TensorFlow."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from google.protobuf import text_format
+
+import lite
+from lite.importers.tensorflow.protos import GraphDef
+from tests.support.mutation import mutations, outcomes
+from tests.support.samples import check_recorded, sample
+
+X = np.float32([[1, -2], [3, 4]])
+
+
+def node(name, op, *inputs, **attrs):
+    fields = [f'input: "{each}"' for each in inputs]
+    fields += [f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attrs.items()]
+    return f'node {{ name: "{name}" op: "{op}" {" ".join(fields)} }}\n'
+
+
+def dims(shape):
+    return " ".join(f"dim {{ size: {size} }}" for size in shape)
+
+
+def placeholder(name, *shape):
+    return node(name, "Placeholder", dtype="type: DT_FLOAT", shape=f"shape {{ {dims(shape)} }}")
+
+
+def constant(name, values, *after):
+    array = np.asarray(values)
+    kind = "float" if array.dtype.kind == "f" else "int"
+    listed = f"{kind}_val: {array.ravel().tolist()} dtype: DT_{'FLOAT' if kind == 'float' else 'INT32'}"
+    return node(name, "Const", *after, value=f"tensor {{ {listed} tensor_shape {{ {dims(array.shape)} }} }}")
+
+
+def convert(*nodes, **options):
+    return lite.convert("".join(nodes).encode(), **options)
+
+
+def run(model, **feeds):
+    with lite.LiteSession(model) as session:
+        return session.run(feeds)
+
+
+def powers():
+    """Writes x @ w, x @ w @ w and so on to a TensorArrayV2, three times, negating every other one."""
+    frame = {"frame_name": 's: "loop"'}
+    variables = {"turn": "zero", "state": "x", "flow": "no_flow"}
+    return [
+        *(placeholder("x", -1, 2), constant("w", X / 4), constant("zero", 0), constant("three", 3)),
+        *(constant("no_flow", 0.0), node("array", "TensorArrayV2", "three", dtype="type: DT_FLOAT")),
+        *(node(f"{name}/in", "Enter", name, **frame) for name in ("w", "three", "array")),
+        *(node(f"{name}/in", "Enter", start, **frame) for name, start in variables.items()),
+        *(node(name, "Merge", f"{name}/in", f"{name}/next") for name in variables),
+        *(node("less", "Less", "turn", "three/in"), node("test", "LoopCond", "less")),
+        *(node(f"{name}/on", "Switch", name, "test") for name in variables),
+        *(node("pivot", "Identity", "turn/on:1"), constant("one", 1, "^pivot")),
+        *(node("sum", "Add", "pivot", "one"), node("product", "MatMul", "state/on:1", "w/in")),
+        *(node("is_odd", "Equal", "pivot", "one"), node("side", "Switch", "product", "is_odd")),
+        *(node("negated", "Neg", "side:1"), node("signed", "Merge", "side", "negated")),
+        node("write", "TensorArrayWriteV2", "array/in", "pivot", "signed", "flow/on:1"),
+        *(node(f"{v}/next", "NextIteration", y) for v, y in zip(variables, ("sum", "product", "write"))),
+        *(node(f"{name}/out", "Exit", f"{name}/on") for name in variables),
+        *(constant("all", [0, 1, 2]), node("y", "TensorArrayGatherV2", "array", "all", "flow/out")),
+    ]
+
+
+def test_mtcnn_matches_tensorflow():
+    check_recorded(sample("tensorflow/mtcnn.pb"))
+
+
+def test_a_frame_with_a_branch_and_an_array():
+    found = run(convert(*powers()), x=X)
+    expected = [X @ np.linalg.matrix_power(X / 4, k) * sign for k, sign in ((1, 1), (2, -1), (3, 1))]
+    assert list(found) == ["y"]
+    np.testing.assert_allclose(found["y"], expected, rtol=1e-6)
+
+
+def test_a_tensor_inside_a_loop_is_no_output():
+    with pytest.raises(lite.InputError, match="inside a loop"):
+        convert(*powers(), outputs=["product"])
+
+
+def test_outputs_are_the_leaves_or_those_named():
+    nodes = [
+        *(placeholder("x", 2, 2), constant("axis", 1), constant("unused", [1.0])),
+        *(node("halves", "Split", "axis", "x", num_split="i: 2"), node("read", "Identity", "unused")),
+        *(node("check", "Assert", "x"), node("save", "SaveV2", "x"), node("init", "NoOp", "^save")),
+    ]
+    assert list(run(convert(*nodes), x=X)) == ["halves", "halves:1"]
+    assert list(run(convert(*nodes, outputs=["halves:0"]), x=X)) == ["halves"]
+    np.testing.assert_array_equal(run(convert(*nodes, outputs=["halves:1"]), x=X)["halves:1"], X[:, 1:])
+    with pytest.raises(lite.InputError, match="halves:2"):
+        convert(*nodes, outputs=["halves:2"])
+
+
+def test_an_input_with_no_shape_needs_one():
+    nodes = node("x", "Placeholder", dtype="type: DT_FLOAT"), node("y", "Neg", "x")
+    with pytest.raises(lite.InputError, match=r"'x'.*input_shapes"):
+        convert(*nodes)
+    np.testing.assert_array_equal(run(convert(*nodes, input_shapes={"x": (2, 2)}), x=X)["y"], -X)
+
+
+def test_an_old_graph_writes_an_unknown_rank_as_a_scalar():
+    nodes = placeholder("x"), node("y", "MatMul", "x", "x"), "versions { producer: 21 }"
+    with pytest.raises(lite.ModelError, match=r"'x'.*input_shapes"):
+        convert(*nodes)
+    np.testing.assert_array_equal(run(convert(*nodes, input_shapes={"x": (2, 2)}), x=X)["y"], X @ X)
+
+
+def test_a_default_is_an_input_only_when_given_a_shape():
+    gain = node("gain", "PlaceholderWithDefault", "two", dtype="type: DT_FLOAT", shape="shape {}")
+    nodes = placeholder("x", 2, 2), constant("two", 2.0), gain, node("y", "Mul", "x", "gain")
+    np.testing.assert_array_equal(run(convert(*nodes), x=X)["y"], 2 * X)
+    found = run(convert(*nodes, input_shapes={"gain": ()}), x=X, gain=np.array(5, np.float32))
+    np.testing.assert_array_equal(found["y"], 5 * X)
+
+
+def test_all_that_is_lacking_is_listed():
+    nodes = node("a", "Cholesky", "x"), node("b", "Relu", "x", leak="f: 1"), node("v", "VariableV2")
+    with pytest.raises(lite.UnsupportedError) as caught:
+        convert(placeholder("x", 2, 2), *nodes, node("y", "AddN", "a", "b", "v"))
+    for cause in "Cholesky", "attribute leak", "convert_variables_to_constants":
+        assert cause in str(caught.value)
+
+
+def test_a_custom_op_gets_its_attributes():
+    def both(x, *, gain, T):
+        return [(x * gain).astype(T), -x]
+
+    lite.register_op("tensorflow", "Both", lambda x, **_: [(x.dtype, x.shape)] * 2, both)
+    try:
+        custom = node("both", "Both", "x", gain="f: 3", T="type: DT_FLOAT")
+        found = run(convert(placeholder("x", -1, 2), custom, node("y", "Sub", "both", "both:1")), x=X)
+    finally:
+        lite.unregister_op("tensorflow", "Both")
+    np.testing.assert_array_equal(found["y"], 4 * X)
+
+
+def test_a_frozen_graph_trains_under_its_variables_names():
+    rng = np.random.default_rng(0)
+    ones, same = "list { i: [1, 1, 1, 1] }", 's: "SAME"'
+    model = convert(
+        *(
+            placeholder("x", -1, 4, 4, 2),
+            constant("shift", [0.5, 0.25]),
+            node("centred", "Sub", "x", "shift"),
+        ),
+        *(constant("kernel", rng.normal(size=(3, 3, 2, 2)) / 9), node("kernel/read", "Identity", "kernel")),
+        node("conv", "Conv2D", "centred", "kernel/read", strides=ones, padding=same),
+        *(constant("bias", [0.0, 0.0]), node("biased", "BiasAdd", "conv", "bias")),
+        *(constant("space", [1, 2]), node("y", "Mean", "biased", "space")),
+    )
+    images = rng.normal(size=(64, 4, 4, 2)).astype(np.float32)
+    labels = images.mean((1, 2)).argmax(1)
+    with lite.LiteSession(model, train=lite.TrainConfig("cross_entropy", lite.Adam(0.05))) as session:
+        session.fit((images, labels), epochs=30)
+        weights = session.get_weights()
+        assert {name: w.shape for name, w in weights.items()} == {"kernel": (3, 3, 2, 2), "bias": (2,)}
+        assert (session.run({"x": images})["y"].argmax(1) == labels).mean() > 0.9
+
+
+def test_damage_gives_a_typed_error():
+    data = text_format.Parse("".join(powers()), GraphDef()).SerializeToString()
+
+    def converted():
+        """A damaged loop may never end, so these are not run."""
+        for file in mutations(data, 300):
+            try:
+                yield lite.convert(file)
+            except lite.LiteError:
+                yield None
+
+    assert 0 < sum(model is not None for model in converted()) < 300
+    nodes = placeholder("x", 2, 2), constant("w", X), constant("i", [1, 0]), node("m", "MatMul", "x", "w")
+    text = "".join([*nodes, node("t", "Transpose", "m", "i"), node("y", "Gather", "t", "i")])
+    counts = outcomes(mutations(text_format.Parse(text, GraphDef()).SerializeToString(), 200), {"x": X})
+    assert counts["ran"] and counts[lite.ModelError]
+
+
+@pytest.mark.parametrize(
+    ("absent", "printed"), [("onnx", "converted"), ("google.protobuf", "`protobuf` extra")]
+)
+def test_only_protobuf_is_needed(absent, printed):
+    text = (placeholder("x", 2) + node("y", "Neg", "x")).encode()
+    script = f"""
+import sys
+sys.modules[{absent!r}] = sys.modules["tensorflow"] = None
+import lite
+try:
+    lite.convert({text!r})
+    print("converted")
+except lite.UnsupportedError as error:
+    print(error)
+"""
+    assert printed in subprocess.check_output([sys.executable, "-c", script], text=True)
