@@ -30,6 +30,7 @@ _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _NEVER_OUTPUTS = (
     *("NoOp", "Assert", "Assign", "Save", "Restore", "MergeV2Checkpoints", "Print", "VarIsInitialized"),
     *("Apply", "ResourceApply", "TensorArrayClose", "Placeholder", "Const", "Enter", *SWITCHES),
+    *("TensorArrayV", "TensorListReserve", "EmptyTensorList"),
 )
 # Up to this version, a placeholder of no known rank was written as a scalar.
 _LAST_AMBIGUOUS_VERSION = 21
@@ -73,27 +74,31 @@ def _outputs_of(node: Node) -> list[str]:
 def _leaves(nodes: dict[str, Node], frames: Frames) -> list[str]:
     """Without what building a graph leaves over: initializers, savers, a loop's counter."""
     read = {source_of(tensor)[0] for node in nodes.values() for tensor in (*node.needs, *node.after)}
-    in_use = {_frame_of(node, nodes) for node in nodes.values() if node.op == "Exit" and node.name in read}
+    loops_in_use = {_loop_left_by(nodes[name], nodes) for name in read if name in nodes} - {None}
+
+    def is_left_over(leaf: Node) -> bool:
+        if "/" not in leaf.name:  # TensorFlow makes its own nodes in scopes
+            return False
+        sources = reached(nodes, [leaf.name], lambda _: True)
+        return _loop_left_by(leaf, nodes) in loops_in_use or all(x.op not in _PLACEHOLDERS for x in sources)
+
     leaves = [
         node
         for node in nodes.values()
         if node.name not in read
         and not (node.op.startswith(_NEVER_OUTPUTS) or node.op.endswith("Summary"))
         and not frames.place_of(node.name)
-        and not (node.op == "Exit" and _frame_of(node, nodes) in in_use)
     ]
-    fed = [
-        leaf
-        for leaf in leaves
-        if any(node.op in _PLACEHOLDERS for node in reached(nodes, [leaf.name], lambda _: True))
-    ]
-    return [tensor for node in fed or leaves for tensor in _outputs_of(node)]
+    kept = [leaf for leaf in leaves if not is_left_over(leaf)]
+    return [tensor for node in kept or leaves for tensor in _outputs_of(node)]
 
 
-def _frame_of(exit_node: Node, nodes: dict[str, Node]) -> str:
-    """The condition of the loop that an Exit leaves."""
-    switch = nodes.get(source_of(exit_node.needs[0])[0]) if exit_node.needs else None
-    return switch.needs[-1] if switch and switch.needs else ""
+def _loop_left_by(node: Node, nodes: dict[str, Node]) -> str | None:
+    """If the node hands on a loop's variable, something that tells that loop from others."""
+    source = nodes.get(source_of(node.needs[0])[0]) if node.needs else None
+    if source and node.op == "Exit" and source.needs:
+        return source.needs[-1]
+    return source.name if source and node.op == "Identity" and source.op.endswith("While") else None
 
 
 def _named(nodes: dict[str, Node], frames: Frames, wanted: Sequence[str]) -> list[str]:

@@ -72,7 +72,9 @@ def _mel_bands(bins: int, rate: float, low: float, high: float, count: int) -> A
     return np.asarray(np.maximum(1 - abs(place[:, None] - np.arange(1, count + 1)), 0) * is_used[:, None])
 
 
-@converts("Mfcc", "upper_frequency_limit lower_frequency_limit filterbank_channel_count dct_coefficient_count")
+@converts(
+    "Mfcc", "upper_frequency_limit lower_frequency_limit filterbank_channel_count dct_coefficient_count"
+)
 def _cepstrum(n: Call) -> Term:
     bins, rate = n[0].value.shape[-1], n[1].value.scalar
     if rate is None or not isinstance(bins, int):

@@ -50,7 +50,7 @@ def elementwise(x, y):
         *each("LogicalAnd LogicalOr", x > 0, y > 0),
         *each("LeftShift RightShift", abs(i), abs(j)),
         *(abs(x) ** y, tf.add_n([x, x, x]), tf.clip_by_value(x, -0.5, 0.2), tf.where(x > 0, x, y), ~(x > 0)),
-        *(v1.where(x[:, 0] > 0, x, -x), tf.nn.gelu(x), tf.nn.silu(x), ~i, tf.math.xlogy(x, abs(y))),
+        *(v1.where(x[:, 0] > 0, x, -x), tf.nn.gelu(x), *tf.identity_n([x, y]), ~i, tf.math.xlogy(x, abs(y))),
     ]
 
 
@@ -198,7 +198,9 @@ def grids(x):
 
 def spectra(x):
     spectrum = tf.signal.stft(tf.reshape(x, [2, 288]), 50, 20)
-    power = raw.AudioSpectrogram(input=tf.reshape(x, [288, 2]), window_size=100, stride=40, magnitude_squared=True)
+    power = raw.AudioSpectrogram(
+        input=tf.reshape(x, [288, 2]), window_size=100, stride=40, magnitude_squared=True
+    )
     cepstrum = raw.Mfcc(spectrogram=power, sample_rate=16000, filterbank_channel_count=14)
     return [tf.abs(spectrum), tf.math.real(spectrum), tf.math.imag(spectrum), power, cepstrum]
 
@@ -231,7 +233,7 @@ def loops(x, i):
 
 
 def arrays(x, i):
-    w, grown = weight(4, 4), tf.TensorArray(tf.float32, 0, dynamic_size=True)
+    w, grown = weight(4, 4), tf.TensorArray(tf.float32, 0, dynamic_size=True, clear_after_read=False)
     _, grown = tf.while_loop(lambda k, _: k <= i[1], lambda k, a: (k + 1, a.write(k, x[0] * 2)), (0, grown))
     return [
         tf.map_fn(lambda row: tf.map_fn(tf.sin, row), x),

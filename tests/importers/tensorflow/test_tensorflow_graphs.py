@@ -87,7 +87,7 @@ def test_a_tensor_inside_a_loop_is_no_output():
 def test_outputs_are_the_leaves_or_those_named():
     nodes = [
         *(placeholder("x", 2, 2), constant("axis", 1), constant("unused", [1.0])),
-        *(node("halves", "Split", "axis", "x", num_split="i: 2"), node("read", "Identity", "unused")),
+        *(node("halves", "Split", "axis", "x", num_split="i: 2"), node("unused/read", "Identity", "unused")),
         *(node("check", "Assert", "x"), node("save", "SaveV2", "x"), node("init", "NoOp", "^save")),
     ]
     assert list(run(convert(*nodes), x=X)) == ["halves", "halves:1"]
