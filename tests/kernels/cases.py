@@ -6,6 +6,7 @@ register tiles of up to 6 x 64, 192 rows a tile, depth blocks of 512, depthwise 
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from math import inf, nan
 
@@ -158,6 +159,9 @@ def transposed_convolutions():
         yield transposed((2, 4, 21), 4, (5,), groups, strides=(3,), pads=(2, 1), output_padding=(1,))
         yield transposed((2, 4, 21), 4, (3,), groups, dilations=(2,))
         yield op("conv_transpose", x(2, 4, 3, 5), w(4, 4 // groups, 1, 1), **halving)
+    for outputs, kernel in [(1, (2, 2)), (5, (3, 2))]:
+        yield transposed((2, 9, 5, 6), outputs, kernel, strides=kernel)
+    yield transposed((1, 4, 3, 4), 3, (2, 2), strides=(2, 2), pads=(1, 1, 0, 0), output_padding=(1, 1))
     yield transposed((2, 40, 13, 15), 70, (3, 3), strides=(2, 2))
     yield transposed((2, 40, 13, 15), 40, (3, 3), 40, strides=(2, 2))
     for stride in (1, 2):
@@ -258,6 +262,22 @@ def selections():
     for axis, indices, dtype in product((0, -1), [(), (9,)], ("int32", "int64")):
         yield op("gather", x(7, 3, 7), x(*indices, dtype=dtype, span=(-7, 6)), axis=axis)
     yield op("gather", w(50, 131), x(3, 101, dtype="int32", span=(0, 49)))
+
+
+def formulas():
+    def prelu(b, x, slope):
+        return b.op("where", b.op("less", x, 0), b.op("mul", x, slope), x)
+
+    def blend(axis, b, x, first, second, *shares):
+        terms = (b.op("mul", b.op("gather", x, i, axis=axis), s) for i, s in zip((first, second), shares))
+        return b.op("add", *terms)
+
+    for shape, slope in [((5, 19), (19,)), ((3, 5, 7), (3, 1, 1)), ((131, 157), (131, 157))]:
+        operands = x(*shape, planted=(nan, 0.0)), w(*slope)
+        yield Case(f"prelu {operands[0]} {operands[1]}", prelu, operands)
+    for shape, axis in [((3, 6, 19), 1), ((6, 3), 0), ((5, 6), 1), ((67, 6, 131), 1)]:
+        places, share = x(11, dtype="int64", span=(-6, 5)), x(11, *[1] * (len(shape) - 1 - axis))
+        yield Case(f"blend {x(*shape)}", partial(blend, axis), (x(*shape), places, places, share, share))
 
 
 def copies():
@@ -477,6 +497,7 @@ ROUNDED = [
     depthwise_convolutions,
     transposed_convolutions,
     epilogues,
+    formulas,
     pools,
     unaries,
     binaries,
