@@ -1,15 +1,16 @@
 """Elementwise ops."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from lite.graph import Role, dims
 from lite.importers.operators.terms import Term, filled, number, total
-from lite.importers.tensorflow.node import Call, converts, formulas
+from lite.importers.tensorflow.node import Call, converts
 
 _SAME_IN_ONNX = (
-    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Log Log1p Neg Reciprocal Relu "
-    "Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Add Sub Mul Div Pow Less Greater IsInf "
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor Log Log1p Neg Reciprocal "
+    "Relu Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Add Sub Mul Div Pow Less Greater IsInf "
     "BitwiseAnd BitwiseOr BitwiseXor"
 )
 _RENAMED: dict[str, tuple[str, dict[str, Any]]] = {
@@ -79,24 +80,28 @@ def _square(x: Term) -> Term:
     return x * x
 
 
-formulas(
-    {
-        "AddN": lambda *terms: total(terms),
-        "Square": _square,
-        "SquaredDifference": lambda x, y: _square(x - y),
-        "Erfc": lambda x: 1 - x.op("erf"),
-        "Relu6": lambda x: x.op("clip", low=0, high=6) if _is_float(x) else x.at_least(0).at_most(6),
-        "Round Rint": lambda x: x.op("round") if _is_float(x) else x,
-        "IsFinite": lambda x: abs(x) < math.inf,
-        "FloorDiv": _floor_div,
-        "TruncateDiv": _truncate_div,
-        "DivNoNan": lambda x, y: y.equals(0).choose(0, x / y.equals(0).choose(1, y)),
-        "MulNoNan": lambda x, y: y.equals(0).choose(0, x * y),
-        "Xdivy": lambda x, y: x.equals(0).choose(0, x / y),
-        "Xlogy": lambda x, y: x.equals(0).choose(0, x * y.op("log")),
-        "Select": _select,
-    }
-)
+_FORMULAS: dict[str, Callable[..., Term]] = {
+    "AddN": lambda *terms: total(terms),
+    "Square": _square,
+    "SquaredDifference": lambda x, y: _square(x - y),
+    "Erfc": lambda x: 1 - x.op("erf"),
+    "Relu6": lambda x: x.op("clip", low=0, high=6) if _is_float(x) else x.at_least(0).at_most(6),
+    "Round": lambda x: x.op("round") if _is_float(x) else x,
+    "Rint": lambda x: x.op("round"),
+    "IsFinite": lambda x: abs(x) < math.inf,
+    "FloorDiv": _floor_div,
+    "TruncateDiv": _truncate_div,
+    "DivNoNan": lambda x, y: y.equals(0).choose(0, x / y.equals(0).choose(1, y)),
+    "MulNoNan": lambda x, y: y.equals(0).choose(0, x * y),
+    "Xdivy": lambda x, y: x.equals(0).choose(0, x / y),
+    "Xlogy": lambda x, y: x.equals(0).choose(0, x * y.op("log")),
+    "Select": _select,
+}
+
+
+@converts(" ".join(_FORMULAS))
+def _formula(n: Call) -> Term:
+    return _FORMULAS[n.op](*n)
 
 
 @converts("Rsqrt")

@@ -135,7 +135,7 @@ def _merges(n: Call) -> list[Value]:
 def _unchanged(body: Body, library: Library, depth: int = 0) -> set[int]:
     """The variables that a loop's body only hands on, which is how weights get into it."""
     require(depth <= MAX_DEPTH, "its loops are recursive, or nested too deeply")
-    sources = {}
+    sources: dict[str, str] = {}
     for node in body.nodes:
         if node.op in _PASSING and node.needs:
             sources |= dict.fromkeys(node.outputs, node.needs[0])

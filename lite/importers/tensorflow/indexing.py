@@ -22,7 +22,8 @@ def _strided(n: Call, x: Term) -> Term:
     )
     skipped = x.rank - len(steps) + len(ellipsis | new)
     require(len(ellipsis) <= 1 and skipped >= 0, "it has more indices than axes, or two ellipses")
-    axis, added = 0, []
+    axis = 0
+    added: list[int] = []
     for index, step in enumerate(steps):
         if index in ellipsis:
             axis += skipped

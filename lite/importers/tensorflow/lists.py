@@ -7,6 +7,7 @@ from lite.importers.operators.ordered import true_places
 from lite.importers.operators.terms import Term, filled, number
 from lite.importers.tensorflow.items import Items, Joined, Stacked, zero_rows
 from lite.importers.tensorflow.node import Call, converts
+from lite.importers.tensorflow.partitions import count_for
 from lite.importers.tensorflow.protos import sizes_of
 
 _CONCATS = "TensorArrayConcatV2 TensorArrayConcatV3 TensorListConcat TensorListConcatV2"
@@ -63,8 +64,7 @@ def _scattered(n: Call, items: Items, indices: Term, values: Term, grows: bool) 
     table = _stack(n, items) if items.parts else zero_rows(items.length(n.b), values)
     indices = indices.cast("int64")
     if grows:
-        end = (indices + 1).op("pad", [1, 0]).op("reduce_max", axes=(0,), keep_dims=False)
-        table = table.padded(0, (end - table.size(0)).at_least(0), 0)
+        table = table.padded(0, (count_for(indices) - table.size(0)).at_least(0), 0)
     return items.holding(Stacked, table.op("scatter", indices, values))
 
 
@@ -123,7 +123,7 @@ def _push(n: Call) -> Value:
 @converts("TensorListPopBack", outputs="output_handle tensor")
 def _pop(n: Call) -> list[Value]:
     table = _stack(n, _items(n), 1)
-    return [_items(n).holding(Stacked, table.between(0, -1, 0)), table.op("gather", -1 + table.size(0)).value]
+    return [_items(n).holding(Stacked, table.between(0, -1, 0)), table.op("gather", table.size(0) - 1).value]
 
 
 @converts("TensorListResize")

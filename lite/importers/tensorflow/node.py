@@ -149,13 +149,3 @@ def converts(
         return convert
 
     return register
-
-
-def formulas(table: Mapping[str, Callable[..., Term]], attributes: str = "") -> None:
-    """Registers functions of a node's inputs."""
-    for ops, function in table.items():
-
-        def convert(n: Call, function: Callable[..., Term] = function) -> Term:
-            return function(*n)
-
-        converts(ops, attributes)(convert)

@@ -6,19 +6,21 @@ from lite.importers.operators.terms import Term, number
 from lite.importers.tensorflow.node import Call, converts
 
 
+def _literal(x: Term) -> Term:
+    """Without its name, since a range must not train."""
+    return Term(x.b, Value.weight(x.value.data)) if x.value.role and x.value.data is not None else x
+
+
 @converts("FakeQuantWithMinMaxArgs", "min max num_bits narrow_range")
 @converts("FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", "num_bits narrow_range")
 def _fake_quant(n: Call) -> Term:
-    bits, first = n.attrs.get("num_bits", 8), int(n.attrs.get("narrow_range", False))
+    bits, first = int(n.attrs.get("num_bits", 8)), int(n.attrs.get("narrow_range", False))
     require(2 <= bits <= 16, "it needs from 2 to 16 bits")
     x, last = n.learned(0), (1 << bits) - 1
     if n.op.endswith("Args"):
         low, high = (number(n.b, n.attrs.get(*side), "float32") for side in (("min", -6.0), ("max", 6.0)))
-    else:  # as literals, since a range must not train
-        low, high = (
-            Term(n.b, Value.weight(z.value.data)) if z.value.data is not None and z.value.role else z
-            for z in (n[1], n[2])
-        )
+    else:
+        low, high = _literal(n[1]), _literal(n[2])
     scale = (high - low) / (last - first)
     is_flat = scale.equals(0)
     # The range moves so that zero lies on the grid.

@@ -5,6 +5,7 @@ import numpy as np
 from lite.graph.op import require
 from lite.importers.operators.terms import Term, filled, number
 from lite.importers.tensorflow.node import Call, converts
+from lite.importers.tensorflow.partitions import count_for
 
 _IN_ONNX = {
     **{name: f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "Prod")},
@@ -60,7 +61,7 @@ def _unsorted_segments(n: Call) -> Term:
 def _segments(n: Call) -> Term:
     x, ids = n[0], n[1].cast("int64")
     require(ids.rank == 1, "the ids must be a vector")
-    count = (ids + 1).op("pad", [1, 0]).op("reduce_max", axes=(0,), keep_dims=False)
+    count = count_for(ids)
 
     def sums(rows: Term) -> Term:
         zeros = filled(number(n.b, 0, x.value.dtype.name), [count, *rows.sizes()[1:]])

@@ -49,19 +49,25 @@ class Library:
 
 class Scope(Walk[Node]):
     def __init__(
-        self, b: Builder, findings: Findings, nodes: Sequence[Node], library: Library, depth: int = 0
+        self,
+        b: Builder,
+        findings: Findings,
+        nodes: Sequence[Node],
+        library: Library,
+        callers: tuple[Scope, ...] = (),
     ) -> None:
         super().__init__(b, findings, nodes, ())
-        self.library, self._depth = library, depth
+        self.library, self._callers = library, callers
 
     def run(
         self, b: Builder, body: Body, arguments: Sequence[Value], around: Mapping[str, Value]
     ) -> list[Value]:
         """Adds a body's nodes to `b`."""
         require(len(arguments) == len(body.formals), "its function takes another number of inputs")
-        if self._depth >= _DEEPEST:
+        callers = (*self._callers, self)
+        if len(callers) > _DEEPEST or any(scope.nodes is body.nodes for scope in callers):
             raise Unsupported(f"functions that are recursive, or nested more than {_DEEPEST} deep")
-        inner = Scope(b, self.findings, body.nodes, self.library, self._depth + 1)
+        inner = Scope(b, self.findings, body.nodes, self.library, callers)
         return inner.subgraph({**around, **dict(zip(body.formals, arguments))}, body.results)
 
     def declare(self, value: Value) -> None:
@@ -112,7 +118,7 @@ class Scope(Walk[Node]):
 
     def name(self, value: Value, name: str, inputs: Sequence[Value]) -> Value:
         """A weight keeps its first name, so that all its readers share it. Bodies' tensors have none."""
-        if self._depth or isinstance(value, Composite) or (value.role and value.name):
+        if self._callers or isinstance(value, Composite) or (value.role and value.name):
             return value
         return super().name(value, name, inputs)
 

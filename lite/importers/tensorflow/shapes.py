@@ -87,6 +87,15 @@ def _fill(n: Call) -> Term:
     return n[1].op("expand", n.vector(0))
 
 
+@converts("RandomUniform RandomStandardNormal", "seed seed2")
+def _random(n: Call) -> Term:
+    """Graphs that were frozen with their dropout still in them have these."""
+    like = number(n.b, 0, n.dtype("dtype")).op("expand", n.vector(0))
+    seeds = n.attrs.get("seed", 0), n.attrs.get("seed2", 0)
+    attrs = {"seed": float(hash(seeds) % (1 << 24))} if any(seeds) else {}
+    return n.onnx("RandomUniformLike" if n.op == "RandomUniform" else "RandomNormalLike", like, **attrs)
+
+
 @converts("BroadcastTo")
 def _broadcast_to(n: Call) -> Term:
     return n[0].op("expand", n.vector(1))

@@ -196,6 +196,32 @@ def grids(x):
     ]
 
 
+def fused_cells(x):
+    state, steps = tf.tanh(x[:, 0, :3, 0]), tf.transpose(x[:, :, 0], [1, 0, 2])
+    given = {"cs_prev": state, "h_prev": -state, "w": weight(7, 12), "b": weight(12)}
+    given |= {name: weight(3) for name in ("wci", "wcf", "wco")}
+    return [
+        *raw.LSTMBlockCell(x=steps[0], **given, use_peephole=True, cell_clip=0.5),
+        *raw.BlockLSTM(seq_len_max=6, x=steps, **given)[1::5],
+        *raw.BlockLSTMV2(seq_len_max=9, x=steps, **given, use_peephole=True),
+    ]
+
+
+def partitions(x, i):
+    kept = tf.floor(1 + tf.random.uniform(tf.shape(x)))
+    return [
+        *tf.dynamic_partition(x[0, :3], i % 2, 3),
+        tf.dynamic_stitch([i, [[2]]], [x[0, :3], x[1:, :1]]),
+        *raw.ListDiff(x=[0, 2, 3, 5], y=i),
+        tf.transpose(x, tf.concat([raw.ListDiff(x=tf.range(4), y=[1])[0], [1]], 0)),
+        *(
+            tf.image.extract_patches(x, [1, 3, 2, 1], [1, 2, 3, 1], [1, 1, 2, 1], p)
+            for p in ("SAME", "VALID")
+        ),
+        x * kept,
+    ]
+
+
 def spectra(x):
     spectrum = tf.signal.stft(tf.reshape(x, [2, 288]), 50, 20)
     power = raw.AudioSpectrogram(
@@ -272,9 +298,10 @@ IMAGE, INDICES = floats(2, 9, 8, 4), ints(1, 3, 0)
 OPS = {
     elementwise: (floats(3, 4), floats(4)),
     lists: (floats(3, 4), INDICES),
+    fused_cells: (IMAGE,),
     volumes: (floats(2, 4, 5, 6, 2),),
     **dict.fromkeys([convolutions, pools_and_norms, resizes, shapes, suppression, grids, spectra], (IMAGE,)),
-    **dict.fromkeys([slices, gathers, reductions], (IMAGE, INDICES)),
+    **dict.fromkeys([slices, gathers, reductions, partitions], (IMAGE, INDICES)),
 }
 FLOWS = [branches, loops, arrays, ragged_arrays, calls]
 FLOW_FEEDS = [(floats(3, 4), ints(*i)) for i in ((1, 3), (0, 0), (1, 2), (0, 1))]

@@ -127,6 +127,14 @@ def test_all_that_is_lacking_is_listed():
         assert cause in str(caught.value)
 
 
+def test_a_recursive_function_is_refused():
+    calls = node("a", "f", "x") + node("b", "f", "x") + node("c", "Add", "a:y:0", "b:y:0")
+    signature = 'signature { name: "f" input_arg { name: "x" } output_arg { name: "y" } }'
+    function = f'{signature} {calls.replace("node ", "node_def ")} ret {{ key: "y" value: "c:z:0" }}'
+    with pytest.raises(lite.UnsupportedError, match="recursive"):
+        convert(placeholder("x", 2), node("y", "f", "x"), f"library {{ function {{ {function} }} }}")
+
+
 def test_a_custom_op_gets_its_attributes():
     def both(x, *, gain, T):
         return [(x * gain).astype(T), -x]
@@ -163,12 +171,17 @@ def test_a_frozen_graph_trains_under_its_variables_names():
         assert (session.run({"x": images})["y"].argmax(1) == labels).mean() > 0.9
 
 
+def damaged(data, count):
+    """The start stays, which is what makes it a GraphDef."""
+    return (data[:20] + rest for rest in mutations(data[20:], count))
+
+
 def test_damage_gives_a_typed_error():
     data = text_format.Parse("".join(powers()), GraphDef()).SerializeToString()
 
     def converted():
         """A damaged loop may never end, so these are not run."""
-        for file in mutations(data, 300):
+        for file in damaged(data, 300):
             try:
                 yield lite.convert(file)
             except lite.LiteError:
@@ -177,7 +190,7 @@ def test_damage_gives_a_typed_error():
     assert 0 < sum(model is not None for model in converted()) < 300
     nodes = placeholder("x", 2, 2), constant("w", X), constant("i", [1, 0]), node("m", "MatMul", "x", "w")
     text = "".join([*nodes, node("t", "Transpose", "m", "i"), node("y", "Gather", "t", "i")])
-    counts = outcomes(mutations(text_format.Parse(text, GraphDef()).SerializeToString(), 200), {"x": X})
+    counts = outcomes(damaged(text_format.Parse(text, GraphDef()).SerializeToString(), 200), {"x": X})
     assert counts["ran"] and counts[lite.ModelError]
 
 
