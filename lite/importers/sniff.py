@@ -99,12 +99,12 @@ def _protobuf_format(data: memoryview, what: str) -> str | None:
     first = next((list(_fields(part)) for number, part in fields if number == 1 and part), [])
     if bytes(data[:3]) == b"\x08\x01\x12" and not numbers & {7, 8}:
         raise UnsupportedError(f"{what} is a TensorFlow SavedModel. {_CONVERT}.")
-    has_name_and_op = [number for number, part in first[:2] if part is not None] == [1, 2]
-    if has_name_and_op:
-        if any(number == 2 and part and part[0] == 0x0A for number, part in first[:2]):
-            raise UnsupportedError(
-                f"{what} is a TensorFlow MetaGraph, whose weights are in a checkpoint. {_CONVERT}."
-            )
+    # Where a node has its op's name, a MetaGraph's header has a list of ops.
+    if any(number == 2 and part and part[0] == 0x0A for number, part in first[:2]):
+        raise UnsupportedError(
+            f"{what} is a TensorFlow MetaGraph, whose weights are in a checkpoint. {_CONVERT}."
+        )
+    if [number for number, part in first[:2] if part is not None] == [1, 2]:  # a name and an op
         return "tensorflow"
     if data[0] != 0x08 and 7 not in numbers and (100 in numbers or (2 in numbers and 8 not in numbers)):
         return "caffe_weights"
