@@ -71,8 +71,10 @@ def _truncate_div(x: Term, y: Term) -> Term:
     return (ratio < 0).choose(ratio.op("ceil"), ratio.op("floor")) if _is_float(x) else ratio
 
 
-def _select(condition: Term, yes: Term, no: Term) -> Term:
+@converts("Select")
+def _select(n: Call) -> Term:
     """Here a vector chooses rows."""
+    condition, yes, no = n
     return (condition.along(0, yes.rank) if condition.rank == 1 else condition).choose(yes, no)
 
 
@@ -80,28 +82,33 @@ def _square(x: Term) -> Term:
     return x * x
 
 
-_FORMULAS: dict[str, Callable[..., Term]] = {
-    "AddN": lambda *terms: total(terms),
+_UNARY: dict[str, Callable[[Term], Term]] = {
     "Square": _square,
-    "SquaredDifference": lambda x, y: _square(x - y),
     "Erfc": lambda x: 1 - x.op("erf"),
     "Relu6": lambda x: x.op("clip", low=0, high=6) if _is_float(x) else x.at_least(0).at_most(6),
     "Round": lambda x: x.op("round") if _is_float(x) else x,
     "Rint": lambda x: x.op("round"),
     "IsFinite": lambda x: abs(x) < math.inf,
+}
+_BINARY: dict[str, Callable[[Term, Term], Term]] = {
+    "SquaredDifference": lambda x, y: _square(x - y),
     "FloorDiv": _floor_div,
     "TruncateDiv": _truncate_div,
     "DivNoNan": lambda x, y: y.equals(0).choose(0, x / y.equals(0).choose(1, y)),
     "MulNoNan": lambda x, y: y.equals(0).choose(0, x * y),
     "Xdivy": lambda x, y: x.equals(0).choose(0, x / y),
     "Xlogy": lambda x, y: x.equals(0).choose(0, x * y.op("log")),
-    "Select": _select,
 }
 
 
-@converts(" ".join(_FORMULAS))
+@converts(" ".join([*_UNARY, *_BINARY]))
 def _formula(n: Call) -> Term:
-    return _FORMULAS[n.op](*n)
+    return _UNARY[n.op](*n) if n.op in _UNARY else _BINARY[n.op](*n)
+
+
+@converts("AddN")
+def _add_all(n: Call) -> Term:
+    return total(n)
 
 
 @converts("Rsqrt")

@@ -29,7 +29,8 @@ def _nearest(n: Call, x: Term, axis: int, place: Term) -> Term:
 
 def _linear(n: Call, x: Term, axis: int, place: Term) -> Term:
     low, high = _taken(x, axis, place.op("floor")), _taken(x, axis, place.op("ceil"))
-    return low + (high - low) * (place - place.op("floor")).along(axis, 4)
+    fraction = place - place.op("floor")
+    return low * (1 - fraction).along(axis, 4) + high * fraction.along(axis, 4)
 
 
 def _cubic(n: Call, x: Term, axis: int, place: Term) -> Term:
