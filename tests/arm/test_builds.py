@@ -53,7 +53,7 @@ def test_it_keeps_to_calls_that_android_has(arm_build):
 def test_clang_compiles_it(target, system, tmp_path):
     """Optimizing, inlining and linking, for which zig first builds a libc, would take minutes."""
     zig = Path(pytest.importorskip("ziglang").__file__).with_name("zig")
-    for tool, options in ("cc", f"-target {target}"), ("ar", ""), ("ranlib", ""):
+    for tool, options in ("cc", f"-target {target} -c"), ("ar", ""), ("ranlib", ""):
         (tmp_path / tool).write_text(f'#!/bin/sh\nexec "{zig}" {tool} {options} "$@"\n')
         (tmp_path / tool).chmod(0o755)
     settings = {"C_COMPILER": tmp_path / "cc", "AR": tmp_path / "ar", "RANLIB": tmp_path / "ranlib"}
