@@ -3,14 +3,22 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import lite
-from tests.importers.tensorflow import tensorflow_cases
 from tests.support.samples import assert_matches, check_recorded, recorded_cases
 
 pytestmark = pytest.mark.slow
+
+SCRIPT = Path(__file__).with_name("tensorflow_cases.py")
+OPS = "elementwise convolutions volumes layouts pools_and_norms resizes slices shapes gathers reductions"
+OPS += " suppression grids fused_cells partitions spectra lists"
+FLOWS = "branches loops arrays ragged_arrays calls"
+# TensorFlow 1's frames, TensorFlow 2's functions, and the frames that freezing makes of those.
+STYLES = "frames", "functions", "lowered"
+NAMES = [*OPS.split(), *(f"{flow}_{style}" for flow in FLOWS.split() for style in STYLES)]
 
 
 @pytest.fixture(scope="module")
@@ -18,11 +26,12 @@ def folder(tmp_path_factory):
     """In a process of its own, since TensorFlow does not mix with PyTorch."""
     folder = tmp_path_factory.mktemp("tensorflow")
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
-    subprocess.run([sys.executable, tensorflow_cases.__file__, folder], env=environment, check=True)
+    subprocess.run([sys.executable, SCRIPT, folder], env=environment, check=True)
+    assert {path.stem for path in folder.glob("*.npz")} == set(NAMES)
     return folder
 
 
-@pytest.mark.parametrize("name", tensorflow_cases.NAMES)
+@pytest.mark.parametrize("name", NAMES)
 def test_matches_tensorflow(folder, name):
     check_recorded(folder / f"{name}.pb")
 
