@@ -16,7 +16,7 @@ from lite.importers import import_model
 from lite.quantization.dynamic import dynamic_graph
 from lite.quantization.layers import Layer, find_layers, matrix_readers, without
 from lite.quantization.preparation import prepared
-from lite.quantization.restoring import is_quantized
+from lite.quantization.restoring import is_quantized, widening_casts, with_float_weights
 from lite.quantization.static import static_graph, tensors_to_calibrate
 from lite.quantization.storage import finite_data, with_float16_weights, with_integer_weights
 from lite.session import Context, LiteSession
@@ -49,12 +49,14 @@ def quantize(
     method, percentile = options.range_method(mode, method, percentile)
     globs = options.checked_globs(keep_float)
     source = model if isinstance(model, Model) else import_model(model)
-    if is_quantized(source.graph):
+    # Many models come with float16 weights, which lose nothing by being widened.
+    graph = source.graph if mode == "fp16" else with_float_weights(source.graph, widening_casts(source.graph))
+    if is_quantized(graph):
         raise InputError(
             "The model is quantized already. Start from the float one, or make one with "
             "`export(quantization='none')`."
         )
-    graph = prepared(source.graph, fold_norms=mode == "static")
+    graph = prepared(graph, fold_norms=mode == "static")
     layers = _chosen_layers(graph, mode, globs)
 
     sample = Sample()

@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 
 from lite.graph import OPS, Array, Graph, Node, Rewriter, Role, Rules, Value
+from lite.quantization.channels_last import channels_first
 from lite.quantization.editing import rewritten
 from lite.simplify import activations, canonical, norms, share
 
@@ -18,7 +19,7 @@ for _op in "identity", "pow", "matmul", "add", "conv":
 
 
 def prepared(graph: Graph, fold_norms: bool = False) -> Graph:
-    graph = rewritten(graph, Rules(_CANONICAL, share.rules))
+    graph = rewritten(channels_first(graph), Rules(_CANONICAL, share.rules))
     graph = rewritten(graph, Rules(activations.rules, norms.rules))
     return rewritten(graph, _Folding(graph).rules) if fold_norms else graph
 
@@ -59,7 +60,7 @@ class _Folding:
             padded = (1,) * (y.rank - addend.rank) + addend.shape
             if not layer or padded != (1, y.shape[1], *[1] * (y.rank - 2)):
                 continue
-            while addend.producer and OPS[addend.producer.op].is_view:
+            while addend.producer and (OPS[addend.producer.op].is_view or addend.made_by("transpose")):
                 addend = addend.producer.inputs[0]
             if addend.role and addend.is_fixed:
                 total = _numbers(layer.inputs[2]) + _numbers(addend).reshape(-1)
