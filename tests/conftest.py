@@ -17,6 +17,7 @@ def integer_isa(request, monkeypatch):
     return request.param
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Drops the cases for absent instruction sets, which would otherwise be thousands of skips."""
     available = lite.cpu_info().available_isas
@@ -26,6 +27,10 @@ def pytest_collection_modifyitems(items):
         return params.get("isa", params.get("integer_isa", "scalar")) in available
 
     items[:] = filter(can_run, items)
+    for item in items:
+        # With --dist loadgroup, the tests that share a build go to one process.
+        shares_a_build = item.path.parent.name in ("arm", "embed")
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name if shares_a_build else item.path.stem))
 
 
 def pytest_report_header():
