@@ -137,3 +137,11 @@ def test_each_fusion_can_be_turned_off_and_on_again(name):
     assert steps(lite.convert(source, fusions={"all": False, name: True})) == steps(fused)
     assert steps(lite.convert(apart.to_bytes(), fusions=True)) == steps(fused)
     assert_same(run(apart, X), run_onnxruntime(source, {"x": X}))
+
+
+def test_a_plan_does_without_them_too():
+    def size(**options):
+        model = lite.convert(bytes(FUSABLE["layer_norm"]), **options)
+        return len(lite.compile(model, "aarch64").to_bytes())
+
+    assert size(fusions={"layer_norm": False}) > size(fusions={"transpose": False}) + 256

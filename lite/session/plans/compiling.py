@@ -22,6 +22,7 @@ from lite.session.plans.programs import ModeBuilder, Staged, TensorKey, verified
 from lite.session.resources import Resources
 from lite.session.training.modes import open_training
 from lite.session.training.trainer import Trainer
+from lite.simplify.fusions import FusionsOff, fusions_off
 from lite.simplify.input_shapes import with_free_batch
 from lite.train import CosineSchedule, StepSchedule, TrainConfig, WarmUp
 from lite.train.schedules import Schedule
@@ -62,7 +63,7 @@ def compile(
         resources = Resources(Context(threads=1))
         trainer = open_training(model.with_graph(graph, model.training), train, resources, optimize).trainer
         graph = trainer.model.graph
-    compiled = _compiled(graph, optimize, precision)
+    compiled = _compiled(graph, optimize, fusions_off(model.metadata), precision)
     modes = [_staged(compiled, State(), shape_sets, {name: name for name in graph.outputs})]
     if trainer:
         modes.append(_staged_step(trainer, shape_sets))
@@ -105,9 +106,9 @@ def _with_shapes(graph: Graph, sets: list[Any], trains: bool) -> tuple[Graph, li
     return graph, results
 
 
-def _compiled(graph: Graph, optimize: bool, precision: str = "fp32") -> CompiledGraph:
+def _compiled(graph: Graph, optimize: bool, off: FusionsOff, precision: str = "fp32") -> CompiledGraph:
     try:
-        return CompiledGraph(graph, optimize, precision=precision)
+        return CompiledGraph(graph, optimize, precision=precision, fusions_off=off)
     except UnsupportedError as error:
         if not any("depend" in need for _, need in error.problems):
             raise
@@ -138,7 +139,9 @@ def _staged_step(trainer: Trainer, sets: Sequence[resizing.Shapes]) -> Staged:
             raise InputError("The labels must be classes in every set of shapes, or probabilities in all.")
         forms = own_forms
         labelled.append(with_labels)
-    compiled = _compiled(step_graph(graph, trainer.config, forms, trainer.optimize).graph, trainer.optimize)
+    off = fusions_off(trainer.model.metadata)
+    step = step_graph(graph, trainer.config, forms, trainer.optimize, off)
+    compiled = _compiled(step.graph, trainer.optimize, off)
     names = {PREDICTION + name: name for name in graph.outputs if name != LOSS} | {LOSS: LOSS}
     return _staged(compiled, trainer.state.for_engine(), labelled, names)
 
