@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[1]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 # The wheel is built as users build it. The other two only have to show that no file is missing.
-QUICK_BUILD = {"CFLAGS": "-O0"}
+QUICK_BUILD = {"CFLAGS": "-O0 -Dalways_inline=unused"}
 
 
 def call(*command, cwd, **variables):
