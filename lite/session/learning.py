@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError, StateError
-from lite.exporters import write_model
 from lite.format.files import PathLike
 from lite.graph import Array
 from lite.session.base import SessionBase
@@ -88,6 +87,7 @@ class Learning(SessionBase):
 
         quantization: "default" stores weights as they came, "weight" as int8, and "none" as floats.
         """
+        from lite.exporters import write_model
         from lite.session import exporting
 
         exporting.check_options(model_type, quantization)
