@@ -6,6 +6,14 @@ from lite.errors import InputError, unknown_name
 from lite.graph.ir import Graph, Value, needed_nodes
 
 
+def checked_outputs(outputs: object) -> list[str]:
+    """The option `outputs`, which may be one name."""
+    names = [outputs] if isinstance(outputs, str) else outputs
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"`outputs` must be a list of tensors' names, not {outputs!r}.")
+    return list(names)
+
+
 def resolve_outputs(
     wanted: Sequence[str], tensors: Collection[str], nodes: Iterable[tuple[str, Iterable[str]]]
 ) -> list[str]:

@@ -7,6 +7,7 @@ from lite.compiler.cuts import is_dynamic
 from lite.compiler.plan import Plan
 from lite.errors import InputError, ModelError, ResourceError
 from lite.format import Model
+from lite.graph.naming import checked_outputs
 from lite.importers import ModelFile, import_model, usual_layout
 from lite.runtime import LoadedProgram, Pool
 from lite.session.stages import stage
@@ -45,7 +46,7 @@ def convert(
     if input_shapes is not None and not isinstance(input_shapes, Mapping):
         raise InputError("`input_shapes` must be a dict of shapes by input name.")
     shapes = {name: parse_shape(name, shape) for name, shape in (input_shapes or {}).items()}
-    wanted = _checked_outputs(outputs)
+    wanted = None if outputs is None else checked_outputs(outputs)
     inputs = Edge(
         _choices("input_layout", input_layout, LAYOUTS), _choices("input_dtype", input_dtype, DTYPES)
     )
@@ -67,15 +68,6 @@ def convert(
     with stage("compile", verbose):
         _check_that_it_compiles(model)
     return model
-
-
-def _checked_outputs(outputs: Sequence[str] | None) -> list[str] | None:
-    if outputs is None:
-        return None
-    names = [outputs] if isinstance(outputs, str) else outputs
-    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"`outputs` must be a list of tensors' names, not {outputs!r}.")
-    return list(names)
 
 
 def _choices(option: str, given: object, known: Sequence[str]) -> str | dict[str, str] | None:

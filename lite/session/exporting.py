@@ -8,7 +8,7 @@ from lite.errors import InputError
 from lite.exporters import OTHER_FORMATS
 from lite.format import Model
 from lite.format.files import PathLike
-from lite.graph.naming import cut
+from lite.graph.naming import checked_outputs, cut
 from lite.quantization.layers import find_layers
 from lite.quantization.masters import without_masters
 from lite.quantization.preparation import prepared
@@ -42,10 +42,7 @@ def cut_model(model: Model, outputs: Sequence[str] | None) -> Model:
     """Also leaves out any training record."""
     if outputs is None:
         return model.with_graph(model.graph)
-    names = [outputs] if isinstance(outputs, str) else outputs
-    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"`outputs` must be a list of tensors' names, not {outputs!r}.")
-    return model.with_graph(cut(model.graph, names))
+    return model.with_graph(cut(model.graph, checked_outputs(outputs)))
 
 
 def stored_as(model: Model, quantization: str, model_type: str = "inference", trains: bool = True) -> Model:
