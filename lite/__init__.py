@@ -22,8 +22,12 @@ if TYPE_CHECKING:
     from lite.calibrate import LayerReport, QuantizationReport, quantization_report, quantize
     from lite.format.plan import Plan
     from lite.ops.custom import register_op, unregister_op
+    from lite.serving.description import ModelDescription, NodeDescription
+    from lite.serving.executor import Executor
     from lite.session.conversion import convert
+    from lite.session.needs import MemoryNeeds, memory_needs
     from lite.session.plans.compiling import compile
+    from lite.session.shared_memory import SharedWeights
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
 
@@ -34,7 +38,11 @@ _ON_DEMAND = {
     "lite.format.plan": ("Plan",),
     "lite.session.plans.compiling": ("compile",),
     "lite.ops.custom": ("register_op", "unregister_op"),
+    "lite.serving.description": ("ModelDescription", "NodeDescription"),
+    "lite.serving.executor": ("Executor",),
     "lite.session.conversion": ("convert",),
+    "lite.session.needs": ("MemoryNeeds", "memory_needs"),
+    "lite.session.shared_memory": ("SharedWeights",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
 }
@@ -59,21 +67,26 @@ __all__ = [
     "Context",
     "CosineSchedule",
     "CpuInfo",
+    "Executor",
     "FitEvent",
     "InputError",
     "LayerReport",
     "LiteError",
     "LiteSession",
     "Loss",
+    "MemoryNeeds",
     "MemoryUsage",
     "Model",
     "ModelBuilder",
+    "ModelDescription",
     "ModelError",
+    "NodeDescription",
     "NodeInfo",
     "NodeProfile",
     "Plan",
     "QuantizationReport",
     "ResourceError",
+    "SharedWeights",
     "StateError",
     "StepSchedule",
     "Tensor",
@@ -85,6 +98,7 @@ __all__ = [
     "compile",
     "convert",
     "cpu_info",
+    "memory_needs",
     "quantization_report",
     "quantize",
     "register_op",

@@ -20,7 +20,7 @@ from lite.quantization.restoring import is_quantized, widening_casts, with_float
 from lite.quantization.static import static_graph, tensors_to_calibrate
 from lite.quantization.storage import finite_data, with_float16_weights, with_integer_weights
 from lite.session import Context, LiteSession
-from lite.session.base import ModelSource
+from lite.session.sources import ModelSource
 
 
 def quantize(

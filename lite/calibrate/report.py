@@ -14,7 +14,7 @@ from lite.importers import import_model
 from lite.quantization.editing import add_like
 from lite.quantization.layers import weight_input
 from lite.session import Context, LiteSession
-from lite.session.base import ModelSource
+from lite.session.sources import ModelSource
 
 _CONVERSIONS = ("quantize", "quantize_dynamic", "dequantize")
 _LEAST_RUNS, _MOST_RUNS, _SECONDS = 3, 200, 1.0

@@ -39,6 +39,8 @@ class Model:
         self.metadata: Mapping[str, str] = MappingProxyType(dict(metadata or {}))
         # Whether some inputs or outputs may be the parts of one: see bundles.py.
         self.has_bundles = any("::" in name for name in (*(v.name for v in graph.inputs), *graph.outputs))
+        self.is_live = False  # whether training, or another process, changes its weights after all
+        self.is_one_file = True  # whether it was read from no other
         self._mapping: mmap.mmap | None = None
         for weight in graph.weights():
             assert weight.data is not None
@@ -56,7 +58,11 @@ class Model:
                 mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             except (ValueError, OSError):  # an empty file, or a pipe
                 return cls.load(file.read())
-        model = cls(*read_model(memoryview(mapping)))
+        return cls.from_mapping(mapping)
+
+    @classmethod
+    def from_mapping(cls, mapping: mmap.mmap) -> Model:
+        model = cls(*read_model(memoryview(mapping).toreadonly()))
         model._mapping = mapping
         return model
 
@@ -90,13 +96,17 @@ class Model:
     def with_graph(self, graph: Graph, training: TrainingRecord | None = None) -> Model:
         """Another model, for a graph that was made from this one's."""
         model = Model(graph, self.metadata, training)
-        model._mapping = self._mapping
+        model._mapping, model.is_live = self._mapping, self.is_live
         return model
 
     def with_metadata(self, metadata: Mapping[str, str]) -> Model:
         model = self.with_graph(self.graph, self.training)
         model.metadata = MappingProxyType(dict(metadata))
         return model
+
+    @property
+    def is_mapped(self) -> bool:
+        return self._mapping is not None
 
     def release_pages(self) -> None:
         """Lets the system take back the mapped pages that were read. They return when read again."""

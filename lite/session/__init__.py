@@ -1,8 +1,8 @@
 """Sessions: a model, compiled and given threads and memory."""
 
 from lite.session.context import Context
+from lite.session.memory import MemoryUsage
 from lite.session.observe import NodeInfo, NodeProfile
-from lite.session.resources import MemoryUsage
 from lite.session.session import LiteSession
 from lite.session.tensor import Tensor
 

@@ -2,61 +2,112 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+import os
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
-from lite.errors import InputError, StateError
+from lite.errors import StateError
 from lite.format import Model
-from lite.format.files import PathLike
-from lite.importers import import_model
-from lite.session.context import Context
-from lite.session.guard import Guard
+from lite.session.context import Context, checked_context
 from lite.session.inference import Inference
-from lite.session.resources import Resources
+from lite.session.resources import Device, Resources
+from lite.session.sources import ModelSource, open_model
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from lite.session.shared_memory import SharedWeights
     from lite.session.training.modes import Modes
     from lite.train import TrainConfig
-
-ModelSource: TypeAlias = "Model | PathLike | bytes"
 
 
 class SessionBase:
     def __init__(
         self,
-        model: ModelSource | None = None,
+        model: ModelSource | SharedWeights | None = None,
         context: Context | None = None,
         train: TrainConfig | None = None,
+        *,
+        workspace: Any = None,
+        packed_weights: Any = None,
     ) -> None:
-        if context is not None and not isinstance(context, Context):
-            raise InputError(f"`context` must be a lite.Context, not {type(context).__name__}.")
-        self.context = context or Context()
-        self._train_config = train
-        self._guard = Guard()
+        """workspace, packed_weights: memory of the caller's, in the sizes that `lite.memory_needs` gives."""
+        context = checked_context(context)
+        self._owns_device = True
+        self._start(Device(context, workspace), model, context, train, packed_weights)
+
+    @classmethod
+    def _on_device(
+        cls,
+        device: Device,
+        model: ModelSource | SharedWeights,
+        context: Context,
+        train: TrainConfig | None = None,
+        packed_weights: Any = None,
+    ) -> Self:
+        """A session that takes turns with an executor's others."""
+        session = cls.__new__(cls)
+        session._owns_device = False
+        session._start(device, model, context, train, packed_weights)
+        return session
+
+    def _start(
+        self,
+        device: Device,
+        model: ModelSource | SharedWeights | None,
+        context: Context,
+        train: TrainConfig | None,
+        packed_weights: Any,
+    ) -> None:
+        self.context, self._train_config = context, train
+        self._guard: AbstractContextManager[None] = device.guard
+        self._shared: SharedWeights | None = None
         self._loaded: Inference | Modes | None = None
-        self._resources: Resources | None = Resources(self.context)
-        if model is not None:
-            try:
+        self._resources: Resources | None = Resources(device)
+        try:
+            if packed_weights is not None:
+                from lite.session.lending import LentStore
+
+                self._resources.store = LentStore(packed_weights)
+            if isinstance(model, Model | str | os.PathLike | bytes | bytearray | memoryview):
                 self.compile_graph(model)
-            except BaseException:
-                self.close()
-                raise
+            elif model is not None:
+                from lite.session.shared_guard import attach
+
+                attach(self, model)
+        except BaseException:
+            self.close()
+            raise
 
     def compile_graph(self, model: ModelSource) -> None:
         """Takes a `Model`, or the path or bytes of one in any supported format, in place of any before it.
 
         A checkpoint resumes, unless the session was given `train`.
         """
-        with self._guard:
-            resources = self._open()
-            model = model if isinstance(model, Model) else import_model(model)
-            if self._train_config is None and model.training is None:
-                self._loaded = Inference(model, resources, self.context.optimize, resources.precision)
-            else:
-                from lite.session.training.modes import open_training
+        self._open()
+        opened = open_model(model)
+        with self._own_weights():
+            self._load(opened)
 
-                self._loaded = open_training(model, self._train_config, resources, self.context.optimize)
+    def _load(self, model: Model) -> None:
+        resources = self._open()
+        if resources.device.is_closed:
+            raise StateError("The executor is closed. Make a new one.")
+        if self._train_config is None and model.training is None:
+            self._loaded = Inference(model, resources, self.context.optimize, resources.precision)
+        else:
+            from lite.session.training.modes import open_training
+
+            self._loaded = open_training(model, self._train_config, resources, self.context.optimize)
+
+    def _own_weights(self) -> AbstractContextManager[None]:
+        """The guard, for a call that changes the weights in this session alone."""
+        if self._shared is not None:
+            raise StateError(
+                "This session's weights are shared. Change them for all with `SharedWeights.update_weights`, "
+                "or make another session from `session.model`."
+            )
+        return self._guard
 
     @property
     def precision(self) -> str:
@@ -68,10 +119,14 @@ class SessionBase:
 
     def close(self) -> None:
         """Waits for a run in progress, then frees the threads and the memory."""
-        with self._guard:
-            if self._resources is not None:
-                self._resources.pool.close()
+        if (resources := self._resources) is None:
+            return
+        with resources.device.guard:
             self._resources = self._loaded = None
+            resources.close()
+            if self._owns_device:
+                resources.device.close()
+        self._guard, self._shared = resources.device.guard, None
 
     def __enter__(self) -> Self:
         self._open()

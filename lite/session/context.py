@@ -56,6 +56,12 @@ class Context(_Settings):
         return super().__new__(cls, threads, _checked_bind(bind), precision, memory_limit, optimize)
 
 
+def checked_context(context: object) -> Context:
+    if context is not None and not isinstance(context, Context):
+        raise InputError(f"`context` must be a lite.Context, not {type(context).__name__}.")
+    return context or Context()
+
+
 def _checked_bind(bind: Any) -> str | tuple[int, ...] | None:
     if bind is None or (isinstance(bind, str) and bind in _CORE_CLASSES):
         return bind

@@ -52,6 +52,10 @@ class DynamicRunner(Tensors):
     def engines(self) -> list[Engine]:
         return list(self._engines.engines.values())
 
+    def trim(self) -> None:
+        super().trim()
+        self._unfused = None
+
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         self.inputs, self.outputs = make_inputs(), {}
 

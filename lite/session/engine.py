@@ -1,5 +1,6 @@
 """A compiled graph, ready to run: its packed weights, and a bounded cache of programs by input shape."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +10,10 @@ from lite.compiler import CompiledGraph, Specialization
 from lite.format import Model
 from lite.graph import Array
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
-from lite.runtime import LoadedProgram, allocate
-from lite.session.resources import MemoryUsage, Resources
+from lite.runtime import LoadedProgram
+from lite.session.memory import MemoryUsage
+from lite.session.packing import Packed
+from lite.session.resources import Resources
 from lite.simplify.fusions import FusionsOff, fusions_off
 
 CACHED_PROGRAMS = 32
@@ -42,13 +45,22 @@ class Host(NamedTuple):
 
     resources: Resources
     release_sources: Callable[[], None]  # lets go of the mapped weights that were read
+    find_packed: Callable[[CompiledGraph], Packed]
     state: State | None = None
     precision: str = "fp32"
     fusions_off: FusionsOff = frozenset()
 
     @staticmethod
     def of(model: Model, resources: Resources, state: State | None = None, precision: str = "fp32") -> "Host":
-        return Host(resources, model.release_pages, state, precision, fusions_off(model.metadata))
+        off, pieces, store = fusions_off(model.metadata), itertools.count(), resources.store
+        return Host(
+            resources,
+            model.release_pages,
+            lambda compiled: store.packed(model, compiled, (precision, off, next(pieces))),
+            state,
+            precision,
+            off,
+        )
 
 
 class Engine:
@@ -74,7 +86,7 @@ class Engine:
         self._last_steps = state.steps(first_block, places)
 
         self._need = MemoryUsage(compiled.packed_size)
-        self._packed: Array | None = None
+        self._packed = host.find_packed(compiled)
         self.prepare()
 
     def prepare(self) -> None:
@@ -85,16 +97,19 @@ class Engine:
             max(self._need.arena, program.region_sizes[0]),
             max(self._need.scratch, loaded.scratch_size),
         )
-        self._resources.reserve(self.workspace, self._need._replace(arena=arena, scratch=scratch))
-        if self._packed is None:
-            self._packed = allocate(self.compiled.packed_size)
+        self._resources.reserve(
+            self.workspace, self._need._replace(arena=arena, scratch=scratch), self._packed
+        )
+        self.workspace.bind(PACKED, self._packed.refresh(lambda memory: self._pack(loaded, memory)))
+
+    def _pack(self, loaded: LoadedProgram, memory: Array) -> None:
         literals = self.workspace.arrays[LITERALS]
-        self.workspace.bind(PACKED, self._packed, writable=True)
-        self.workspace.bind(LITERALS, _literals(program))
+        self.workspace.bind(PACKED, memory, writable=True)
+        self.workspace.bind(LITERALS, _literals(loaded.program))
         try:
             self._run_releasing_sources(loaded)
         finally:
-            self.workspace.bind(PACKED, self._packed)
+            self.workspace.bind(PACKED, memory)
             if literals is not None:
                 self.workspace.bind(LITERALS, literals)
 
@@ -135,8 +150,14 @@ class Engine:
         need = MemoryUsage(
             self.compiled.packed_size, sizes[0], shaped.loaded.scratch_size, sum(tensors) * owns_tensors
         )
-        self._resources.reserve(self.workspace, need)
+        self._resources.reserve(self.workspace, need, self._packed)
         self._need = need
+
+    def trim(self) -> None:
+        """Forgets its programs, and claims no more than the last one needed."""
+        self._cache.clear()
+        self._resources.reserve(self.workspace, self._need, self._packed)
+        self._release_sources()
 
     def release(self) -> None:
         """Gives up its claim to memory, until the next `reserve`."""
@@ -145,6 +166,9 @@ class Engine:
     def bind(self, shaped: Shaped, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.workspace.bind(LITERALS, shaped.literals)
         self._bind(FIRST_TENSOR_REGION, inputs)
+        self.bind_outputs(outputs)
+
+    def bind_outputs(self, outputs: Sequence[Array]) -> None:
         self._bind(self._first_output, outputs, writable=True)
 
     def _bind(self, first_region: int, arrays: Sequence[Array], writable: bool = False) -> None:

@@ -51,6 +51,9 @@ class Inference:
         else:
             self.runner.execute(with_callbacks(before, after), unfused=True)
 
+    def trim(self) -> None:
+        self.runner.trim()
+
     def resized(self, given: Any) -> Inference:
         """This one with new input shapes, or a new one if they change a size that the model fixes."""
         shapes = resizing.checked_shapes(given, self.model.graph)

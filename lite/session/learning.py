@@ -48,7 +48,7 @@ class Learning(SessionBase):
         """Replaces weights, in this session alone. One whose shape changes loses its optimizer state."""
         from lite.session.weights import checked_arrays, named_weights
 
-        with self._guard:
+        with self._own_weights():
             loaded = self._compiled()
             self._loaded = loaded.with_weights(
                 checked_arrays(weights, named_weights(loaded.model.graph), "weight", may_reshape=True)
@@ -58,7 +58,7 @@ class Learning(SessionBase):
         """Keeps the values that overlap, and initialises the rest as for a new layer."""
         from lite.session.weights import resized_arrays
 
-        with self._guard:
+        with self._own_weights():
             loaded, modes = self._compiled(), self._modes()
             seed = modes.trainer.config.seed if modes else 0
             self._loaded = loaded.with_weights(resized_arrays(loaded.model.graph, shapes, seed))
@@ -73,7 +73,7 @@ class Learning(SessionBase):
         if not isinstance(source, bytes):
             with open(source, "rb") as file:
                 source = file.read()
-        with self._guard:
+        with self._own_weights():
             self._loaded = with_state(self._compiled(), read_state(source))
 
     def export(

@@ -1,6 +1,7 @@
 """The memory of a model's inputs and outputs, at one shape at a time, and what runs on it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,17 @@ class Tensors:
     def engines(self) -> list[Engine]:
         """Those that `run` uses. The unfused ones pack nothing ahead."""
         raise NotImplementedError
+
+    def trim(self) -> None:
+        """Frees what can be made again."""
+        for engine in self.engines():
+            engine.trim()
+
+    def lending(self, outputs: Mapping[str, Array]) -> AbstractContextManager[None]:
+        """In it, a run leaves these outputs in the caller's arrays."""
+        from lite.session.lending import copied_into
+
+        return copied_into(outputs, self)
 
     def require_sizes(self) -> None:
         if not self.is_sized:
@@ -117,6 +129,15 @@ class Runner(Tensors):
 
     def engines(self) -> list[Engine]:
         return [self.engine]
+
+    def trim(self) -> None:
+        super().trim()
+        self._unfused = None
+
+    def lending(self, outputs: Mapping[str, Array]) -> AbstractContextManager[None]:
+        from lite.session.lending import written_into
+
+        return written_into(outputs, self)
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         shaped = self.engine.shaped(symbols)

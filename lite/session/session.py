@@ -10,8 +10,8 @@ from lite.graph import Array
 from lite.runtime import Deadline
 from lite.session.context import is_whole
 from lite.session.learning import Learning
+from lite.session.memory import MemoryUsage
 from lite.session.observe import Callback, NodeProfile, profile_steps
-from lite.session.resources import MemoryUsage
 from lite.session.tensor import Tensor
 
 _INPUTS, _OUTPUTS = range(2)
@@ -26,19 +26,29 @@ class LiteSession(Learning):
 
     # Running
 
-    def run(self, inputs: Any, *, timeout: float | None = None) -> dict[str, Array]:
+    def run(self, inputs: Any, *, outputs: Any = None, timeout: float | None = None) -> dict[str, Array]:
         """Takes arrays by input name, or just the array for one input. The caller owns the outputs.
 
-        After `timeout` seconds it raises `Cancelled`, once the step that is under way has ended.
+        outputs: arrays to write some or all of them into, given in the same way.
+        timeout: after this many seconds it raises `Cancelled`, once the step that is under way has ended.
         """
         deadline = None if timeout is None else Deadline(timeout)
         with self._guard:
             loaded = self._loaded or self._compiled()
-            if loaded.model.has_bundles:
+            if loaded.model.has_bundles and outputs is None:
                 from lite.session.bundles import run_with_bundles
 
                 return run_with_bundles(loaded, inputs, deadline)
             runner = loaded.fed(inputs)
+            if outputs is not None:
+                from lite.session.lending import checked_outputs
+
+                given = checked_outputs(outputs, list(runner.output_types))
+                with runner.lending(given):
+                    runner.run(deadline)
+                return {
+                    name: given[name] if name in given else y.copy() for name, y in runner.outputs.items()
+                }
             runner.run(deadline)
             return {name: array.copy() for name, array in runner.outputs.items()}
 
@@ -61,7 +71,7 @@ class LiteSession(Learning):
     def bind_thread(self, bind: bool) -> None:
         """Binds the pool to the context's cores, or to the fastest if it names none; or unbinds it."""
         with self._guard:
-            self._open().bind_threads(bind)
+            self._open().device.bind_threads(bind)
 
     def profile(self, inputs: Any, runs: int = 10) -> list[NodeProfile]:
         """The median time of each node of the compiled model, in running order."""
@@ -70,13 +80,24 @@ class LiteSession(Learning):
         with self._guard:
             return profile_steps(self._compiled().fed(inputs), runs)
 
-    def memory_usage(self) -> MemoryUsage:
+    def memory_usage(self, *, peak: bool = False) -> MemoryUsage:
+        """What it holds now, or what it held when the total was highest."""
         self._compiled()
-        return self._open().usage()
+        return self._open().usage(peak)
+
+    def trim(self) -> None:
+        """Frees cached programs, spare working memory and the model's mapped pages."""
+        with self._guard:
+            self._compiled().trim()
+            self._open().device.memory.trim()
 
     @property
     def model(self) -> Model:
         """The model with its weights as they are now."""
+        if self._shared is not None:
+            from lite.session.weights import settled
+
+            return settled(self._compiled().model, self.get_weights())
         if self._modes() is None:
             return self._compiled().model
         with self._training() as trainer:

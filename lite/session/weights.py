@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lite.errors import InputError, ModelError, unknown_name
+from lite.format import Model
 from lite.graph import Array, Graph, Role, Value
 from lite.graph.builder import rebuild
 from lite.runtime import allocate
@@ -58,6 +59,13 @@ def replace_weights(graph: Graph, arrays: Mapping[str, Array]) -> Graph:
         raise InputError(
             f"{error} Change all the weights of a layer, and of those after it, in one call."
         ) from None
+
+
+def settled(model: Model, copies: Mapping[str, Array]) -> Model:
+    """A model that never changes, given `copies` of all the weights that do in `model`."""
+    result = model.with_graph(replace_weights(model.graph, copies))
+    result.is_live = False
+    return result
 
 
 def resized_arrays(graph: Graph, shapes: Any, seed: int) -> dict[str, Array]:

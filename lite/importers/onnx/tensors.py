@@ -28,6 +28,14 @@ def read_tensor(tensor: onnx.TensorProto, model_path: str | None) -> Array:
     return np.require(array, dtype, ["C", "A"])
 
 
+def has_external_data(graph: onnx.GraphProto) -> bool:
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    tensors = [*graph.initializer, *(each.t for each in attributes if each.type == each.TENSOR)]
+    return any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in tensors) or any(
+        has_external_data(each.g) for each in attributes if each.type == each.GRAPH
+    )
+
+
 def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: str | None) -> Array:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")

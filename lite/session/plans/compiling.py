@@ -13,13 +13,13 @@ from lite.graph import Graph
 from lite.graph.program import FIRST_TENSOR_REGION
 from lite.importers import import_model
 from lite.session import resizing
-from lite.session.base import ModelSource
 from lite.session.context import Context
 from lite.session.engine import State
 from lite.session.feeds import bind_symbols
 from lite.session.plans.memory import Memory, is_settable
 from lite.session.plans.programs import ModeBuilder, Staged, TensorKey, verified
-from lite.session.resources import Resources
+from lite.session.resources import Device, Resources
+from lite.session.sources import ModelSource
 from lite.session.training.modes import open_training
 from lite.session.training.trainer import Trainer
 from lite.simplify.fusions import FusionsOff, fusions_off
@@ -60,7 +60,7 @@ def compile(
     graph, shape_sets = _with_shapes(model.graph, _listed(input_shapes), trains)
     trainer = None
     if trains:
-        resources = Resources(Context(threads=1))
+        resources = Resources(Device(Context(threads=1)))
         trainer = open_training(model.with_graph(graph, model.training), train, resources, optimize).trainer
         graph = trainer.model.graph
     compiled = _compiled(graph, optimize, fusions_off(model.metadata), precision)

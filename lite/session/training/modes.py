@@ -86,6 +86,13 @@ class Modes:
         self.trainer.repack(self._inference.runner)
         return self._inference
 
+    def trim(self) -> None:
+        if self.is_training:
+            self._inference = None
+        elif self._inference:
+            self._inference.trim()
+        self.trainer.runner.trim()
+
     # Tensors
 
     def input_infos(self) -> list[TensorInfo]:

@@ -13,7 +13,8 @@ from lite.graph import Array, Value
 from lite.graph.program import FIRST_TENSOR_REGION, NOWHERE, Place, Program, Step, aligned
 from lite.runtime import LoadedProgram, allocate
 from lite.session.engine import State
-from lite.session.resources import MemoryUsage, Resources
+from lite.session.memory import MemoryUsage
+from lite.session.resources import Resources
 from lite.train.checks import real_number, whole_number
 from lite.train.config import TrainConfig
 from lite.train.optimizers import SGD, Adam

@@ -18,7 +18,7 @@ from lite.session.training import checkpoint
 from lite.session.training.labels import Forms, Labels
 from lite.session.training.place import FitPlace, Tally
 from lite.session.training.state import TrainingState
-from lite.session.weights import checked_arrays, named_weights, replace_weights
+from lite.session.weights import checked_arrays, named_weights, replace_weights, settled
 from lite.simplify.fusions import fusions_off
 from lite.train.config import TrainConfig
 from lite.train.selection import rate_factors
@@ -50,6 +50,7 @@ class Trainer:
         self.place = checkpoint.restore(self.state, saved) if saved else FitPlace()
         # Unlike any other model, this one changes: the weights that train are views of the state.
         self.model = model.with_graph(replace_weights(model.graph, self.state.weights()))
+        self.model.is_live = True
         self.runner = self._step_runner(step, self._forms)
         self._predictions: Mapping[str, Array] | None = None
         self._evaluation: tuple[Forms, Tensors] | None = None
@@ -180,7 +181,7 @@ class Trainer:
 
     def snapshot(self) -> Model:
         """The model as it is now, which later steps do not change."""
-        return self.model.with_graph(replace_weights(self.model.graph, self.feature_maps()))
+        return settled(self.model, self.feature_maps())
 
     def as_checkpoint(self, model: Model) -> Model:
         """`model`, which is this one's or a part of it, with the training state."""

@@ -1,0 +1,1 @@
+"""What an app needs around its sessions: an executor, queues and single ops."""

@@ -1,0 +1,112 @@
+"""`Executor`."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+from lite.errors import InputError, StateError
+from lite.graph import Array
+from lite.serving.description import ModelDescription, describe
+from lite.session import Context, LiteSession, MemoryUsage
+from lite.session.context import checked_context, is_whole
+from lite.session.resources import Device
+from lite.session.sources import ModelSource
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from lite.session.shared_memory import SharedWeights
+    from lite.train import TrainConfig
+
+
+class Executor:
+    """Several models on one pool of threads, in one arena, and under one `memory_limit`.
+
+    Any thread may call it. Runs take turns, which is what lets the models share the arena.
+    """
+
+    def __init__(self, context: Context | None = None, *, workspace: Any = None) -> None:
+        """workspace: memory of the caller's for the activations and the scratch."""
+        self.context = checked_context(context)
+        self._device: Device | None = Device(self.context, workspace)
+        self._sessions: dict[int, LiteSession] = {}
+        self._ids = itertools.count(1)
+
+    def load(
+        self,
+        model: ModelSource | SharedWeights,
+        train: TrainConfig | None = None,
+        *,
+        packed_weights: Any = None,
+    ) -> int:
+        """Takes what a `LiteSession` does, and returns an id that is never used again."""
+        if model is None:
+            raise InputError("A model is a Model, a path or bytes, not None.")
+        session = LiteSession._on_device(self._open(), model, self.context, train, packed_weights)
+        self._sessions[model_id := next(self._ids)] = session
+        if self._device is None:  # closed meanwhile
+            self._sessions.pop(model_id, session).close()
+            self._open()
+        return model_id
+
+    def unload(self, model_id: int) -> None:
+        """Waits for a run in progress, then frees what only this model needed."""
+        self.session(model_id).close()
+        self._sessions.pop(model_id, None)
+
+    @property
+    def model_ids(self) -> list[int]:
+        return list(self._sessions)
+
+    def session(self, model_id: int) -> LiteSession:
+        """The model's session, for its tensors, gears, training and debugging."""
+        self._open()
+        if not is_whole(model_id, 0) or (session := self._sessions.get(model_id)) is None:
+            raise InputError(f"No model is loaded with the id {model_id!r}. Use one of {self.model_ids}.")
+        return session
+
+    def describe(self, model_id: int) -> ModelDescription:
+        return describe(self.session(model_id).model)
+
+    def run(
+        self, model_id: int, inputs: Any, *, outputs: Any = None, timeout: float | None = None
+    ) -> dict[str, Array]:
+        return self.session(model_id).run(inputs, outputs=outputs, timeout=timeout)
+
+    def memory_usage(self, *, peak: bool = False) -> MemoryUsage:
+        """That of all the models together: now, or when its total was highest."""
+        memory = self._open().memory
+        return memory.peak() if peak else memory.usage()
+
+    def trim(self) -> None:
+        self._open()
+        for session in list(self._sessions.values()):
+            session.trim()
+
+    def close(self) -> None:
+        """Unloads every model, and frees the threads."""
+        if (device := self._device) is None:
+            return
+        with device.guard:  # this refuses a callback, before anything is closed
+            self._device = None
+        for session in list(self._sessions.values()):
+            session.close()
+        self._sessions.clear()
+        with device.guard:
+            device.close()
+
+    def __enter__(self) -> Self:
+        self._open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise StateError("An executor cannot be copied or pickled. Make a new one.")
+
+    def _open(self) -> Device:
+        if self._device is None:
+            raise StateError("The executor is closed. Make a new one.")
+        return self._device

@@ -1,0 +1,70 @@
+"""`lite.memory_needs`."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from lite.compiler import CompiledGraph
+from lite.compiler.cuts import is_dynamic
+from lite.errors import UnsupportedError
+from lite.format import Model
+from lite.graph import Array
+from lite.graph.program import ALIGNMENT
+from lite.runtime import allocate
+from lite.session.context import Context, checked_context
+from lite.session.inference import Inference
+from lite.session.memory import working_size
+from lite.session.packing import Pack, Packed, Store
+from lite.session.resources import Device, Resources
+from lite.session.sources import ModelSource, open_model
+
+
+class MemoryNeeds(NamedTuple):
+    """The bytes that inference takes. The two that a caller can lend have room to be aligned in."""
+
+    weights: int  # the model's own, which a .lite file leaves mapped
+    packed_weights: int
+    workspace: int  # activations and scratch
+    tensors: int  # inputs and outputs
+
+    @property
+    def total(self) -> int:
+        """A `memory_limit` that is enough. As that does, it leaves out `weights`."""
+        return self.packed_weights + self.workspace + self.tensors
+
+
+def memory_needs(
+    model: ModelSource,
+    context: Context | None = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+) -> MemoryNeeds:
+    """Compiles a model without reading or packing its weights. Free dimensions need `input_shapes`."""
+    context, model = checked_context(context), open_model(model)
+    if is_dynamic(model.graph):
+        raise UnsupportedError(
+            "This model's shapes depend on its data, and so does its memory. Run it, and ask the session's "
+            "`memory_usage(peak=True)`."
+        )
+    device = Device(context._replace(memory_limit=None))
+    resources = Resources(device, _NoStore())
+    try:
+        loaded = Inference(model, resources, context.optimize, device.precision)
+        if input_shapes is not None:
+            loaded = loaded.resized(input_shapes)
+        loaded.runner.require_sizes()
+        usage = resources.usage(peak=True)
+    finally:
+        device.close()
+    weights = sum({id(weight.data): weight.nbytes for weight in model.graph.weights()}.values())
+    return MemoryNeeds(
+        weights, usage.packed_weights + ALIGNMENT, working_size(usage) + ALIGNMENT, usage.tensors
+    )
+
+
+class _NeverPacked(Packed):
+    def refresh(self, pack: Pack) -> Array:
+        return allocate(0)
+
+
+class _NoStore(Store):
+    def packed(self, model: Model, compiled: CompiledGraph, place: object) -> Packed:
+        return _NeverPacked(compiled)
