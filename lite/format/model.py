@@ -15,6 +15,10 @@ from lite.format.layout import TrainingRecord
 from lite.format.reader import read_model
 from lite.graph import Array, DType, Graph, Value
 
+GEARS_KEY = "lite.gears"  # in the metadata
+
+Shapes = dict[str, tuple[int, ...]]
+
 
 class TensorInfo(NamedTuple):
     """An input or an output. A free dimension is a str."""
@@ -86,6 +90,15 @@ class Model:
     def weights(self) -> dict[str, Array]:
         """Read-only arrays, under the source model's names and in its layouts."""
         return {w.name: w.data.view() for w in self.graph.weights() if w.name and w.data is not None}
+
+    @property
+    def gears(self) -> list[Shapes]:
+        """The input shapes that were declared at conversion, if any were."""
+        if GEARS_KEY not in self.metadata:
+            return []
+        from lite.format.gears import read_gears
+
+        return read_gears(self.metadata[GEARS_KEY], self.inputs)
 
     def with_graph(self, graph: Graph, training: TrainingRecord | None = None) -> Model:
         """Another model, for a graph that was made from this one's."""

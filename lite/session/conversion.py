@@ -1,6 +1,7 @@
 """`lite.convert`."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from lite.compiler import CompiledGraph
 from lite.compiler.cuts import is_dynamic
@@ -10,6 +11,10 @@ from lite.format import Model
 from lite.graph.naming import checked_outputs
 from lite.importers import ModelFile, import_model, usual_layout
 from lite.runtime import LoadedProgram, Pool
+from lite.session.feeds import bind_symbols
+from lite.session.gearing import GearsOption, geared, parse_gears
+from lite.session.gears import first_piece, naming_gear
+from lite.session.resizing import Shapes
 from lite.session.stages import stage
 from lite.simplify.boundary import DTYPES, LAYOUTS, Edge, with_edges
 from lite.simplify.fusions import checked_switches, fusions_off, with_switches
@@ -30,6 +35,7 @@ def convert(
     input_dtype: str | Mapping[str, str] | None = None,
     output_dtype: str | Mapping[str, str] | None = None,
     fusions: bool | Mapping[str, bool] | None = None,
+    gears: GearsOption | None = None,
     verbose: bool = False,
 ) -> Model:
     """Reads a model in any supported format, and checks that it compiles.
@@ -41,6 +47,8 @@ def convert(
     input_layout, output_layout: "NCHW" or "NHWC", for all tensors of four axes or by name.
     input_dtype, output_dtype: "float16" or "float32", for all float tensors or by name.
     fusions: on or off, for all or by name.
+    gears: all the shapes that the result will take: a dict with "batch_sizes", "image_sizes" or both, or a
+        list of dicts of shapes by input name. An empty one removes the source's.
     verbose: prints each stage's time to standard error.
     """
     if input_shapes is not None and not isinstance(input_shapes, Mapping):
@@ -55,9 +63,10 @@ def convert(
     )
     _refuse_cut_away(results, wanted)
     switches = checked_switches({} if fusions is None else fusions)
+    declared = None if gears is None else parse_gears(gears)
 
     with stage("import", verbose):
-        model = import_model(path, wanted, shapes, weights, signature)
+        model = source = import_model(path, wanted, shapes, weights, signature)
     with stage("adapt", verbose):
         if shapes:
             model = model.with_graph(with_input_shapes(model.graph, shapes))
@@ -65,6 +74,10 @@ def convert(
             model = model.with_graph(with_edges(model.graph, inputs, results, usual_layout(path)))
         if switches:
             model = model.with_metadata(with_switches(model.metadata, switches))
+        if declared is None:
+            _refuse_outdated_gears(source, model)
+        else:
+            model = geared(model, declared)
     with stage("compile", verbose):
         _check_that_it_compiles(model)
     return model
@@ -93,18 +106,42 @@ def _refuse_cut_away(results: Edge, wanted: Sequence[str] | None) -> None:
                 )
 
 
+def _refuse_outdated_gears(source: Model, model: Model) -> None:
+    if source.gears and [info.shape for info in source.inputs] != [info.shape for info in model.inputs]:
+        raise InputError(
+            "The model has gears, and these options change its inputs' shapes. "
+            "Declare the gears again, or remove them with `gears=[]` or --no-gears."
+        )
+
+
 def _check_that_it_compiles(model: Model) -> None:
     """Does all that a session would, up to the verifier, without touching the weights."""
     pool, off = Pool(1, "scalar"), fusions_off(model.metadata)
-    if is_dynamic(model.graph):  # its programs can be made only as the data come
-        for piece in Plan(model.graph, fusions_off=off).pieces():
+    gears, declared = model.gears, {value.name: value.shape for value in model.graph.inputs}
+    sizes = [bind_symbols(declared, gear) for gear in gears]
+    if is_dynamic(model.graph):  # most of its programs can be made only as the data come
+        plan = Plan(model.graph, fusions_off=off)
+        for piece in plan.pieces():
             LoadedProgram(piece.compiled.prepare, pool)
+        if gears and (first := first_piece(plan, gears, sizes)):
+            _check_gears(gears, *first, pool)
         return
     compiled = CompiledGraph(model.graph, fusions_off=off)
     LoadedProgram(compiled.prepare, pool)
+    if gears:
+        _check_gears(gears, compiled, sizes, pool)
+        return
     symbols = {size: _TRIAL_SIZE for info in model.inputs for size in info.shape if isinstance(size, str)}
     try:
         LoadedProgram(compiled.specialize(symbols).program, pool)
     except (InputError, ResourceError) as error:
         if not symbols:  # a model need not take every size of its free dimensions
             raise (ModelError(str(error)) if isinstance(error, InputError) else error) from None
+
+
+def _check_gears(
+    gears: Sequence[Shapes], compiled: CompiledGraph, bindings: Sequence[Mapping[Any, int]], pool: Pool
+) -> None:
+    for gear, symbols in zip(gears, bindings):
+        with naming_gear(gear):
+            LoadedProgram(compiled.specialize(symbols).program, pool)

@@ -26,6 +26,7 @@ class PlanEngines:
             for piece in self.plan.pieces()
         }
         self.reserved: dict[Engine, Shaped] = {}
+        self.held: dict[Engine, Shaped] = {}  # the selected gear's programs, which have their room
         self._state = host.state or State()
 
     def run(
@@ -105,8 +106,9 @@ class _Run:
         bindings.update(
             (v, x.tobytes()) for v, x in zip(compiled.inputs, inputs) if v in compiled.read_inputs
         )
-        shaped = engine.shaped(bindings)
-        if self._engines.reserved.get(engine) is not shaped:
+        held = self._engines.held.get(engine)
+        shaped = held or engine.shaped(bindings)
+        if not held and self._engines.reserved.get(engine) is not shaped:
             engine.reserve(shaped)
             self._engines.reserved[engine] = shaped
         types = shaped.specialization.outputs[: len(engine.output_names)]

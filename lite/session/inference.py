@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.format import Model, TensorInfo
 from lite.graph import Array
@@ -13,18 +13,38 @@ from lite.session.observe import Callback, with_callbacks
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
 
+if TYPE_CHECKING:
+    from lite.session.gears import Gear, Geared
+
 
 class Inference:
     """A model with its runner. Where the model itself must change, a new one takes this one's place."""
 
-    def __init__(self, model: Model, resources: Resources, optimize: bool, precision: str = "fp32") -> None:
+    def __init__(
+        self,
+        model: Model,
+        resources: Resources,
+        optimize: bool,
+        precision: str = "fp32",
+        replaces: Inference | None = None,
+    ) -> None:
         self.model = model
         self._resources = resources
         self._optimize = optimize
         self._precision = precision
-        self.runner = runner_for(model.graph, optimize, Host.of(model, resources, None, precision))
+        self.gear_shapes = model.gears
+        self._geared: Geared | None = None
+        host = Host.of(model, resources, None, precision)
+        if self.gear_shapes:
+            from lite.session.gears import geared_runner
+
+            self._geared = geared_runner(model, optimize, host, replaces._geared if replaces else None)
+        self.runner = self._geared or runner_for(model.graph, optimize, host)
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
+
+    def gears(self) -> list[Gear]:
+        return self._geared.gears() if self._geared else []
 
     def fed(self, inputs: Any) -> Tensors:
         """The runner that infers, with the caller's inputs copied in."""
@@ -54,6 +74,9 @@ class Inference:
     def resized(self, given: Any) -> Inference:
         """This one with new input shapes, or a new one if they change a size that the model fixes."""
         shapes = resizing.checked_shapes(given, self.model.graph)
+        if self._geared:
+            self._geared.resize(shapes)
+            return self
         graph = resizing.freed_for(self.model.graph, shapes)
         resized = self if graph is self.model.graph else self._for(self.model.with_graph(graph))
         resized.runner.resize(resizing.completed(graph, shapes, self.runner.symbols), self.runner.inputs)
@@ -70,4 +93,4 @@ class Inference:
         return changed
 
     def _for(self, model: Model) -> Inference:
-        return Inference(model, self._resources, self._optimize, self._precision)
+        return Inference(model, self._resources, self._optimize, self._precision, self)

@@ -5,11 +5,10 @@ from typing import Any
 
 from lite.compiler.compiled import bound_input
 from lite.errors import InputError, unknown_name
+from lite.format.model import Shapes as Shapes
 from lite.graph import Dim, Graph, Shape
 from lite.session.context import is_whole
 from lite.session.feeds import bind_symbols
-
-Shapes = dict[str, tuple[int, ...]]
 
 
 def checked_shapes(given: Any, graph: Graph) -> Shapes:

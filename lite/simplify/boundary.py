@@ -29,7 +29,7 @@ class Edge(NamedTuple):
 
 def with_edges(graph: Graph, inputs: Edge, outputs: Edge, usual_layout: str | None) -> Graph:
     """`usual_layout` is that of an image which no layer tells of."""
-    axes = _channel_axes(graph)
+    axes = channel_axes(graph)
     named_inputs = {value.name: value for value in graph.inputs}
     before, new_inputs, replaced = Builder(), dict(named_inputs), {}
     for name, (perm, dtype) in _changes("input", named_inputs, inputs, axes, usual_layout).items():
@@ -94,7 +94,7 @@ def _by_name(
     return asked or {}
 
 
-def _channel_axes(graph: Graph) -> dict[Value, int]:
+def channel_axes(graph: Graph) -> dict[Value, int]:
     """Spreads from the layers that work on images, through the nodes that keep or permute axes."""
     links: dict[Value, list[tuple[Value, tuple[int, ...]]]] = defaultdict(list)
     axes: dict[Value, int] = {}

@@ -1,0 +1,55 @@
+"""How a model's gears are stored: in its metadata, as a JSON list of shapes by input name."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from lite.errors import ModelError
+from lite.format.model import GEARS_KEY, Model, Shapes, TensorInfo
+
+# Each is compiled at load, so this bounds the work that a file can ask for.
+MOST_GEARS = 100
+LARGEST_SIZE = 1 << 46
+
+
+def with_gears(model: Model, gears: Sequence[Shapes]) -> Model:
+    others = {key: text for key, text in model.metadata.items() if key != GEARS_KEY}
+    return model.with_metadata(others | {GEARS_KEY: json.dumps(gears)} if gears else others)
+
+
+def read_gears(text: str, inputs: Sequence[TensorInfo]) -> list[Shapes]:
+    """A model that was cut has fewer inputs than its gears name, and some of those may then be the same."""
+    try:
+        stored = json.loads(text)
+        if not isinstance(stored, list) or not 1 <= len(stored) <= MOST_GEARS:
+            raise ValueError(f"they are not a list of 1 to {MOST_GEARS}")
+        return distinct(_checked(gear, inputs) for gear in stored)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(
+            f"The model's gears are damaged: {error}. Convert it again with other gears, or with none."
+        ) from None
+
+
+def distinct(gears: Iterable[Shapes]) -> list[Shapes]:
+    return list({tuple(gear.values()): gear for gear in gears}.values())
+
+
+def gear_text(shapes: Mapping[str, Sequence[int | str]]) -> str:
+    return ", ".join(f"{name!r} {list(shape)}" for name, shape in shapes.items())
+
+
+def _checked(gear: Any, inputs: Sequence[TensorInfo]) -> Shapes:
+    if not isinstance(gear, dict):
+        raise ValueError("one is not a dict of shapes")
+    free: dict[str, int] = {}
+
+    def fits(size: Any, declared: int | str) -> bool:
+        if type(size) is not int or not 0 <= size <= LARGEST_SIZE:
+            return False
+        return size == (declared if isinstance(declared, int) else free.setdefault(declared, size))
+
+    for name, _, declared in inputs:
+        shape = gear.get(name)
+        if not isinstance(shape, list) or len(shape) != len(declared) or not all(map(fits, shape, declared)):
+            raise ValueError(f"one has no shape that fits the input {name!r}, which is {list(declared)}")
+    return {info.name: tuple(gear[info.name]) for info in inputs}
