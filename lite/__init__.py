@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lite.format.plan import Plan
     from lite.ops.custom import register_op, unregister_op
     from lite.session.conversion import convert
+    from lite.session.gears import Gear
     from lite.session.plans.compiling import compile
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
@@ -35,6 +36,7 @@ _ON_DEMAND = {
     "lite.session.plans.compiling": ("compile",),
     "lite.ops.custom": ("register_op", "unregister_op"),
     "lite.session.conversion": ("convert",),
+    "lite.session.gears": ("Gear",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
 }
@@ -60,6 +62,7 @@ __all__ = [
     "CosineSchedule",
     "CpuInfo",
     "FitEvent",
+    "Gear",
     "InputError",
     "LayerReport",
     "LiteError",

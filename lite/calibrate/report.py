@@ -9,6 +9,7 @@ from lite.calibrate.feeds import Feed, Sample, feeds_of
 from lite.calibrate.probes import Deviation, watch
 from lite.errors import InputError
 from lite.format import Model
+from lite.format.gears import with_gears
 from lite.graph import Builder, Graph, Node, Role, Value
 from lite.importers import import_model
 from lite.quantization.editing import add_like
@@ -136,7 +137,7 @@ def _times(models: Sequence[Model], feed: Feed, context: Context | None) -> list
     medians = []
     for model in models:
         times: list[float] = []
-        with LiteSession(model, context) as session:
+        with LiteSession(with_gears(model, []), context) as session:  # the feed need be no gear
             session.run(feed)
             while len(times) < _LEAST_RUNS or (len(times) < _MOST_RUNS and sum(times) < _SECONDS):
                 start = time.perf_counter()

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError, StateError, unknown_name
 from lite.format import Model, TensorInfo
@@ -13,6 +13,9 @@ from lite.session.learning import Learning
 from lite.session.observe import Callback, NodeProfile, profile_steps
 from lite.session.resources import MemoryUsage
 from lite.session.tensor import Tensor
+
+if TYPE_CHECKING:
+    from lite.session.gears import Gear
 
 _INPUTS, _OUTPUTS = range(2)
 
@@ -81,6 +84,27 @@ class LiteSession(Learning):
             return self._compiled().model
         with self._training() as trainer:
             return trainer.snapshot()
+
+    # Gears
+
+    def get_gears(self) -> "list[Gear]":
+        """The input shapes that were declared at conversion, each with its output shapes."""
+        with self._guard:
+            return self._compiled().gears()
+
+    def select_gear(self, index: int) -> None:
+        """Gives the tensors that gear's shapes. `run` and `resize` select a gear by its shapes."""
+        from lite.session.gears import select
+
+        with self._guard:
+            self._loaded = select(self._compiled(), index)
+
+    def get_selected_gear(self) -> int | None:
+        """The index of the gear whose shapes the tensors have, if there is one."""
+        from lite.session.gears import selected
+
+        with contextlib.nullcontext() if self._compiled().has_tensors() else self._guard:
+            return selected(self._compiled())
 
     # Tensors
 

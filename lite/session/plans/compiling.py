@@ -8,6 +8,7 @@ from typing import Any
 from lite.compiler import CompiledGraph
 from lite.errors import InputError, UnsupportedError
 from lite.format import Model, plan
+from lite.format.gears import with_gears
 from lite.format.plan import Place, Plan, Space
 from lite.graph import Graph
 from lite.graph.program import FIRST_TENSOR_REGION
@@ -47,6 +48,7 @@ def compile(
     """Compiles a model for the C library, on any CPU of the `target` architecture.
 
     input_shapes: the shapes by input name, or a list of such sets for the application to choose among.
+        By default they are the model's gears.
     train: adds a training step. A checkpoint has its own, and the plan resumes it.
     precision: that of inference. A CPU that lacks it is slower, and its results differ by rounding.
     optimize: False keeps every node apart and in the source's layout, for callbacks.
@@ -57,7 +59,10 @@ def compile(
         raise InputError(f"For {target}, `precision` must be one of {TARGETS[target]}, not {precision!r}.")
     model = model if isinstance(model, Model) else import_model(model)
     trains = train is not None or model.training is not None
-    graph, shape_sets = _with_shapes(model.graph, _listed(input_shapes), trains)
+    sets = _listed(input_shapes)
+    if any(sets):
+        model = with_gears(model, [])
+    graph, shape_sets = _with_shapes(model.graph, model.gears or sets, trains)
     trainer = None
     if trains:
         resources = Resources(Context(threads=1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError
 from lite.format import Model, TensorInfo
@@ -21,6 +21,9 @@ from lite.session.training.trainer import Trainer
 from lite.simplify.input_shapes import with_free_batch
 from lite.train.config import TrainConfig
 from lite.train.step import LOSS, PREDICTION
+
+if TYPE_CHECKING:
+    from lite.session.gears import Gear
 
 
 def open_training(model: Model, config: TrainConfig | None, resources: Resources, optimize: bool) -> Modes:
@@ -49,6 +52,7 @@ class Modes:
     def __init__(self, trainer: Trainer, inputs: Mapping[str, Array], is_training: bool = False) -> None:
         self.trainer = trainer
         self.model = trainer.model
+        self.gear_shapes = self.model.gears
         self.is_training = is_training
         self._inference: Inference | None = None  # it packs all the weights, so it waits until it is needed
         self._parked = dict(inputs)  # in eval mode the labels stay here
@@ -85,6 +89,9 @@ class Modes:
             self._inference = Inference(self.model, self.trainer.resources, self.trainer.optimize)
         self.trainer.repack(self._inference.runner)
         return self._inference
+
+    def gears(self) -> list[Gear]:
+        return self._current_inference().gears() if self.gear_shapes else []
 
     # Tensors
 
