@@ -66,7 +66,7 @@ def _feeds(session: LiteSession, options: argparse.Namespace) -> dict[str, Array
     inputs = with_shapes(session.model.inputs, dict(options.input_shape))
     given = {name: feed.array for name, feed in read_feeds(options, inputs, session.model.metadata).items()}
     inputs = with_shapes(inputs, {name: array.shape for name, array in given.items()})
-    if sizes := usual_sizes(inputs):
+    if sizes := usual_sizes(inputs, session.model.gears):
         chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
         note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
     shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}

@@ -55,7 +55,7 @@ def _images(path: str, options: argparse.Namespace, model: Model) -> Callable[[i
         raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
     (info,) = model.inputs
     # A photograph's own size may be far beyond any that the model will meet.
-    sizes = usual_sizes([info])
+    sizes = usual_sizes([info], model.gears)
     info = info._replace(
         shape=tuple(sizes[n] if isinstance(n, str) and len(info.shape) == 4 else n for n in info.shape)
     )
@@ -73,7 +73,7 @@ def _images(path: str, options: argparse.Namespace, model: Model) -> Callable[[i
 
 def made_up_feed(model: Model) -> dict[str, Array]:
     """Floats from 0 to 1, and ones for other types."""
-    sizes, draw = usual_sizes(model.inputs), np.random.default_rng(0)
+    sizes, draw = usual_sizes(model.inputs, model.gears), np.random.default_rng(0)
     feed = {}
     for name, dtype, declared in model.inputs:
         shape = [sizes[size] if isinstance(size, str) else size for size in declared]

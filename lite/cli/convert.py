@@ -3,13 +3,14 @@
 import argparse
 import os
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from lite.cli.options import add_input_shape, add_model, refuse_overwriting
+from lite.cli.options import add_input_shape, add_model, count, named_shape, refuse_overwriting
 from lite.cli.text import note, size_text
 from lite.errors import InputError
 from lite.exporters import write_model
 from lite.session.conversion import convert
+from lite.session.gearing import GearsOption
 from lite.session.stages import stage
 
 _Choice = TypeVar("_Choice")
@@ -47,6 +48,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="NAME may be all; may be repeated",
     )
     parser.add_argument("--verbose", action="store_true", help="print each stage's time")
+    _add_gears(parser)
+
+
+def _add_gears(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("gears", "All the input shapes that the result will take.").add_argument
+    add("--batch-sizes", type=_counts, metavar="N,...", help="as in 1,2,8")
+    add("--image-sizes", type=_image_sizes, metavar="HxW,...", help="as in 224x224,480x640")
+    add(
+        "--gear",
+        type=named_shape,
+        nargs="+",
+        action="append",
+        metavar="NAME=SIZES",
+        help="one gear's full shapes, as in ids=1,64 mask=1,64; may be repeated",
+    )
+    add("--no-gears", action="store_true", help="remove those that MODEL has")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -63,11 +80,31 @@ def run(options: argparse.Namespace) -> None:
         input_dtype=_for_all_or_by_name("--input-dtype", options.input_dtype),
         output_dtype=_for_all_or_by_name("--output-dtype", options.output_dtype),
         fusions=_by_name("--fusion", options.fusion),
+        gears=_gears(options),
         verbose=options.verbose,
     )
     with stage("write", options.verbose):
         write_model(model, target)
     note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
+
+
+def _gears(options: argparse.Namespace) -> GearsOption | None:
+    sizes = {key: given for key in ("batch_sizes", "image_sizes") if (given := getattr(options, key))}
+    if sum(map(bool, (sizes, options.gear, options.no_gears))) > 1:
+        raise InputError("Give only one of --gear, --no-gears, and --batch-sizes with --image-sizes.")
+    shapes: list[dict[str, Any]] = [_by_name("--gear", pairs) for pairs in options.gear or ()]
+    return [] if options.no_gears else sizes or shapes or None
+
+
+def _counts(text: str) -> list[int]:
+    return [count(each.strip()) for each in text.split(",")]
+
+
+def _image_sizes(text: str) -> list[list[int]]:
+    pairs = [each.strip().split("x") for each in text.split(",")]
+    if any(len(pair) != 2 for pair in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not heights and widths, such as 224x224,480x640")
+    return [list(map(count, pair)) for pair in pairs]
 
 
 def _by_name(option: str, pairs: Iterable[tuple[str, _Choice]]) -> dict[str, _Choice]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from lite.cli.options import add_model
 from lite.cli.text import say, size_text, table, type_text
+from lite.format.gears import gear_text
 from lite.graph import Graph, Value
 from lite.importers import import_model
 
@@ -22,6 +23,7 @@ def run(options: argparse.Namespace) -> None:
     say(f"{options.model}: {size_text(os.path.getsize(options.model))}")
     _section("Inputs", [(info.name, type_text(info)) for info in model.inputs], "<<")
     _section("Outputs", [(info.name, type_text(info)) for info in model.outputs], "<<")
+    _section("Gears", list(enumerate(map(gear_text, model.gears))), "><")
     _section("Ops", Counter(node.op for node in model.graph.nodes).most_common(), "<>")
     _section("Weights", _weight_rows(model.graph), "<<>>>")
     _section("Metadata", [(key, _shortened(text)) for key, text in model.metadata.items()], "<<")

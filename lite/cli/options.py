@@ -15,7 +15,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_input_shape(parser: argparse.ArgumentParser, summary: str) -> None:
     parser.add_argument(
         "--input-shape",
-        type=_named_shape,
+        type=named_shape,
         action="append",
         default=[],
         metavar="NAME=SIZES",
@@ -58,7 +58,7 @@ def _cores(text: str) -> str | list[int]:
     return [int(core) for core in cores] if all(core.isdecimal() for core in cores) else text
 
 
-def _named_shape(text: str) -> tuple[str, tuple[int | str, ...]]:
+def named_shape(text: str) -> tuple[str, tuple[int | str, ...]]:
     name, _, listed = text.rpartition("=")
     sizes = [size.strip() for size in listed.strip("[]() ").split(",")]
     if not name or not all(size.isdecimal() or size.isidentifier() for size in sizes):

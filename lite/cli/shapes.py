@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from lite.data.images import image_layout
 from lite.errors import InputError, unknown_name
 from lite.format import TensorInfo
+from lite.format.model import Shapes
 
 _IMAGE_SIZES = {"N": 1, "C": 3, "H": 224, "W": 224}
 _SEQUENCE_LENGTH = 128
@@ -28,8 +29,13 @@ def with_shapes(inputs: Sequence[TensorInfo], shapes: Mapping[str, Sequence[int 
     ]
 
 
-def usual_sizes(inputs: Sequence[TensorInfo]) -> dict[str, int]:
-    """A size for each free dimension: one sample, of a 224 x 224 colour image or of 128 steps."""
+def usual_sizes(inputs: Sequence[TensorInfo], gears: Sequence[Shapes] = ()) -> dict[str, int]:
+    """A size for each free dimension: that of the first gear that fits the inputs, or else one sample, of a
+    224 x 224 colour image or of 128 steps."""
+    for gear in gears:
+        pairs = [pair for info in inputs for pair in zip(info.shape, gear[info.name])]
+        if all(isinstance(size, str) or size == geared for size, geared in pairs):
+            return {size: geared for size, geared in pairs if isinstance(size, str)}
     sizes: dict[str, int] = {}
     for info in inputs:
         layout = image_layout(info.shape) if len(info.shape) == 4 else None

@@ -130,7 +130,7 @@ def _image_format(model: Model, options: argparse.Namespace) -> ImageFormat:
     """A batch needs images of one size, so a free height or width gets the usual one."""
     if len(model.inputs) != 1:
         raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
-    (info,), usual = model.inputs, usual_sizes(model.inputs)
+    (info,), usual = model.inputs, usual_sizes(model.inputs, model.gears)
     sizes = (usual[size] if isinstance(size, str) else size for size in info.shape[1:])
     sized = info._replace(shape=(*info.shape[:1], *sizes))
     image_format = ImageFormat.of(sized, *normalisation(model.metadata, options.mean, options.std))
