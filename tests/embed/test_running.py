@@ -345,3 +345,16 @@ def test_a_trap_gives_its_reason(library):
     with pytest.raises(lite.InputError, match=r"node 'Y' on .*float32\[2, 5\].*took a branch") as found:
         library.session(compiled(net, net.feeds())).infer(net.feeds())
     assert reason and reason in str(found.value)
+
+
+def test_a_plan_has_the_models_gears_unless_it_is_given_shapes(library):
+    net = small_cnn()
+    model = lite.convert(bytes(net), gears={"batch_sizes": [3, 1]})
+    plan = library.plan(compiled(model))
+    assert library.c.lite_plan_shape_count(plan) == 2
+    session = library.session(plan)
+    for index, batch in (1, 1), (0, 3):
+        session.select_shape(index)
+        assert view(library.c.lite_session_input(session.handle, b"x")).shape == (batch, 3, 8, 8)
+        assert_same(session.infer(net.feeds(N=batch)), net.expected(net.feeds(N=batch)))
+    assert library.c.lite_plan_shape_count(library.plan(compiled(model, net.feeds(N=2)))) == 1
