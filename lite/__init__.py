@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from lite.serving.description import ModelDescription, NodeDescription
     from lite.serving.executor import Executor
     from lite.session.conversion import convert
+    from lite.session.gears import Gear
     from lite.session.needs import MemoryNeeds, memory_needs
     from lite.session.plans.compiling import compile
     from lite.session.shared_memory import SharedWeights
@@ -43,6 +44,7 @@ _ON_DEMAND = {
     "lite.session.conversion": ("convert",),
     "lite.session.needs": ("MemoryNeeds", "memory_needs"),
     "lite.session.shared_memory": ("SharedWeights",),
+    "lite.session.gears": ("Gear",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
 }
@@ -69,6 +71,7 @@ __all__ = [
     "CpuInfo",
     "Executor",
     "FitEvent",
+    "Gear",
     "InputError",
     "LayerReport",
     "LiteError",
