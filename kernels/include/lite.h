@@ -217,6 +217,59 @@ lite_status lite_session_select_shape(lite_session *session, size_t index, lite_
 lite_status lite_session_resize(lite_session *session, const char *name, const int64_t *shape, size_t rank,
                                 lite_error *error);
 
+/* ---- Camera frames ---- */
+
+typedef enum {
+    LITE_FORMAT_GREY = 0,
+    LITE_FORMAT_RGB = 1,
+    LITE_FORMAT_BGR = 2,
+    LITE_FORMAT_RGBA = 3,
+    LITE_FORMAT_BGRA = 4,
+    LITE_FORMAT_NV12 = 5,
+    LITE_FORMAT_NV21 = 6,
+    LITE_FORMAT_I420 = 7,
+} lite_format;
+
+enum { LITE_RESIZE_STRETCH = 0, LITE_RESIZE_LETTERBOX = 1, LITE_RESIZE_NONE = 2 };
+enum { LITE_MATRIX_BT601 = 0, LITE_MATRIX_BT709 = 1 };
+
+/* How one frame becomes a model's image. Where they are set for each run, the input "NAME_settings" holds one
+ * of these for each frame of the input NAME. A run checks them, and fails with LITE_INPUT_ERROR. */
+typedef struct {
+    int32_t format;
+    /* Of the frame; the stride is in bytes. Each that is 0 follows from the input's shape. The chroma start
+     * after `height` rows, and I420's have half the stride. */
+    int32_t width, height, stride;
+    int32_t crop_x, crop_y, crop_width, crop_height; /* a size of 0 reaches to the frame's edge */
+    int32_t rotate;                                  /* clockwise, after the crop: 0, 90, 180 or 270 */
+    int32_t resize;
+    int32_t pad_top, pad_bottom, pad_left, pad_right; /* borders of the tensor that the image leaves free */
+    int32_t matrix, full_range;                       /* of a YUV frame */
+    int32_t bgr;                                      /* 1 if the model takes blue first */
+    /* In the model's order of channels. A level from 0 to 255, the padding's too, gives (level - mean) *
+     * scale. */
+    float mean[3], scale[3], pad_value[3];
+    int32_t reserved[6]; /* zeros */
+} lite_preprocess;
+
+static inline lite_preprocess lite_default_preprocess(lite_format format) {
+    lite_preprocess settings;
+    memset(&settings, 0, sizeof settings);
+    settings.format = format;
+    settings.scale[0] = settings.scale[1] = settings.scale[2] = 1;
+    return settings;
+}
+
+/* The settings that the model was converted with. The metadata "lite.preprocess:NAME" has them as JSON, with
+ * the type and the shape that the input had. */
+lite_status lite_plan_preprocess(const lite_plan *plan, const char *input, lite_preprocess *settings,
+                                 lite_error *error);
+
+/* Moves `count` points, each an x and a y in pixels, from the model's image to the frame. The settings must
+ * have the frame's width and height. */
+lite_status lite_preprocess_to_frame(const lite_preprocess *settings, int32_t tensor_width,
+                                     int32_t tensor_height, float *points, size_t count, lite_error *error);
+
 /* ---- Running ---- */
 
 /* In train mode that is one training step. */

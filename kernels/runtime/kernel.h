@@ -83,13 +83,14 @@ typedef enum {
     FAULT_GRADIENT,
     FAULT_STATISTIC,
     FAULT_TRAP,
-    FAULT_CUSTOM
+    FAULT_CUSTOM,
+    FAULT_FRAME
 } fault_kind;
 
 /* Something wrong with the data, which stops the run after this step. */
 typedef struct {
     fault_kind kind;
-    int64_t index, size; /* for an index or a label out of range */
+    int64_t index, size; /* for an index or a label out of range; or an image and its frame_problem */
 } run_fault;
 
 /* What a step tells the program loop. The first fault raised is kept. */

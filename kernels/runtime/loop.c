@@ -1,6 +1,7 @@
 /* The program loop. Whichever thread finishes a step's last tile carries the program on. */
 #include <inttypes.h>
 
+#include "ops/frames.h"
 #include "runtime/error.h"
 #include "runtime/pool.h"
 #include "runtime/program.h"
@@ -105,6 +106,10 @@ static lite_status describe_fault(run_fault fault, int64_t step, lite_error *err
     if (fault.kind == FAULT_CUSTOM)
         return lite_fail(error, LITE_INPUT_ERROR, step, "its C function failed with status %" PRId64,
                          fault.index);
+    if (fault.kind == FAULT_FRAME) {
+        return lite_fail(error, LITE_INPUT_ERROR, step, "in image %" PRId64 ", %s", fault.index,
+                         lite_frame_problem_text((frame_problem)fault.size));
+    }
     if (fault.kind == FAULT_LABEL) {
         return lite_fail(error, LITE_INPUT_ERROR, step,
                          "label %" PRId64 " is out of range: the model's classes are 0 to %" PRId64,

@@ -66,7 +66,8 @@
     VECTOR(58, integer_binary)        \
     VECTOR(59, integer_pool)          \
     PLAIN(60, lookup)                 \
-    VECTOR(61, blend)
+    VECTOR(61, blend)                 \
+    VECTOR(62, preprocess)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

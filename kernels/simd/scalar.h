@@ -57,6 +57,7 @@ INLINE vi vi_add(vi a, vi b) { return a + b; }
 INLINE vi vi_sub(vi a, vi b) { return a - b; }
 INLINE vi vi_mul(vi a, vi b) { return a * b; }
 INLINE vi vi_xor(vi a, vi b) { return a ^ b; }
+INLINE vi vi_byte(vi a, int n) { return a >> 8 * n & 255; }
 INLINE vi vi_nearest(vf a) { return (vi)lrintf(a); }
 INLINE vf vf_from_integers(vi a) { return (float)(int32_t)a; }
 INLINE vf vf_fused(vf a, vf b, vf c) { return fmaf(a, b, c); }

@@ -2,7 +2,8 @@
  *
  * Each set's header gives the same few operations. vf_min and vf_max return their second argument if
  * either is NaN. The `_n` forms touch only the first n floats, 0 < n <= LANES, and load zeros after them.
- * vf_fused rounds once on every set, where vf_fma may round twice. vi_store_16_bytes takes 0 to 255. */
+ * vf_fused rounds once on every set, where vf_fma may round twice. vi_store_16_bytes takes 0 to 255.
+ * vi_byte gives byte n of each lane, from the lowest. */
 #ifndef LITE_SIMD_SIMD_H
 #define LITE_SIMD_SIMD_H
 

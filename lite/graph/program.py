@@ -71,6 +71,7 @@ class Kernel(enum.IntEnum):
     INTEGER_POOL = 59
     LOOKUP = 60
     BLEND = 61
+    PREPROCESS = 62
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -285,6 +285,9 @@ static bool try_plan(bytes file) {
         options.arena = allocate(options.arena_size);
         options.weight_memory = allocate(options.weight_memory_size);
         lite_plan_metadata(plan, "author");
+        lite_preprocess settings = lite_default_preprocess(LITE_FORMAT_NV12);
+        lite_plan_preprocess(plan, "image", &settings, &error);
+        lite_preprocess_to_frame(&settings, 4, 4, (float[]){1, 2}, 1, &error);
         lite_session_create(plan, &options, &session, &error);
     }
     bool runs = session;

@@ -11,6 +11,7 @@ from tests.embed.builds import WARNINGS, build_sanitized, call
 from tests.embed.library import declarations
 from tests.embed.plans import compiled
 from tests.kernels.builds import can_run_with
+from tests.support.frames import mirror
 from tests.support.nets import Net, mixed_net, noise
 from tests.support.quantizing import residual_net
 from tests.support.training import classifier, images, linear, rows
@@ -28,6 +29,8 @@ def small_plans():
     mixed.proto.metadata_props.add(key="author", value="Ada")
     yield compiled(mixed, mixed.feeds(), optimize=False)
     yield compiled(branching, branching.feeds())
+    camera = lite.Preprocess("i420", width=8, height=6, rotate=90, resize="letterbox")
+    yield compiled(lite.with_preprocess(mirror((1, 4, 4, 3)), camera))
     yield compiled(lite.quantize(bytes(cnn), "static", [cnn.feeds()]), cnn.feeds(N=1, H=2, W=2))
     lite.register_op("app", "Cube", lambda x, **_: x, "cube", gradient="cube_gradient", library="absent.so")
     try:
@@ -61,7 +64,7 @@ def test_the_program_calls_all_of_the_header():
 def test_no_plan_or_state_causes_undefined_behaviour(native, tmp_path):
     rounds = 2000
     taken = run_surface(native, ADDRESS, small_plans(), rounds, tmp_path)
-    assert len(taken) == 6 and all(
+    assert len(taken) == 7 and all(
         rounds / 20 < plans < rounds and states < rounds for plans, states in taken
     )
     assert taken[0][1] > rounds / 20
@@ -73,4 +76,4 @@ def test_sessions_and_cancelling_have_no_data_race(native, tmp_path):
     large = compiled(
         classifier(0.25, side=24), {"x": images(4, side=24)[0]}, train=lite.TrainConfig(batch_norm="train")
     )
-    assert len(run_surface(native, ["-fsanitize=thread"], [large, *small_plans()], 10, tmp_path)) == 7
+    assert len(run_surface(native, ["-fsanitize=thread"], [large, *small_plans()], 10, tmp_path)) == 8

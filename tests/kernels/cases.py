@@ -18,6 +18,7 @@ from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
 from tests.kernels.case import Case, op, w, x
 from tests.kernels.compressed_cases import compressed_layers
+from tests.kernels.frame_cases import preprocessing
 from tests.kernels.integer_cases import integer_layers
 from tests.kernels.recurrent_cases import recurrent_layers
 
@@ -506,6 +507,7 @@ ROUNDED = [
     norms,
     training_layers,
     recurrent_layers,
+    preprocessing,
 ]
 EXACT = [casts, selections, copies, empties, bits, suppressions]
 

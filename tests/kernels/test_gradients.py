@@ -18,6 +18,7 @@ WITHOUT_GRADIENT = {
     "less": "it gives booleans",
     "less_equal": "it gives booleans",
     **dict.fromkeys([*BITWISE, "non_max_suppression"], "it gives integers"),
+    "preprocess": "it takes integers",
     "bit_cast": "it takes or gives integers",
     "shape": "it reads no elements",
     "range": "its inputs decide a shape, and so cannot train",

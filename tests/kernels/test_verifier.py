@@ -102,6 +102,10 @@ VALID = {
     Kernel.INTEGER_POOL: (2, {**WINDOW, "channels": 2, "function": 0}),
     Kernel.LOOKUP: (3, {"count": 4}),
     Kernel.BLEND: (6, {"outer": 2, "size": 4, "slice": 3, "count": 2}),
+    Kernel.PREPROCESS: (
+        3,
+        {"batch": 2, "rows": 6, "bytes": 4, "each": 1, "height": 2, "width": 2, "channels": 3, "type": 1},
+    ),
     Kernel.MATMUL_ANY: (3, {"type": 2, **MATRICES, **NEST}),
     Kernel.LIST_CHOSEN: (3, {"batch": 1, "classes": 2, "most": 3}),
 }
@@ -167,6 +171,9 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.CONV, {"x_stride": 0}, "a size is not positive"),
         (Kernel.CONV, {"y_dilation": HUGE}, "a size is too large"),
         (Kernel.DEPTHWISE, {"x_pad": -2 * HUGE}, "the padding is too large"),
+        (Kernel.PREPROCESS, {"channels": 4}, "an image has 1 or 3 channels"),
+        (Kernel.PREPROCESS, {"type": 2}, "the type is unknown"),
+        (Kernel.PREPROCESS, {"rows": 1 << 29}, "an image is too large"),
         (Kernel.POOL, {"function": 3}, "the function is unknown"),
         (Kernel.POOL, {"pad_bottom": -1}, "the padding is out of range"),
         (Kernel.REDUCE, {"parts": 4}, "the number of parts is out of range"),

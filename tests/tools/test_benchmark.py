@@ -131,3 +131,12 @@ def test_tflite_models_are_timed_beside_litert(capsys: pytest.CaptureFixture[str
     *_, row, _, mean = capsys.readouterr().out.splitlines()
     assert row.startswith("| hand_recrop")
     assert f"LiteRT: {row.split('|')[-2].strip()} on 1 thread" in mean
+
+
+@pytest.mark.slow
+def test_preprocessing_is_timed_beside_opencv(capsys: pytest.CaptureFixture[str]) -> None:
+    assert "preprocess" in parse([]).tables and "preprocess" not in parse(["--models", "mlp"]).tables
+    options = "--tables preprocess --runtimes lite --threads 1 --rounds 1"
+    main(options.split())
+    *_, heading, _, row, _, closeness = capsys.readouterr().out.splitlines()
+    assert "Lite / OpenCV" in heading and row.startswith("| 1080p NV12") and "grey levels" in closeness

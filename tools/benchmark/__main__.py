@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tools import benchmark, zoo
-from tools.benchmark import c_library, embedded, machine, measure, tflite
+from tools.benchmark import c_library, embedded, machine, measure, preprocess, tflite
 from tools.benchmark.accuracy import TOLERANCES
 from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
@@ -19,7 +19,7 @@ from tools.benchmark.tables import LEGEND, Table, markdown
 from tools.benchmark.training import RATES, training_cases
 from tools.zoo.tflite import available
 
-TABLES = ("latency", "startup", "streams", "training", "tflite")
+TABLES = ("latency", "startup", "streams", "training", "tflite", "preprocess")
 
 
 def count(text: str) -> int:
@@ -30,13 +30,12 @@ def count(text: str) -> int:
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=benchmark.__doc__)
-    for flag, names in ("--models", (*zoo.NAMES, *available())), ("--runtimes", RUNTIMES):
+    models = [*zoo.NAMES, *available()]
+    for flag, names in ("--models", models), ("--runtimes", RUNTIMES):
         summary = f"any of {', '.join(names)} (default: all)"
         parser.add_argument(flag, nargs="+", choices=names, default=list(names), metavar="NAME", help=summary)
     summary = f"any of {', '.join(TABLES)} (default: all of those), and c for the C library"
-    parser.add_argument(
-        "--tables", nargs="+", choices=[*TABLES, "c"], default=list(TABLES), metavar="NAME", help=summary
-    )
+    parser.add_argument("--tables", nargs="+", choices=[*TABLES, "c"], metavar="NAME", help=summary)
     parser.add_argument(
         "--library", type=Path, metavar="FILE", help="a liblite.so; default: one built with CMake"
     )
@@ -51,10 +50,14 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--starts", type=count, default=3, metavar="N", help="fresh processes (default: 3)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample to this file")
     options = parser.parse_args(arguments)
+    if options.tables is None:  # preprocessing has no model, so naming models leaves it out
+        options.tables = [table for table in TABLES if table != "preprocess" or options.models == models]
     options.tflite_models = [name for name in options.models if name not in zoo.NAMES]
     options.models = [name for name in options.models if name in zoo.NAMES]
     options.tables = [
-        table for table in options.tables if (options.tflite_models if table == "tflite" else options.models)
+        table
+        for table in options.tables
+        if table == "preprocess" or (options.tflite_models if table == "tflite" else options.models)
     ]
     if not options.tables:
         parser.error("the tflite table is for the TensorFlow Lite models, and the other tables for the rest")
@@ -97,6 +100,8 @@ def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path)
             yield from measure.training(cases, options.rounds, options.starts)
     if "tflite" in options.tables:
         yield tflite.table(options.tflite_models, options.threads or [1, 2], options.rounds, folder)
+    if "preprocess" in options.tables:
+        yield preprocess.table(options.threads or [1, 2], options.rounds)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -13,6 +13,7 @@ LOWERINGS.defer(
     "lite.compiler.lowering.quantized",
     "lite.compiler.lowering.integer",
     "lite.compiler.lowering.any_type",
+    "lite.compiler.lowering.images",
     "lite.compiler.lowering.custom",
 )
 

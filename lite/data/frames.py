@@ -1,0 +1,111 @@
+"""`lite.with_preprocess`: puts preprocessing before a model's image inputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lite.data.preprocess import Preprocess
+from lite.data.preprocess_info import PreprocessInfo, as_metadata, axes_of, get_preprocess, settings_input
+from lite.errors import InputError, unknown_name
+from lite.format import Model, TensorInfo
+from lite.graph import Builder, Dim, Graph, Shape, Value
+from lite.graph.builder import rebuild
+from lite.ops.frames import PIXEL_BYTES, RECORD, YUV
+from lite.ops.images import TYPES
+
+_BYTE = np.dtype(np.uint8)
+
+
+def with_preprocess(model: Model, preprocess: Preprocess | Mapping[str, Preprocess]) -> Model:
+    """A model whose image input takes a batch of uint8 frames. With several images, give settings by name."""
+    if not isinstance(model, Model):
+        raise InputError(f"`with_preprocess` takes a Model, not {type(model).__name__}. Use `lite.convert`.")
+    for name, settings in _by_name(model, preprocess).items():
+        model = _with_frames(model, name, settings)
+    return model
+
+
+def _by_name(model: Model, given: object) -> Mapping[str, Preprocess]:
+    if isinstance(given, Mapping) and all(isinstance(each, Preprocess) for each in given.values()):
+        return given
+    if not isinstance(given, Preprocess):
+        raise InputError("`preprocess` must be a lite.Preprocess, or a dict of those by input name.")
+    inputs = model.inputs
+    images = [info.name for info in inputs if len(info.shape) == 4 or len(inputs) == 1]
+    if len(images) != 1:
+        raise InputError(f"The image cannot be told among the inputs {[x.name for x in inputs]}. Name it.")
+    return {images[0]: given}
+
+
+def _with_frames(model: Model, name: str, settings: Preprocess) -> Model:
+    inputs = {value.name: value for value in model.graph.inputs}
+    if name not in inputs:
+        raise unknown_name("input", name, inputs)
+    if name in get_preprocess(model):
+        raise InputError(f"Input {name!r} takes frames already. Start from the model without preprocessing.")
+    old = inputs[name]
+    info = PreprocessInfo(settings, TensorInfo.of(name, old), _layout_of(old))
+    channels = old.shape[info.layout.index("C")]
+    _refuse_misfit(info, channels)
+
+    frames = Value(_BYTE, (old.shape[0], *_frame_shape(name, settings)), name)
+    records = Value.weight(np.asarray([settings]))
+    if settings.per_run:
+        records = Value(_BYTE, (old.shape[0], RECORD.itemsize), settings_input(name))
+        if records.name in _tensor_names(model.graph):
+            raise InputError(
+                f"The settings would be named {records.name!r}, as a tensor is. Rename that one."
+            )
+    b, (width, height) = Builder(), info.image_size
+    b.sources = (f"{name}/preprocess",)
+    to = old.dtype.name if old.dtype.name in TYPES else "float32"
+    image = b.op("preprocess", frames, records, height=height, width=width, channels=channels, to=to)
+    if image.dtype != old.dtype:
+        image = b.op("cast", image, to=old.dtype.name)
+    if info.layout == "NCHW":
+        image = b.op("transpose", image, perm=(0, 3, 1, 2))
+    image.name = f"{name}/preprocessed"
+
+    rest = rebuild(model.graph, {old: image})
+    new_inputs = [*(inputs | {name: frames}).values(), *[records] * settings.per_run]
+    changed = model.with_graph(Graph(new_inputs, b.nodes + rest.nodes, rest.outputs), model.training)
+    return changed.with_metadata({**model.metadata, **as_metadata(info)})
+
+
+def _tensor_names(graph: Graph) -> set[str]:
+    return {value.name for value in (*graph.inputs, *graph.used_values())} | graph.outputs.keys()
+
+
+def _layout_of(image: Value) -> str:
+    layouts = [
+        each for each in ("NCHW", "NHWC") if image.rank == 4 and image.shape[each.index("C")] in (1, 3)
+    ]
+    if len(layouts) != 1 or not (image.dtype.kind == "f" or image.dtype.name in TYPES):
+        raise InputError(
+            f"Input {image.name!r} is {image}. Preprocessing makes floats or bytes, plainly NCHW or NHWC, "
+            "with 1 or 3 channels."
+        )
+    if not all(isinstance(size, int) for size in image.shape[1:]):
+        raise InputError(f"Input {image.name!r} is {image}. Fix its height and width with `input_shapes`.")
+    return layouts[0]
+
+
+def _refuse_misfit(info: PreprocessInfo, channels: object) -> None:
+    """What can be told before a run."""
+    settings, name = info.settings, info.original.name
+    if channels == 1 and tuple in map(type, (settings.mean, settings.scale, settings.pad_value)):
+        raise InputError(f"Input {name!r} has one channel. Give one mean, one scale and one pad value.")
+    if info.original.dtype == np.int8 and (settings.mean, settings.scale) == (0, 1):
+        raise InputError(f"Input {name!r} is int8, which cannot hold levels up to 255. Give `mean=128`.")
+    if settings.width and settings.height:
+        axes_of(settings, None, info.image_size)
+
+
+def _frame_shape(name: str, settings: Preprocess) -> Shape:
+    """As OpenCV holds a frame; or with a stride, rows of that many bytes."""
+    height, pixel = settings.height, PIXEL_BYTES[settings.format]
+    rows = (height * 3 // 2 if settings.format in YUV else height) if height else Dim.symbol(f"{name}:rows")
+    if settings.stride:
+        return rows, settings.stride
+    columns = settings.width or Dim.symbol(f"{name}:columns")
+    return (rows, columns) if pixel == 1 else (rows, columns, pixel)
