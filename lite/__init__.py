@@ -20,6 +20,9 @@ from lite.version import __version__
 if TYPE_CHECKING:
     from lite.building import ModelBuilder
     from lite.calibrate import LayerReport, QuantizationReport, quantization_report, quantize
+    from lite.data.frames import with_preprocess
+    from lite.data.preprocess import Preprocess
+    from lite.data.preprocess_info import PreprocessInfo, get_preprocess
     from lite.format.plan import Plan
     from lite.ops.custom import register_op, unregister_op
     from lite.serving.description import ModelDescription, NodeDescription
@@ -36,6 +39,9 @@ if TYPE_CHECKING:
 _ON_DEMAND = {
     "lite.building": ("ModelBuilder",),
     "lite.calibrate": ("LayerReport", "QuantizationReport", "quantization_report", "quantize"),
+    "lite.data.frames": ("with_preprocess",),
+    "lite.data.preprocess": ("Preprocess",),
+    "lite.data.preprocess_info": ("PreprocessInfo", "get_preprocess"),
     "lite.format.plan": ("Plan",),
     "lite.session.plans.compiling": ("compile",),
     "lite.ops.custom": ("register_op", "unregister_op"),
@@ -87,6 +93,8 @@ __all__ = [
     "NodeInfo",
     "NodeProfile",
     "Plan",
+    "Preprocess",
+    "PreprocessInfo",
     "QuantizationReport",
     "ResourceError",
     "SharedWeights",
@@ -101,9 +109,11 @@ __all__ = [
     "compile",
     "convert",
     "cpu_info",
+    "get_preprocess",
     "memory_needs",
     "quantization_report",
     "quantize",
     "register_op",
     "unregister_op",
+    "with_preprocess",
 ]

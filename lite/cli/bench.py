@@ -11,6 +11,7 @@ import numpy as np
 from lite.cli.inputs import add_inputs, read_feeds
 from lite.cli.measure import peak_rss, percentiles_ms, time_call, time_warm_calls
 from lite.cli.options import add_context, add_input_shape, add_model, context, count
+from lite.cli.preprocess import stored_settings
 from lite.cli.shapes import usual_sizes, with_shapes
 from lite.cli.text import note, say, size_text, table
 from lite.format import TensorInfo
@@ -70,6 +71,7 @@ def _feeds(session: LiteSession, options: argparse.Namespace) -> dict[str, Array
         chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
         note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
     shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}
+    given = stored_settings(session.model, shapes) | given
     session.resize(shapes)
     return {i.name: given[i.name] if i.name in given else _made_up(i, shapes[i.name]) for i in inputs}
 

@@ -13,6 +13,7 @@ from lite.data.arrays import holds_arrays, read_arrays
 from lite.data.folders import image_files
 from lite.data.images import ImageFormat
 from lite.data.metadata import normalisation
+from lite.data.preprocess_info import require_plain_pixels
 from lite.data.samples import read_samples
 from lite.errors import InputError
 from lite.format import Model
@@ -54,6 +55,7 @@ def _images(path: str, options: argparse.Namespace, model: Model) -> Callable[[i
     if len(model.inputs) != 1:
         raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
     (info,) = model.inputs
+    require_plain_pixels(info.name, model.metadata)
     # A photograph's own size may be far beyond any that the model will meet.
     sizes = usual_sizes([info], model.gears)
     info = info._replace(

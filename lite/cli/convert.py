@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from lite.cli.options import add_input_shape, add_model, count, named_shape, refuse_overwriting
+from lite.cli.preprocess import add_preprocess, parse_preprocess
 from lite.cli.text import note, size_text
 from lite.errors import InputError
 from lite.exporters import write_model
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                 metavar=f"[NAME=]{choices}",
                 help=f"for that {side}, or for all that can take it; may be repeated",
             )
+    add_preprocess(parser)
     parser.add_argument(
         "--fusion",
         type=_switch,
@@ -79,6 +81,7 @@ def run(options: argparse.Namespace) -> None:
         output_layout=_for_all_or_by_name("--output-layout", options.output_layout),
         input_dtype=_for_all_or_by_name("--input-dtype", options.input_dtype),
         output_dtype=_for_all_or_by_name("--output-dtype", options.output_dtype),
+        preprocess=parse_preprocess(options.preprocess),
         fusions=_by_name("--fusion", options.fusion),
         gears=_gears(options),
         verbose=options.verbose,

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lite.cli.options import add_model
+from lite.cli.preprocess import preprocess_rows
 from lite.cli.text import say, size_text, table, type_text
+from lite.data.preprocess_info import KEYS
 from lite.format.gears import gear_text
 from lite.graph import Graph, Value
 from lite.importers import import_model
@@ -22,11 +24,16 @@ def run(options: argparse.Namespace) -> None:
     model = import_model(options.model)
     say(f"{options.model}: {size_text(os.path.getsize(options.model))}")
     _section("Inputs", [(info.name, type_text(info)) for info in model.inputs], "<<")
+    _section("Preprocessing", preprocess_rows(model), "<<")
     _section("Outputs", [(info.name, type_text(info)) for info in model.outputs], "<<")
     _section("Gears", list(enumerate(map(gear_text, model.gears))), "><")
     _section("Ops", Counter(node.op for node in model.graph.nodes).most_common(), "<>")
     _section("Weights", _weight_rows(model.graph), "<<>>>")
-    _section("Metadata", [(key, _shortened(text)) for key, text in model.metadata.items()], "<<")
+    _section(
+        "Metadata",
+        [(key, _shortened(text)) for key, text in model.metadata.items() if not key.startswith(KEYS)],
+        "<<",
+    )
 
 
 def _section(title: str, rows: Sequence[Sequence[object]], alignments: str) -> None:

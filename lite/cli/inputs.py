@@ -10,6 +10,7 @@ from lite.cli.text import note, type_text
 from lite.data.arrays import holds_arrays, read_arrays
 from lite.data.images import ImageFormat
 from lite.data.metadata import normalisation
+from lite.data.preprocess_info import require_plain_pixels
 from lite.errors import InputError, unknown_name
 from lite.format import TensorInfo
 from lite.graph import Array
@@ -96,6 +97,7 @@ def _sources(name: str | None, path: str, names: Collection[str]) -> list[_Sourc
 
 def _image(path: str, info: TensorInfo, options: argparse.Namespace, metadata: Mapping[str, str]) -> Feed:
     try:
+        require_plain_pixels(info.name, metadata)
         image_format = ImageFormat.of(info, *normalisation(metadata, options.mean, options.std))
     except InputError as error:
         raise InputError(

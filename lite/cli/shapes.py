@@ -8,6 +8,7 @@ from lite.format import TensorInfo
 from lite.format.model import Shapes
 
 _IMAGE_SIZES = {"N": 1, "C": 3, "H": 224, "W": 224}
+_FRAME_SIZES = {":rows": 720, ":columns": 640}  # of a preprocessed input; they suit every format
 _SEQUENCE_LENGTH = 128
 
 
@@ -42,5 +43,5 @@ def usual_sizes(inputs: Sequence[TensorInfo], gears: Sequence[Shapes] = ()) -> d
         for axis, size in enumerate(info.shape):
             if isinstance(size, str):
                 usual = _IMAGE_SIZES[layout[axis]] if layout else _SEQUENCE_LENGTH if axis else 1
-                sizes.setdefault(size, usual)
+                sizes.setdefault(size, _FRAME_SIZES.get(size.removeprefix(info.name), usual))
     return sizes

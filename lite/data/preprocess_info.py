@@ -125,9 +125,7 @@ def require_plain_pixels(name: str, metadata: Mapping[str, str]) -> None:
     if (text := metadata.get(_DESCRIPTION + name)) is not None:
         settings = _parsed(name, text).settings
         if settings.stride or settings.format not in ("rgb", "rgba", "grey"):
-            raise InputError(
-                f"Input {name!r} takes a camera's {settings.format} frames. Give it a .npy file."
-            )
+            raise InputError(f"Input {name!r} takes raw {settings.format} frames. Give it a .npy file.")
 
 
 def _parsed(name: str, text: str) -> PreprocessInfo:

@@ -6,6 +6,8 @@ from typing import Any
 from lite.compiler import CompiledGraph
 from lite.compiler.cuts import is_dynamic
 from lite.compiler.plan import Plan
+from lite.data.frames import with_preprocess
+from lite.data.preprocess import Preprocess
 from lite.errors import InputError, ModelError, ResourceError
 from lite.format import Model
 from lite.graph.naming import checked_outputs
@@ -34,6 +36,7 @@ def convert(
     output_layout: str | Mapping[str, str] | None = None,
     input_dtype: str | Mapping[str, str] | None = None,
     output_dtype: str | Mapping[str, str] | None = None,
+    preprocess: Preprocess | Mapping[str, Preprocess] | None = None,
     fusions: bool | Mapping[str, bool] | None = None,
     gears: GearsOption | None = None,
     verbose: bool = False,
@@ -46,6 +49,7 @@ def convert(
     input_shapes: fixes dimensions with an int, or frees them with a name. They are in the source's layout.
     input_layout, output_layout: "NCHW" or "NHWC", for all tensors of four axes or by name.
     input_dtype, output_dtype: "float16" or "float32", for all float tensors or by name.
+    preprocess: makes the image input, or those named, take camera frames.
     fusions: on or off, for all or by name.
     gears: all the shapes that the result will take: a dict with "batch_sizes", "image_sizes" or both, or a
         list of dicts of shapes by input name. An empty one removes the source's.
@@ -72,6 +76,8 @@ def convert(
             model = model.with_graph(with_input_shapes(model.graph, shapes))
         if any([*inputs, *results]):
             model = model.with_graph(with_edges(model.graph, inputs, results, usual_layout(path)))
+        if preprocess is not None:
+            model = with_preprocess(model, preprocess)
         if switches:
             model = model.with_metadata(with_switches(model.metadata, switches))
         if declared is None:

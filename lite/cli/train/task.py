@@ -10,6 +10,7 @@ from lite.cli.train.head import head_size, with_new_head
 from lite.data.folders import ImageFolder
 from lite.data.images import ImageFormat
 from lite.data.metadata import CLASSES, MEAN, STD, class_names, normalisation
+from lite.data.preprocess_info import require_plain_pixels
 from lite.data.samples import Samples, read_samples
 from lite.errors import InputError
 from lite.format import Model
@@ -131,6 +132,7 @@ def _image_format(model: Model, options: argparse.Namespace) -> ImageFormat:
     if len(model.inputs) != 1:
         raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
     (info,), usual = model.inputs, usual_sizes(model.inputs, model.gears)
+    require_plain_pixels(info.name, model.metadata)
     sizes = (usual[size] if isinstance(size, str) else size for size in info.shape[1:])
     sized = info._replace(shape=(*info.shape[:1], *sizes))
     image_format = ImageFormat.of(sized, *normalisation(model.metadata, options.mean, options.std))

@@ -5,6 +5,7 @@ import os
 import onnx
 from onnx import helper
 
+from lite.errors import UnsupportedError
 from lite.exporters.onnx.control import subgraphs
 from lite.exporters.onnx.expansion import expand
 from lite.exporters.onnx.names import name_nodes, name_tensors
@@ -24,6 +25,12 @@ def export_onnx(model: Model, path: PathLike) -> None:
 
     Weights that come to 2 GB or so, which is all that protobuf holds, go to `path` + ".data".
     """
+    if frames := [
+        (node.name, "preprocessing, in ONNX") for node in model.graph.nodes if node.op == "preprocess"
+    ]:
+        raise UnsupportedError.listing(
+            frames, "Write a .lite file, or export the model without preprocessing."
+        )
     proto, weights = _without_weights(_with_own_outputs(expand(model.graph)))
     helper.set_model_props(proto, dict(model.metadata))
     write_with_weights(proto, weights, os.fspath(path))
