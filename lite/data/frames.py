@@ -5,9 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from lite.data.preprocess import Preprocess
-from lite.data.preprocess_info import PreprocessInfo, as_metadata, axes_of, get_preprocess, settings_input
+from lite.data.preprocess_info import (
+    PreprocessInfo,
+    as_metadata,
+    as_stored,
+    axes_of,
+    get_preprocess,
+    settings_input,
+)
 from lite.errors import InputError, unknown_name
 from lite.format import Model, TensorInfo
+from lite.format.model import GEARS_KEY
 from lite.graph import Builder, Dim, Graph, Shape, Value
 from lite.graph.builder import rebuild
 from lite.ops.frames import PIXEL_BYTES, RECORD, YUV
@@ -20,6 +28,10 @@ def with_preprocess(model: Model, preprocess: Preprocess | Mapping[str, Preproce
     """A model whose image input takes a batch of uint8 frames. With several images, give settings by name."""
     if not isinstance(model, Model):
         raise InputError(f"`with_preprocess` takes a Model, not {type(model).__name__}. Use `lite.convert`.")
+    if GEARS_KEY in model.metadata:
+        raise InputError(
+            "The model's gears are not for frames. Give `lite.convert` both `preprocess` and new `gears`."
+        )
     for name, settings in _by_name(model, preprocess).items():
         model = _with_frames(model, name, settings)
     return model
@@ -49,7 +61,7 @@ def _with_frames(model: Model, name: str, settings: Preprocess) -> Model:
     _refuse_misfit(info, channels)
 
     frames = Value(_BYTE, (old.shape[0], *_frame_shape(name, settings)), name)
-    records = Value.weight(np.asarray([settings]))
+    records = Value.weight(np.asarray([as_stored(settings)]))
     if settings.per_run:
         records = Value(_BYTE, (old.shape[0], RECORD.itemsize), settings_input(name))
         if records.name in _tensor_names(model.graph):

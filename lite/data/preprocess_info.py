@@ -41,9 +41,9 @@ class PreprocessInfo(NamedTuple):
         """Where points[..., (x, y)], in pixels of the model's image, lie in the frame.
 
         settings: those of the run, if it had its own.
-        frame_shape: that of one frame's array, if the settings lack the width or the height.
+        frame_shape: that of one frame's array, if the settings lack its size or the input was resized.
         """
-        return self._in_frame(_coordinates(points, 2), settings or self.settings, frame_shape, clip=False)
+        return self._in_frame(_coordinates(points, 2), settings, frame_shape, clip=False)
 
     def boxes_to_frame(
         self, boxes: Any, settings: Preprocess | None = None, frame_shape: Sequence[int] | None = None
@@ -51,16 +51,25 @@ class PreprocessInfo(NamedTuple):
         """As `points_to_frame`, for boxes[..., (left, top, right, bottom)]. They are clipped to the crop."""
         given = _coordinates(boxes, 4)
         corners = given.reshape(*given.shape[:-1], 2, 2)
-        moved = self._in_frame(corners, settings or self.settings, frame_shape, clip=True)
+        moved = self._in_frame(corners, settings, frame_shape, clip=True)
         return np.sort(moved, axis=-2).reshape(given.shape)
 
     def _in_frame(
-        self, points: Array, settings: Preprocess, shape: Sequence[int] | None, clip: bool
+        self, points: Array, settings: Preprocess | None, shape: Sequence[int] | None, clip: bool
     ) -> Array:
+        if settings is None:
+            settings = self.settings if shape is None else as_stored(self.settings)
         moved = []
         for axis, at in zip(axes_of(settings, shape, self.image_size), np.moveaxis(points, -1, 0)):
             moved.append(axis.in_frame(at.clip(axis.first, axis.first + axis.length) if clip else at))
         return np.stack(moved[::-1] if settings.rotate % 180 else moved, -1)
+
+
+def as_stored(settings: Preprocess) -> Preprocess:
+    """Without the sizes that the input's shape gives, so that they follow it when it is resized."""
+    if settings.per_run:
+        return settings
+    return settings.replace(height=None, width=settings.width if settings.stride else None)
 
 
 def axes_of(settings: Preprocess, frame_shape: Any, image_size: tuple[int, int]) -> tuple[Axis, Axis]:

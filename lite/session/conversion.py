@@ -10,6 +10,7 @@ from lite.data.frames import with_preprocess
 from lite.data.preprocess import Preprocess
 from lite.errors import InputError, ModelError, ResourceError
 from lite.format import Model
+from lite.format.gears import with_gears
 from lite.graph.naming import checked_outputs
 from lite.importers import ModelFile, import_model, usual_layout
 from lite.runtime import LoadedProgram, Pool
@@ -77,7 +78,7 @@ def convert(
         if any([*inputs, *results]):
             model = model.with_graph(with_edges(model.graph, inputs, results, usual_layout(path)))
         if preprocess is not None:
-            model = with_preprocess(model, preprocess)
+            model = with_preprocess(model if declared is None else with_gears(model, []), preprocess)
         if switches:
             model = model.with_metadata(with_switches(model.metadata, switches))
         if declared is None:

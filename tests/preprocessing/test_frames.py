@@ -195,6 +195,24 @@ def test_it_is_read_back_from_a_file_and_a_plan():
         lite.get_preprocess(model.with_metadata({"lite.preprocess:image": "[]"}))
 
 
+def test_stored_sizes_follow_a_resize_and_gears():
+    source, settings = mirror((1, 6, 10, 3)), Preprocess("rgb", width=4, height=4)
+    session = lite.LiteSession(lite.with_preprocess(source, settings))
+    session.resize({"image": (1, 6, 10, 3)})
+    np.testing.assert_array_equal(session.run(RGB[None])["y0"][0], RGB)
+    info = lite.get_preprocess(session.model)["image"]
+    assert info.points_to_frame([7, 3], frame_shape=RGB.shape).tolist() == [7, 3]
+
+    geared = lite.convert(source.to_bytes(), gears={"batch_sizes": [1, 2]})
+    with pytest.raises(InputError, match="new `gears`"):
+        lite.with_preprocess(geared, settings)
+    gears = {"batch_sizes": [1, 2], "image_sizes": [(4, 4), (6, 10)]}
+    model = lite.convert(geared.to_bytes(), preprocess=Preprocess("rgb", per_run=True), gears=gears)
+    frames = np.stack([RGB, 255 - RGB])
+    found = lite.LiteSession(model).run({"image": frames, "image_settings": [Preprocess("rgb")] * 2})["y0"]
+    np.testing.assert_array_equal(found, frames)
+
+
 def test_no_transpose_is_left_before_a_convolution():
     (program,) = lite.compile(
         lite.with_preprocess(small_net(), Preprocess("rgb", width=8, height=8))
