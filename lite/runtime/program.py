@@ -76,7 +76,9 @@ class LoadedProgram:
         """
         end = self._step_count if end is None else end
         if (deadline is None and self._is_one_call) or first >= end:
-            return self._call(workspace, first, end)
+            first = self._call(workspace, first, end)
+            if first >= end:  # unless a fork cut off a run, and left its slice of time behind
+                return first
         try:
             while first < end:
                 seconds = min(deadline.check(), _SLICE_SECONDS) if deadline else _SLICE_SECONDS
