@@ -3,13 +3,22 @@
 import math
 import numbers
 import time
+from collections.abc import Callable
 from typing import Any
 
 from lite.errors import Cancelled, InputError
 
 
 class Deadline:
-    def __init__(self, seconds: Any) -> None:
+    """`seconds` may be another deadline, whose terms it takes: so one passes wherever a timeout does.
+
+    `is_cancelled` ends the run sooner, as soon as it gives True.
+    """
+
+    def __init__(self, seconds: Any, is_cancelled: Callable[[], bool] | None = None) -> None:
+        if isinstance(seconds, Deadline):
+            vars(self).update(vars(seconds))
+            return
         if (
             isinstance(seconds, bool)
             or not isinstance(seconds, numbers.Real)
@@ -18,11 +27,26 @@ class Deadline:
         ):
             raise InputError(f"`timeout` must be None or a number of seconds, not {seconds!r}.")
         self._seconds = float(seconds)
-        self._end = time.monotonic() + self._seconds
+        self._is_cancelled = is_cancelled
+        self.end = time.monotonic() + self._seconds
+
+    @staticmethod
+    def after(timeout: Any, is_cancelled: Callable[[], bool] | None = None) -> "Deadline":
+        """With no timeout, one that never passes."""
+        return Deadline(math.inf if timeout is None else timeout, is_cancelled)
+
+    def left(self) -> float:
+        """The seconds that are left, as a lock takes them: not negative, and at most a day."""
+        return min(max(self.end - time.monotonic(), 0), 86400)
+
+    def error(self) -> Cancelled:
+        return Cancelled(f"The run did not end within its timeout of {self._seconds} s.")
 
     def check(self) -> float:
         """The seconds that are left. Raises `Cancelled` if there are none."""
-        left = self._end - time.monotonic()
+        if self._is_cancelled is not None and self._is_cancelled():
+            raise Cancelled("The run was cancelled.")
+        left = self.end - time.monotonic()
         if left <= 0:
-            raise Cancelled(f"The run did not end within its timeout of {self._seconds} s.")
+            raise self.error()
         return left
