@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from lite.ops.custom import register_op, unregister_op
     from lite.serving.description import ModelDescription, NodeDescription
     from lite.serving.executor import Executor
+    from lite.serving.queues import Message, Queue
+    from lite.serving.server import Server, serve
+    from lite.serving.single_ops import CompiledOp
     from lite.session.conversion import convert
     from lite.session.needs import MemoryNeeds, memory_needs
     from lite.session.plans.compiling import compile
@@ -40,6 +43,9 @@ _ON_DEMAND = {
     "lite.ops.custom": ("register_op", "unregister_op"),
     "lite.serving.description": ("ModelDescription", "NodeDescription"),
     "lite.serving.executor": ("Executor",),
+    "lite.serving.queues": ("Message", "Queue"),
+    "lite.serving.server": ("Server", "serve"),
+    "lite.serving.single_ops": ("CompiledOp",),
     "lite.session.conversion": ("convert",),
     "lite.session.needs": ("MemoryNeeds", "memory_needs"),
     "lite.session.shared_memory": ("SharedWeights",),
@@ -64,6 +70,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Cancelled",
+    "CompiledOp",
     "Context",
     "CosineSchedule",
     "CpuInfo",
@@ -76,6 +83,7 @@ __all__ = [
     "Loss",
     "MemoryNeeds",
     "MemoryUsage",
+    "Message",
     "Model",
     "ModelBuilder",
     "ModelDescription",
@@ -85,7 +93,9 @@ __all__ = [
     "NodeProfile",
     "Plan",
     "QuantizationReport",
+    "Queue",
     "ResourceError",
+    "Server",
     "SharedWeights",
     "StateError",
     "StepSchedule",
@@ -102,5 +112,6 @@ __all__ = [
     "quantization_report",
     "quantize",
     "register_op",
+    "serve",
     "unregister_op",
 ]

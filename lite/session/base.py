@@ -16,12 +16,15 @@ from lite.session.sources import ModelSource, open_model
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from lite.session.background import Background
     from lite.session.shared_memory import SharedWeights
     from lite.session.training.modes import Modes
     from lite.train import TrainConfig
 
 
 class SessionBase:
+    _background: Background | None = None  # until `run_async` or `serve` needs it
+
     def __init__(
         self,
         model: ModelSource | SharedWeights | None = None,
@@ -118,7 +121,8 @@ class SessionBase:
         return "fp32" if trains else resources.precision
 
     def close(self) -> None:
-        """Waits for a run in progress, then frees the threads and the memory."""
+        """Cancels background work, waits for a run in progress, then frees the threads and the memory."""
+        self._end_background()
         if (resources := self._resources) is None:
             return
         with resources.device.guard:
@@ -127,6 +131,11 @@ class SessionBase:
             if self._owns_device:
                 resources.device.close()
         self._guard, self._shared = resources.device.guard, None
+
+    def _end_background(self) -> None:
+        """It waits for nothing. Inside a run, where closing is refused, it does nothing."""
+        if self._background is not None and not self._background.is_inside_a_run():
+            self._background.close()
 
     def __enter__(self) -> Self:
         self._open()

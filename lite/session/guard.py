@@ -30,6 +30,14 @@ class Guard:
             self._is_held = False
             self._lock.release()
 
+    def is_mine(self) -> bool:
+        """Whether this thread is inside a call that holds it."""
+        if not self._lock.acquire(blocking=False):
+            return False
+        is_held = self._is_held
+        self._lock.release()
+        return is_held
+
 
 _GUARDS: "weakref.WeakSet[Guard]" = weakref.WeakSet()
 

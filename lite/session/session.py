@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError, StateError, unknown_name
 from lite.format import Model, TensorInfo
@@ -13,6 +13,9 @@ from lite.session.learning import Learning
 from lite.session.memory import MemoryUsage
 from lite.session.observe import Callback, NodeProfile, profile_steps
 from lite.session.tensor import Tensor
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _INPUTS, _OUTPUTS = range(2)
 
@@ -51,6 +54,15 @@ class LiteSession(Learning):
                 }
             runner.run(deadline)
             return {name: array.copy() for name, array in runner.outputs.items()}
+
+    def run_async(self, inputs: Any, *, timeout: float | None = None) -> "Future[dict[str, Array]]":
+        """As `run`, on another thread, in the order of the calls, and on a copy of the inputs.
+
+        The timeout counts from now. Cancelling the future stops the run, even if it is under way.
+        """
+        from lite.session.background import background_of
+
+        return background_of(self).submit(self.run, inputs, timeout)
 
     def run_graph(self, before: Callback | None = None, after: Callback | None = None) -> None:
         """Runs on the session's own tensors. In train mode that is one training step.
