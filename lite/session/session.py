@@ -15,6 +15,8 @@ from lite.session.observe import Callback, NodeProfile, profile_steps
 from lite.session.tensor import Tensor
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from lite.session.gears import Gear
 
 _INPUTS, _OUTPUTS = range(2)
@@ -54,6 +56,15 @@ class LiteSession(Learning):
                 }
             runner.run(deadline)
             return {name: array.copy() for name, array in runner.outputs.items()}
+
+    def run_async(self, inputs: Any, *, timeout: float | None = None) -> "Future[dict[str, Array]]":
+        """As `run`, on another thread, in the order of the calls, and on a copy of the inputs.
+
+        The timeout counts from now. Cancelling the future stops the run, even if it is under way.
+        """
+        from lite.session.background import background_of
+
+        return background_of(self).submit(self.run, inputs, timeout)
 
     def run_graph(self, before: Callback | None = None, after: Callback | None = None) -> None:
         """Runs on the session's own tensors. In train mode that is one training step.

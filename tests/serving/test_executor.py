@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import lite
-from tests.runtime.threads import thread_ids
+from tests.runtime.threads import eventually, thread_ids
+from tests.support.background import WAIT, endless
 from tests.support.nets import Net, assert_same, noise, small_cnn
 
 
@@ -140,6 +141,32 @@ def test_a_model_trains_beside_another(executor):
     for _ in range(3):
         assert inside.train_step(net.feeds(), [1, 2]) == alone.train_step(net.feeds(), [1, 2])
         executor.run(other, wide().feeds(N=50))
+
+
+def test_futures_queues_and_single_ops(executor):
+    net, requests, results = wide(), lite.Queue(), lite.Queue()
+    model_id, expected = executor.load(bytes(net)), net.expected(net.feeds())
+    executor.serve(model_id, requests, results)
+    requests.put(lite.Message("first", net.feeds()))
+    future = executor.run_async(model_id, net.feeds())
+    product = executor.compile_op("matmul", lite.TensorInfo("x", "float32", ("N", 4)), noise(4, 3))
+    assert_same({"y": product.run(noise(2, 4))}, {"y": noise(2, 4) @ noise(4, 3)})
+    assert_same(future.result(WAIT), expected)
+    assert_same(results.get(WAIT).result(), expected)
+    executor.close()
+    assert list(results) == []
+    with pytest.raises(lite.StateError, match="closed"):
+        product.run(noise(2, 4))
+
+
+@pytest.mark.parametrize("end", [lite.Executor.unload, lambda executor, _: executor.close()])
+def test_unloading_stops_an_endless_run_in_the_background(executor, end):
+    session, _, for_ever = endless()
+    model_id = executor.load(session.model)
+    future = executor.run_async(model_id, for_ever)
+    assert eventually(lambda: executor.session(model_id)._open().device.guard._is_held)
+    end(executor, model_id)
+    assert isinstance(future.exception(WAIT), lite.Cancelled)
 
 
 def test_describing(executor):

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tools import benchmark, zoo
-from tools.benchmark import c_library, embedded, machine, measure, preprocess, tflite
+from tools.benchmark import c_library, embedded, machine, measure, preprocess, sessions, tflite
 from tools.benchmark.accuracy import TOLERANCES
 from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
@@ -19,7 +19,7 @@ from tools.benchmark.tables import LEGEND, Table, markdown
 from tools.benchmark.training import RATES, training_cases
 from tools.zoo.tflite import available
 
-TABLES = ("latency", "startup", "streams", "training", "tflite", "preprocess")
+TABLES = ("latency", "startup", "sessions", "streams", "training", "tflite", "preprocess")
 
 
 def count(text: str) -> int:
@@ -83,6 +83,8 @@ def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path)
             yield from measure.latency(cases, options.rounds)
         if "startup" in options.tables:
             yield from measure.startup(cases, options.starts)
+    if "sessions" in options.tables:
+        yield sessions.table(options.models, runtimes, folder)
     if "streams" in options.tables and (models := [model for model in options.models if model in STREAMS]):
         cases = [
             case
