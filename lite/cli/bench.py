@@ -6,15 +6,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from lite.cli.inputs import add_inputs, read_feeds
+from lite.cli.inputs import add_inputs
+from lite.cli.made_up import complete_feeds
 from lite.cli.measure import peak_rss, percentiles_ms, time_call, time_warm_calls
-from lite.cli.options import add_context, add_input_shape, add_model, context, count
-from lite.cli.shapes import usual_sizes, with_shapes
+from lite.cli.options import add_context, add_input_shape, add_model, context, count, refuse_overwriting
 from lite.cli.text import note, say, size_text, table
-from lite.format import TensorInfo
-from lite.graph import Array
 from lite.runtime import cpu_info
 from lite.session import LiteSession, NodeProfile
 from lite.session.context import PRECISIONS, thread_count
@@ -27,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("--runs", type=count, metavar="N", help="default: 2 seconds of runs, 10 to 10,000")
     parser.add_argument("--profile", action="store_true", help="add each node's time, share and GFLOP/s")
+    parser.add_argument("--trace", metavar="FILE", help="write some more runs as a Chrome trace")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     add_input_shape(parser, "the shape to run an input at, as in input=8,3,224,224")
     add_context(parser)
@@ -34,10 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.trace:
+        refuse_overwriting(options.trace, [options.model], "--trace")
     start = time.perf_counter()
     with LiteSession(options.model, context(options)._replace(precision=options.precision)) as session:
         load_seconds = time.perf_counter() - start
-        feeds = _feeds(session, options)
+        feeds = complete_feeds(session.model, options)
+        session.resize({name: array.shape for name, array in feeds.items()})
         first_seconds = time_call(lambda: session.run(feeds))
         times = time_warm_calls(lambda: session.run(feeds), options.runs)
         cpu = cpu_info()
@@ -55,29 +55,17 @@ def run(options: argparse.Namespace) -> None:
         }
         if options.profile:
             report["profile"] = _profile_rows(session.profile(feeds, min(len(times), _MOST_PROFILED_RUNS)))
+        if options.trace:
+            from lite.debug.traces import trace
+
+            with trace(session, options.trace):
+                for _ in range(min(len(times), _MOST_PROFILED_RUNS)):
+                    session.run(feeds)
+            note(f"Wrote {options.trace}. Open it in ui.perfetto.dev or chrome://tracing.")
     if options.json:
         print(json.dumps(report, indent=2))
     else:
         _print_report(report)
-
-
-def _feeds(session: LiteSession, options: argparse.Namespace) -> dict[str, Array]:
-    """An array for every input, with the session resized to them."""
-    inputs = with_shapes(session.model.inputs, dict(options.input_shape))
-    given = {name: feed.array for name, feed in read_feeds(options, inputs, session.model.metadata).items()}
-    inputs = with_shapes(inputs, {name: array.shape for name, array in given.items()})
-    if sizes := usual_sizes(inputs):
-        chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
-        note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
-    shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}
-    session.resize(shapes)
-    return {i.name: given[i.name] if i.name in given else _made_up(i, shapes[i.name]) for i in inputs}
-
-
-def _made_up(info: TensorInfo, shape: Sequence[int]) -> Array:
-    if info.dtype.kind != "f":  # 1 is valid as a token, an index or a mask
-        return np.ones(shape, info.dtype)
-    return np.random.default_rng(0).random(shape, np.float32).astype(info.dtype, copy=False)
 
 
 def _profile_rows(nodes: Sequence[NodeProfile]) -> list[dict[str, Any]]:

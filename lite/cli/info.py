@@ -5,8 +5,12 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
-from lite.cli.options import add_model
-from lite.cli.text import say, size_text, table, type_text
+from lite.cli.inputs import add_inputs
+from lite.cli.made_up import complete_feeds
+from lite.cli.options import add_context, add_input_shape, add_model, context, refuse_overwriting
+from lite.cli.text import note, say, size_text, table, type_text
+from lite.errors import InputError
+from lite.format import Model
 from lite.graph import Graph, Value
 from lite.importers import import_model
 
@@ -15,16 +19,35 @@ _LONGEST_METADATA = 200
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
+    parser.add_argument(
+        "--html", metavar="FILE", help="also run it, and write a page with its graph, times and arena"
+    )
+    add_inputs(parser)
+    add_input_shape(parser, "the shape to run an input at for --html, as in input=8,3,224,224")
+    add_context(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     model = import_model(options.model)
+    if options.html:
+        _write_page(model, options)
+    elif options.inputs or options.input_shape:
+        raise InputError("Inputs and their shapes are for --html. Add that, or leave them out.")
     say(f"{options.model}: {size_text(os.path.getsize(options.model))}")
     _section("Inputs", [(info.name, type_text(info)) for info in model.inputs], "<<")
     _section("Outputs", [(info.name, type_text(info)) for info in model.outputs], "<<")
     _section("Ops", Counter(node.op for node in model.graph.nodes).most_common(), "<>")
     _section("Weights", _weight_rows(model.graph), "<<>>>")
     _section("Metadata", [(key, _shortened(text)) for key, text in model.metadata.items()], "<<")
+
+
+def _write_page(model: Model, options: argparse.Namespace) -> None:
+    from lite.debug.page import write_page
+
+    refuse_overwriting(options.html, [options.model], "--html")
+    feeds = complete_feeds(model, options)
+    write_page(model, options.html, feeds, context=context(options), title=os.path.basename(options.model))
+    note(f"Wrote {options.html}.")
 
 
 def _section(title: str, rows: Sequence[Sequence[object]], alignments: str) -> None:

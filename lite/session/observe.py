@@ -3,18 +3,22 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lite.compiler import CompiledGraph
 from lite.errors import Cancelled
 from lite.format import TensorInfo
-from lite.graph import Node, Value, dims
-from lite.graph.program import Place
-from lite.session.engine import Engine, Execute, Shaped
+from lite.graph import Array, Node, Value, dims
+from lite.graph.program import ARENA, Place
+from lite.runtime import Deadline
+from lite.session.engine import Engine, Shaped
 from lite.session.runner import Tensors
 from lite.session.tensor import Tensor
+
+if TYPE_CHECKING:
+    from lite.session.watching import Watchers
 
 
 class NodeInfo(NamedTuple):
@@ -31,11 +35,24 @@ class NodeProfile(NamedTuple):
 
 
 Callback: TypeAlias = Callable[[NodeInfo, list[Tensor], list[Tensor]], bool | None]
+# Runs a node's steps, given the first and the end. Those after the last node come with none.
+RunSteps: TypeAlias = Callable[[Node | None, int, int], object]
 
 
-def with_callbacks(before: Callback | None, after: Callback | None) -> Execute:
-    """For the programs of an unoptimized graph."""
-    return lambda engine, shaped: _run_by_node(engine, shaped, before, after)
+def run_observed(
+    runner: Tensors,
+    before: Callback | None,
+    after: Callback | None,
+    watchers: "Watchers | None",
+    deadline: Deadline | None = None,
+) -> None:
+    """Runs in one call, unless something wants to see more."""
+    if watchers is not None:
+        watchers.run(runner, deadline, before, after)
+    elif before is None and after is None:
+        runner.run(deadline)
+    else:
+        runner.execute(lambda engine, shaped: run_by_node(engine, shaped, before, after), unfused=True)
 
 
 def source_node_ends(compiled: CompiledGraph, ends: Mapping[Node, int]) -> Iterator[tuple[Node, int]]:
@@ -45,7 +62,15 @@ def source_node_ends(compiled: CompiledGraph, ends: Mapping[Node, int]) -> Itera
             yield node, ends[last]
 
 
-def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after: Callback | None) -> None:
+def run_by_node(
+    engine: Engine,
+    shaped: Shaped,
+    before: Callback | None,
+    after: Callback | None,
+    run_steps: RunSteps | None = None,
+) -> None:
+    """For the programs of an unoptimized graph."""
+    run_steps = run_steps or (lambda _, first, end: shaped.loaded.run(engine.workspace, first, end))
     # The step that each node's work ends before.
     ends = dict(zip(engine.compiled.schedule.nodes, shaped.specialization.layout.step_ends))
 
@@ -55,16 +80,20 @@ def _run_by_node(engine: Engine, shaped: Shaped, before: Callback | None, after:
 
     step = 0
     for node, end in source_node_ends(engine.compiled, ends):
+        if before is None and after is None:
+            run_steps(node, step, end)
+            step = end
+            continue
         info = NodeInfo(node.name, node.op)
         inputs = [_tensor(engine, shaped, value) for value in node.inputs if value and is_computed(value)]
         outputs = [_tensor(engine, shaped, value) for value in node.outputs]
         _call(before, info, inputs, outputs)
         if after is not None and end - step > 1:  # its later steps may reuse the memory of its inputs
             inputs = list(map(_snapshot, inputs))
-        shaped.loaded.run(engine.workspace, step, end)
+        run_steps(node, step, end)
         step = end
         _call(after, info, inputs, outputs)
-    shaped.loaded.run(engine.workspace, step)
+    run_steps(None, step, len(shaped.loaded.program.steps))
 
 
 def is_refusal(answer: object) -> bool:
@@ -94,7 +123,8 @@ def _locate(engine: Engine, shaped: Shaped, value: Value) -> tuple[Value, Place 
     return Value.weight(np.array(sizes, value.dtype).reshape(value.sizes)), None
 
 
-def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
+def array_of(engine: Engine, shaped: Shaped, value: Value, lasting: bool = False) -> Array:
+    """The value's memory; or if it is to be `lasting`, a copy where later steps may reuse that."""
     concrete, place = _locate(engine, shaped, value)
     array = concrete.data
     if place is not None:
@@ -107,9 +137,15 @@ def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
             .view(concrete.dtype)
             .reshape(concrete.sizes)
         )
-    elif array is not None:
-        array.flags.writeable = False
-    return Tensor(TensorInfo.of(value.name, concrete), lambda: array)
+        return array.copy() if lasting and region == ARENA else array
+    assert array is not None
+    array.flags.writeable = False
+    return array
+
+
+def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
+    array = array_of(engine, shaped, value)
+    return Tensor(TensorInfo(value.name, array.dtype, array.shape), lambda: array)
 
 
 def profile_steps(runner: Tensors, runs: int) -> list[NodeProfile]:

@@ -1,0 +1,30 @@
+"""Inputs for the commands that need no files: what is not given is made up."""
+
+import argparse
+from collections.abc import Sequence
+
+import numpy as np
+
+from lite.cli.inputs import read_feeds
+from lite.cli.shapes import usual_sizes, with_shapes
+from lite.cli.text import note
+from lite.format import Model, TensorInfo
+from lite.graph import Array
+
+
+def complete_feeds(model: Model, options: argparse.Namespace) -> dict[str, Array]:
+    """An array for every input, at the shapes of the files and of --input-shape."""
+    inputs = with_shapes(model.inputs, dict(options.input_shape))
+    given = {name: feed.array for name, feed in read_feeds(options, inputs, model.metadata).items()}
+    inputs = with_shapes(inputs, {name: array.shape for name, array in given.items()})
+    if sizes := usual_sizes(inputs):
+        chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
+        note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
+    shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}
+    return {i.name: given[i.name] if i.name in given else _made_up(i, shapes[i.name]) for i in inputs}
+
+
+def _made_up(info: TensorInfo, shape: Sequence[int]) -> Array:
+    if info.dtype.kind != "f":  # 1 is valid as a token, an index or a mask
+        return np.ones(shape, info.dtype)
+    return np.random.default_rng(0).random(shape, np.float32).astype(info.dtype, copy=False)

@@ -1,0 +1,22 @@
+"""Tools to find out what a model does: on a live session, against another model, or as a page."""
+
+from lite.debug.comparing import Comparison, Difference, compare, compare_with_onnxruntime
+from lite.debug.dumps import Dump, dump
+from lite.debug.finite import FiniteCheck, NonFinite, check_finite
+from lite.debug.page import write_page
+from lite.debug.traces import Trace, trace
+
+__all__ = [
+    "Comparison",
+    "Difference",
+    "Dump",
+    "FiniteCheck",
+    "NonFinite",
+    "Trace",
+    "check_finite",
+    "compare",
+    "compare_with_onnxruntime",
+    "dump",
+    "trace",
+    "write_page",
+]
