@@ -41,6 +41,8 @@ _ON_DEMAND = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "debug":
+        return importlib.import_module("lite.debug")
     for module, names in _ON_DEMAND.items():
         if name in names:
             return getattr(importlib.import_module(module), name)

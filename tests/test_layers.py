@@ -23,9 +23,8 @@ HEIGHTS = {package: -depth for depth, line in enumerate(LAYERS) for package in l
 # The compiler starts by simplifying, and a .ms file holds a quantized model's float form.
 SIDEWAYS = {("compiler", "simplify"), ("exporters", "quantization")}
 HOMES = {"lite.runtime._kernels": {"runtime"}, "flatbuffers": {"format", "importers", "exporters"}}
-HOMES |= {"onnx": {"importers", "exporters", "backend"}} | {
-    peer: set() for peer in ("onnxruntime", "torch", "tools")
-}
+HOMES |= {"onnx": {"importers", "exporters", "backend", "debug"}, "torch": set(), "tools": set()}
+HOMES |= {"onnxruntime": {"debug"}}  # `lite compare` shows its results, and computes nothing with them
 
 
 def imports():

@@ -74,7 +74,8 @@ def test_the_wheel(built, tmp_path):
         for path in (built / "lite").rglob("*.py*")
         if path.suffix != ".pyc"
     }
-    assert names == modules | {"lite/py.typed", "lite/runtime/_kernels.abi3.so"}
+    page = {f"lite/debug/page/page.{kind}" for kind in ("html", "css", "js")}
+    assert names == modules | page | {"lite/py.typed", "lite/runtime/_kernels.abi3.so"}
     check_install(wheel, tmp_path)
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "quantize": "make a model smaller, with integer or float16 weights",
     "compile": "compile a model to a .plan file for the C library",
     "bench": "measure a model's latency and memory",
+    "compare": "find the first layer where two models, or a model and ONNX Runtime, part",
 }
 
 # As a shell reports a process that the signal ended.

@@ -34,10 +34,10 @@ def context(options: argparse.Namespace) -> Context:
     return Context(threads=options.threads, bind=options.bind, optimize=not options.no_optimize)
 
 
-def refuse_overwriting(target: str, sources: Iterable[str]) -> None:
+def refuse_overwriting(target: str, sources: Iterable[str], option: str = "-o") -> None:
     for source in sources:
         if os.path.exists(target) and os.path.samefile(target, source):
-            raise InputError(f"The result would overwrite {source!r}. Name another file with -o.")
+            raise InputError(f"The result would overwrite {source!r}. Name another file with {option}.")
 
 
 def count(text: str) -> int:

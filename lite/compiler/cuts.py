@@ -42,10 +42,11 @@ def is_dynamic(graph: Graph) -> bool:
     return len(stretches(graph, may_read=False)) > 1
 
 
-def stretches(graph: Graph, may_read: bool = True) -> list[list[Node] | Node]:
+def stretches(graph: Graph, may_read: bool = True, cuts_control: bool = False) -> list[list[Node] | Node]:
     """The nodes in runs that can each be one program, and between them the control flow that is not stable.
 
     With `may_read`, a run's shapes may depend on the content of small tensors that exist before it starts.
+    With `cuts_control`, no control flow counts as stable.
     """
     result: list[list[Node] | Node] = []
     run: list[Node] = []
@@ -65,7 +66,7 @@ def stretches(graph: Graph, may_read: bool = True) -> list[list[Node] | Node]:
 
     for node in graph.nodes:
         op = OPS[node.op]
-        is_unstable = node.op in CONTROL and not is_stable(node)
+        is_unstable = node.op in CONTROL and (cuts_control or not is_stable(node))
         if is_unstable or not all(is_known(node.inputs[index]) for index in op.shape_inputs):
             result += [run, node] if is_unstable else [run]
             run, pending, early = [], set(), {value for value in early if value.is_fixed}

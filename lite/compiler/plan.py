@@ -29,6 +29,7 @@ class _How(NamedTuple):
     optimize: bool
     precision: str
     fusions_off: FusionsOff
+    cuts_control: bool
 
 
 class Plan:
@@ -41,16 +42,20 @@ class Plan:
         state_inputs: int | None = None,
         precision: str = "fp32",
         fusions_off: FusionsOff = frozenset(),
+        cuts_control: bool = False,
     ) -> None:
         """With `state_inputs`, the last piece ends a training step: it takes that many of the graph's last
-        inputs as its own last, and gives all the outputs, under their names."""
+        inputs as its own last, and gives all the outputs, under their names.
+
+        With `cuts_control`, every if and loop is a stage, so that Python sees what happens inside it.
+        """
         graph = simplify(graph, fusions_off) if optimize else graph.pruned()
-        how = _How(optimize, precision, fusions_off)
+        how = _How(optimize, precision, fusions_off, cuts_control)
         self.inputs, self.outputs = graph.inputs, list(graph.outputs.values())
         self.stages: list[Piece | Control] = []
         self.spent: list[list[Value]] = []
         # Backwards, so that each piece knows which of its values are wanted.
-        wanted, pending = dict.fromkeys(self.outputs), stretches(graph)
+        wanted, pending = dict.fromkeys(self.outputs), stretches(graph, cuts_control=cuts_control)
         if state_inputs is not None:
             last, state = pending.pop(), graph.inputs[len(graph.inputs) - state_inputs :]
             assert isinstance(last, list)
@@ -95,7 +100,8 @@ def _compiled(nodes: list[Node], outputs: dict[str, Value], how: _How, state: Se
     graph = Graph([], nodes, outputs).pruned()
     inputs = [*varying([value for value in dict.fromkeys(graph.used_values()) if value not in own]), *state]
     graph = graph.copy({value: Value(value.dtype, value.shape, value.name) for value in inputs})
-    return Piece(CompiledGraph(graph, reads_inputs=True, **how._asdict()), inputs, list(outputs.values()))
+    compiled = CompiledGraph(graph, how.optimize, True, how.precision, how.fusions_off)
+    return Piece(compiled, inputs, list(outputs.values()))
 
 
 def _fixed_producers(values: list[Value]) -> list[Node]:

@@ -34,6 +34,14 @@ class Layout(NamedTuple):
     concrete: list[Value]  # by slot
 
 
+class Lifetime(NamedTuple):
+    """A stretch of the arena, and the steps that it is kept for."""
+
+    node: str  # the one that first writes it
+    offsets: range
+    steps: range
+
+
 class Schedule:
     def __init__(
         self,
@@ -145,6 +153,23 @@ class Schedule:
                 arena.give_back(blocks[cell])
             step_ends.append(len(steps))
         return Layout(steps, arena.size, bytes(literals), step_ends, places, concrete)
+
+    def lifetimes(self, symbols: Mapping[Any, Any]) -> list[Lifetime]:
+        """How `lay_out` fills the arena. That one runs for every new shape, and so keeps no record."""
+        concrete, lowered = self._kinds.specialize(symbols)
+        arena, found, first = Arena(), [], 0
+        alive: dict[int, tuple[str, tuple[int, int], int]] = {}
+        for kind, sources, _, born, dead in self._entries:
+            calls, temporary_sizes, _ = lowered[kind]
+            temporaries = list(enumerate(temporary_sizes if calls else [], len(self._places)))
+            for cell, size in [(cell, concrete[slot].nbytes) for cell, slot in born] + temporaries:
+                alive[cell] = sources[0], arena.take(size), first
+            first += len(calls)
+            for cell in [cell for cell, _ in temporaries] + dead:
+                node, block, birth = alive.pop(cell)
+                arena.give_back(block)
+                found.append(Lifetime(node, range(*block), range(birth, first)))
+        return found
 
     def concrete(self, layout: Layout, value: Value) -> Value:
         return layout.concrete[self._kinds.slot(value)]

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from lite.session.training.modes import Modes
+    from lite.session.watching import Watchers
     from lite.train import TrainConfig
 
 ModelSource: TypeAlias = "Model | PathLike | bytes"
 
 
 class SessionBase:
+    _watchers: Watchers | None = None  # None unless something of `lite.debug` is on
+
     def __init__(
         self,
         model: ModelSource | None = None,

@@ -17,9 +17,9 @@ from lite.session.runner import Tensors
 class PlanEngines:
     """A plan with an engine for each of its pieces."""
 
-    def __init__(self, graph: Graph, optimize: bool, host: Host) -> None:
+    def __init__(self, graph: Graph, optimize: bool, host: Host, cuts_control: bool = False) -> None:
         state_inputs = len(host.state.inputs) if host.state else None
-        self.plan = Plan(graph, optimize, state_inputs, host.precision, host.fusions_off)
+        self.plan = Plan(graph, optimize, state_inputs, host.precision, host.fusions_off, cuts_control)
         last, stateless = self.plan.stages[-1:], host._replace(state=None)
         self.engines = {
             piece.compiled: Engine(piece.compiled, host if piece in last else stateless)
@@ -35,7 +35,7 @@ class PlanEngines:
         execute: Execute,
         deadline: Deadline | None = None,
     ) -> list[Array]:
-        return _Run(self, symbols, execute, deadline).plan(self.plan, [*inputs, *self._state.inputs])
+        return PlanRun(self, symbols, execute, deadline).plan(self.plan, [*inputs, *self._state.inputs])
 
 
 class DynamicRunner(Tensors):
@@ -62,10 +62,10 @@ class DynamicRunner(Tensors):
             deadline,
         )
 
-    def execute(self, execute: Execute, unfused: bool = False) -> None:
+    def execute(self, execute: Execute, unfused: bool = False, deadline: Deadline | None = None) -> None:
         if unfused and self._unfused is None:
             self._unfused = self._make_unfused()
-        self._run(self._unfused if unfused and self._unfused else self._engines, execute)
+        self._run(self._unfused if unfused and self._unfused else self._engines, execute, deadline)
 
     def _run(self, engines: PlanEngines, execute: Execute, deadline: Deadline | None = None) -> None:
         self.require_sizes()
@@ -73,7 +73,9 @@ class DynamicRunner(Tensors):
         self.outputs = dict(zip(self._output_names, results))
 
 
-class _Run:
+class PlanRun:
+    """One walk through a plan's stages."""
+
     def __init__(
         self, engines: PlanEngines, symbols: Mapping[str, int], execute: Execute, deadline: Deadline | None
     ) -> None:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.session import resizing
 from lite.session.engine import Host
-from lite.session.observe import Callback, with_callbacks
+from lite.session.observe import Callback, run_observed
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
+
+if TYPE_CHECKING:
+    from lite.session.watching import Watchers
 
 
 class Inference:
@@ -45,11 +48,8 @@ class Inference:
         """The memory of the inputs and of the outputs, as far as it has a size."""
         return self.runner.inputs, self.runner.outputs
 
-    def run_graph(self, before: Callback | None, after: Callback | None) -> None:
-        if before is None and after is None:
-            self.runner.run()
-        else:
-            self.runner.execute(with_callbacks(before, after), unfused=True)
+    def run_graph(self, before: Callback | None, after: Callback | None, watchers: Watchers | None) -> None:
+        run_observed(self.runner, before, after, watchers)
 
     def resized(self, given: Any) -> Inference:
         """This one with new input shapes, or a new one if they change a size that the model fixes."""

@@ -31,7 +31,9 @@ class Learning(SessionBase):
     @contextlib.contextmanager
     def _in_modes(self) -> Iterator[Modes]:
         with self._guard:
-            yield self._required_modes()
+            modes = self._required_modes()
+            modes.watchers = self._watchers
+            yield modes
 
     def _required_modes(self) -> Modes:
         if modes := self._modes():

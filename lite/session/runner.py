@@ -15,6 +15,9 @@ from lite.session.feeds import as_array, bind_symbols, by_name
 
 
 class Tensors:
+    # From `runner_for`, for watchers: what makes the unoptimized graph, and what that would run with.
+    source: tuple[Callable[[], Graph], Host]
+
     def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
         self.output_types = outputs
         self.types: dict[str, Value] = {value.name: value for value in inputs}
@@ -150,11 +153,15 @@ def runner_for(
     graph: Graph, optimize: bool, host: Host, unfused: Callable[[], Graph] | None = None
 ) -> Tensors:
     """`unfused` makes the graph that callbacks are to see, if that is another."""
+    unfused = unfused or (lambda: graph)
     if is_dynamic(graph):
         from lite.session.dynamic import DynamicRunner
 
-        return DynamicRunner(graph, unfused or (lambda: graph), optimize, host)
-    return Runner(graph, unfused or (lambda: graph), optimize, host)
+        runner: Tensors = DynamicRunner(graph, unfused, optimize, host)
+    else:
+        runner = Runner(graph, unfused, optimize, host)
+    runner.source = unfused, host
+    return runner
 
 
 def _reuse(array: Array | None, wanted: Value) -> Array:

@@ -37,9 +37,12 @@ class LiteSession(Learning):
             if loaded.model.has_bundles:
                 from lite.session.bundles import run_with_bundles
 
-                return run_with_bundles(loaded, inputs, deadline)
+                return run_with_bundles(loaded, inputs, deadline, self._watchers)
             runner = loaded.fed(inputs)
-            runner.run(deadline)
+            if (watchers := self._watchers) is None:
+                runner.run(deadline)
+            else:
+                watchers.run(runner, deadline)
             return {name: array.copy() for name, array in runner.outputs.items()}
 
     def run_graph(self, before: Callback | None = None, after: Callback | None = None) -> None:
@@ -51,7 +54,7 @@ class LiteSession(Learning):
         if (before is not None and not callable(before)) or (after is not None and not callable(after)):
             raise InputError("`before` and `after` must be functions of (node, inputs, outputs).")
         with self._guard:
-            self._compiled().run_graph(before, after)
+            self._compiled().run_graph(before, after, self._watchers)
 
     def resize(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Gives inputs new shapes. Changing a fixed size compiles the model again, with that size free."""

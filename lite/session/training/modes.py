@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError
 from lite.format import Model, TensorInfo
@@ -21,6 +21,9 @@ from lite.session.training.trainer import Trainer
 from lite.simplify.input_shapes import with_free_batch
 from lite.train.config import TrainConfig
 from lite.train.step import LOSS, PREDICTION
+
+if TYPE_CHECKING:
+    from lite.session.watching import Watchers
 
 
 def open_training(model: Model, config: TrainConfig | None, resources: Resources, optimize: bool) -> Modes:
@@ -45,6 +48,8 @@ class Modes:
     a change of mode until it is next needed. So a change of mode compiles and packs nothing, views outlive
     it, and a call that belongs to the other mode leaves the tensors alone.
     """
+
+    watchers: Watchers | None = None  # those of `step`; the session sets them each time it lends this out
 
     def __init__(self, trainer: Trainer, inputs: Mapping[str, Array], is_training: bool = False) -> None:
         self.trainer = trainer
@@ -71,14 +76,14 @@ class Modes:
         if self.is_training:
             self._runner()
         self.trainer.feed(inputs, labels)
-        return self.trainer.step(may_update)
+        return self.trainer.step(may_update, watchers=self.watchers)
 
-    def run_graph(self, before: Callback | None, after: Callback | None) -> None:
+    def run_graph(self, before: Callback | None, after: Callback | None, watchers: Watchers | None) -> None:
         self._sized_runner()
         if self.is_training:
-            self.trainer.step(True, before, after)
+            self.trainer.step(True, before, after, watchers)
         else:
-            self._current_inference().run_graph(before, after)
+            self._current_inference().run_graph(before, after, watchers)
 
     def _current_inference(self) -> Inference:
         if self._inference is None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError, StateError
 from lite.format import Model
 from lite.graph import Array, Graph
 from lite.session.engine import Engine, Host
-from lite.session.observe import Callback, with_callbacks
+from lite.session.observe import Callback, run_observed
 from lite.session.resizing import Shapes
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
@@ -23,6 +23,9 @@ from lite.simplify.fusions import fusions_off
 from lite.train.config import TrainConfig
 from lite.train.selection import rate_factors
 from lite.train.step import LOSS, PREDICTION, StepGraph, evaluation_graph, step_graph
+
+if TYPE_CHECKING:
+    from lite.session.watching import Watchers
 
 
 class Trainer:
@@ -87,16 +90,19 @@ class Trainer:
         runner.swap_inputs(self.runner.inputs)
         return runner
 
-    def step(self, may_update: bool, before: Callback | None = None, after: Callback | None = None) -> float:
+    def step(
+        self,
+        may_update: bool,
+        before: Callback | None = None,
+        after: Callback | None = None,
+        watchers: Watchers | None = None,
+    ) -> float:
         """Runs on what the runner's inputs hold, and returns the loss."""
         self.runner.require_sizes()
         self.labels.check(self.runner.inputs, self._forms)
         self.state.arm(may_update)
         self._predictions = None
-        if before is None and after is None:
-            self.runner.run()
-        else:
-            self.runner.execute(with_callbacks(before, after), unfused=True)
+        run_observed(self.runner, before, after, watchers)
         outputs = self.runner.outputs
         self._predictions = {name: outputs[PREDICTION + name] for name in self.model.graph.outputs}
         return float(outputs[LOSS])
