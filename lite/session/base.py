@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from lite.session.background import Background
     from lite.session.shared_memory import SharedWeights
     from lite.session.training.modes import Modes
+    from lite.session.watching import Watchers
     from lite.train import TrainConfig
 
 
 class SessionBase:
     _background: Background | None = None  # until `run_async` or `serve` needs it
+    _watchers: Watchers | None = None  # None unless something of `lite.debug` is on
 
     def __init__(
         self,

@@ -9,12 +9,13 @@ from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.session import resizing
 from lite.session.engine import Host
-from lite.session.observe import Callback, with_callbacks
+from lite.session.observe import Callback, run_observed
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
 
 if TYPE_CHECKING:
     from lite.session.gears import Gear, Geared
+    from lite.session.watching import Watchers
 
 
 class Inference:
@@ -65,11 +66,8 @@ class Inference:
         """The memory of the inputs and of the outputs, as far as it has a size."""
         return self.runner.inputs, self.runner.outputs
 
-    def run_graph(self, before: Callback | None, after: Callback | None) -> None:
-        if before is None and after is None:
-            self.runner.run()
-        else:
-            self.runner.execute(with_callbacks(before, after), unfused=True)
+    def run_graph(self, before: Callback | None, after: Callback | None, watchers: Watchers | None) -> None:
+        run_observed(self.runner, before, after, watchers)
 
     def trim(self) -> None:
         self.runner.trim()

@@ -12,9 +12,11 @@ from lite.compiler.arena import Arena
 from lite.errors import InputError, unknown_name
 from lite.format import Model
 from lite.graph import Array
+from lite.runtime import Deadline
 from lite.session.memory import lent_bytes, too_small
 from lite.session.packing import Packed, Store
 from lite.session.runner import Runner, Tensors
+from lite.session.watching import Watchers
 
 
 class LentStore(Store):
@@ -34,7 +36,19 @@ class LentStore(Store):
         return packed
 
 
-def checked_outputs(given: Any, names: list[str]) -> dict[str, Array]:
+def run_into(
+    given: Any, runner: Tensors, deadline: Deadline | None, watchers: Watchers | None
+) -> dict[str, Array]:
+    arrays = _checked_outputs(given, list(runner.output_types))
+    with runner.lending(arrays):
+        if watchers is None:
+            runner.run(deadline)
+        else:
+            watchers.run(runner, deadline)
+    return {name: arrays[name] if name in arrays else y.copy() for name, y in runner.outputs.items()}
+
+
+def _checked_outputs(given: Any, names: list[str]) -> dict[str, Array]:
     """The arrays that a caller gives for some outputs, as far as they can be checked without their sizes."""
     if not isinstance(given, Mapping):
         if len(names) != 1:

@@ -43,18 +43,16 @@ class LiteSession(Learning):
             if loaded.model.has_bundles and outputs is None:
                 from lite.session.bundles import run_with_bundles
 
-                return run_with_bundles(loaded, inputs, deadline)
+                return run_with_bundles(loaded, inputs, deadline, self._watchers)
             runner = loaded.fed(inputs)
             if outputs is not None:
-                from lite.session.lending import checked_outputs
+                from lite.session.lending import run_into
 
-                given = checked_outputs(outputs, list(runner.output_types))
-                with runner.lending(given):
-                    runner.run(deadline)
-                return {
-                    name: given[name] if name in given else y.copy() for name, y in runner.outputs.items()
-                }
-            runner.run(deadline)
+                return run_into(outputs, runner, deadline, self._watchers)
+            if (watchers := self._watchers) is None:
+                runner.run(deadline)
+            else:
+                watchers.run(runner, deadline)
             return {name: array.copy() for name, array in runner.outputs.items()}
 
     def run_async(self, inputs: Any, *, timeout: float | None = None) -> "Future[dict[str, Array]]":
@@ -75,7 +73,7 @@ class LiteSession(Learning):
         if (before is not None and not callable(before)) or (after is not None and not callable(after)):
             raise InputError("`before` and `after` must be functions of (node, inputs, outputs).")
         with self._guard:
-            self._compiled().run_graph(before, after)
+            self._compiled().run_graph(before, after, self._watchers)
 
     def resize(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Gives inputs new shapes. Changing a fixed size compiles the model again, with that size free."""

@@ -152,7 +152,7 @@ def test_futures_queues_and_single_ops(executor):
     product = executor.compile_op("matmul", lite.TensorInfo("x", "float32", ("N", 4)), noise(4, 3))
     assert_same({"y": product.run(noise(2, 4))}, {"y": noise(2, 4) @ noise(4, 3)})
     assert_same(future.result(WAIT), expected)
-    assert_same(results.get(WAIT).result(), expected)
+    assert_same(results.get(timeout=WAIT).result(), expected)
     executor.close()
     assert list(results) == []
     with pytest.raises(lite.StateError, match="closed"):
