@@ -12,7 +12,7 @@ from lite.format import Model, TensorInfo
 from lite.graph import Array, Graph, Value
 from lite.importers import import_model
 from lite.session import Context
-from lite.session.base import ModelSource
+from lite.session.sources import ModelSource
 
 _FLOAT_TOLERANCE, _HALF_TOLERANCE, _QUANTIZED_TOLERANCE = 1e-3, 1e-2, 0.1
 

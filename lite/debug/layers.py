@@ -13,8 +13,8 @@ from lite.graph import Array, Graph, Node, Value
 from lite.importers import open_file
 from lite.importers.sniff import format_of
 from lite.session import Context, LiteSession
-from lite.session.base import ModelSource
 from lite.session.feeds import as_array, by_name
+from lite.session.sources import ModelSource
 
 
 class Results(NamedTuple):

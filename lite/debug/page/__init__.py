@@ -17,7 +17,7 @@ from lite.format import Model
 from lite.format.files import PathLike, atomic_write
 from lite.importers import import_model
 from lite.session import Context
-from lite.session.base import ModelSource
+from lite.session.sources import ModelSource
 
 _LONGEST_TEXT = 300
 
