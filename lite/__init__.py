@@ -20,10 +20,18 @@ from lite.version import __version__
 if TYPE_CHECKING:
     from lite.building import ModelBuilder
     from lite.calibrate import LayerReport, QuantizationReport, quantization_report, quantize
+    from lite.data.frames import with_preprocess
+    from lite.data.preprocess import Preprocess
+    from lite.data.preprocess_info import PreprocessInfo, get_preprocess
     from lite.format.plan import Plan
     from lite.ops.custom import register_op, unregister_op
+    from lite.serving.description import ModelDescription, NodeDescription
+    from lite.serving.executor import Executor
     from lite.session.conversion import convert
+    from lite.session.gears import Gear
+    from lite.session.needs import MemoryNeeds, memory_needs
     from lite.session.plans.compiling import compile
+    from lite.session.shared_memory import SharedWeights
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
 
@@ -31,10 +39,18 @@ if TYPE_CHECKING:
 _ON_DEMAND = {
     "lite.building": ("ModelBuilder",),
     "lite.calibrate": ("LayerReport", "QuantizationReport", "quantization_report", "quantize"),
+    "lite.data.frames": ("with_preprocess",),
+    "lite.data.preprocess": ("Preprocess",),
+    "lite.data.preprocess_info": ("PreprocessInfo", "get_preprocess"),
     "lite.format.plan": ("Plan",),
     "lite.session.plans.compiling": ("compile",),
     "lite.ops.custom": ("register_op", "unregister_op"),
+    "lite.serving.description": ("ModelDescription", "NodeDescription"),
+    "lite.serving.executor": ("Executor",),
     "lite.session.conversion": ("convert",),
+    "lite.session.needs": ("MemoryNeeds", "memory_needs"),
+    "lite.session.shared_memory": ("SharedWeights",),
+    "lite.session.gears": ("Gear",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
 }
@@ -61,21 +77,29 @@ __all__ = [
     "Context",
     "CosineSchedule",
     "CpuInfo",
+    "Executor",
     "FitEvent",
+    "Gear",
     "InputError",
     "LayerReport",
     "LiteError",
     "LiteSession",
     "Loss",
+    "MemoryNeeds",
     "MemoryUsage",
     "Model",
     "ModelBuilder",
+    "ModelDescription",
     "ModelError",
+    "NodeDescription",
     "NodeInfo",
     "NodeProfile",
     "Plan",
+    "Preprocess",
+    "PreprocessInfo",
     "QuantizationReport",
     "ResourceError",
+    "SharedWeights",
     "StateError",
     "StepSchedule",
     "Tensor",
@@ -87,8 +111,11 @@ __all__ = [
     "compile",
     "convert",
     "cpu_info",
+    "get_preprocess",
+    "memory_needs",
     "quantization_report",
     "quantize",
     "register_op",
     "unregister_op",
+    "with_preprocess",
 ]

@@ -13,6 +13,7 @@ from lite.data.arrays import holds_arrays, read_arrays
 from lite.data.folders import image_files
 from lite.data.images import ImageFormat
 from lite.data.metadata import normalisation
+from lite.data.preprocess_info import require_plain_pixels
 from lite.data.samples import read_samples
 from lite.errors import InputError
 from lite.format import Model
@@ -54,8 +55,9 @@ def _images(path: str, options: argparse.Namespace, model: Model) -> Callable[[i
     if len(model.inputs) != 1:
         raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
     (info,) = model.inputs
+    require_plain_pixels(info.name, model.metadata)
     # A photograph's own size may be far beyond any that the model will meet.
-    sizes = usual_sizes([info])
+    sizes = usual_sizes([info], model.gears)
     info = info._replace(
         shape=tuple(sizes[n] if isinstance(n, str) and len(info.shape) == 4 else n for n in info.shape)
     )
@@ -73,7 +75,7 @@ def _images(path: str, options: argparse.Namespace, model: Model) -> Callable[[i
 
 def made_up_feed(model: Model) -> dict[str, Array]:
     """Floats from 0 to 1, and ones for other types."""
-    sizes, draw = usual_sizes(model.inputs), np.random.default_rng(0)
+    sizes, draw = usual_sizes(model.inputs, model.gears), np.random.default_rng(0)
     feed = {}
     for name, dtype, declared in model.inputs:
         shape = [sizes[size] if isinstance(size, str) else size for size in declared]

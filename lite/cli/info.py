@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from lite.cli.inputs import add_inputs
 from lite.cli.made_up import complete_feeds
 from lite.cli.options import add_context, add_input_shape, add_model, context, refuse_overwriting
+from lite.cli.preprocess import preprocess_rows
 from lite.cli.text import note, say, size_text, table, type_text
+from lite.data.preprocess_info import KEYS
 from lite.errors import InputError
 from lite.format import Model
+from lite.format.gears import gear_text
 from lite.graph import Graph, Value
 from lite.importers import import_model
 
@@ -35,10 +38,16 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("Inputs and their shapes are for --html. Add that, or leave them out.")
     say(f"{options.model}: {size_text(os.path.getsize(options.model))}")
     _section("Inputs", [(info.name, type_text(info)) for info in model.inputs], "<<")
+    _section("Preprocessing", preprocess_rows(model), "<<")
     _section("Outputs", [(info.name, type_text(info)) for info in model.outputs], "<<")
+    _section("Gears", list(enumerate(map(gear_text, model.gears))), "><")
     _section("Ops", Counter(node.op for node in model.graph.nodes).most_common(), "<>")
     _section("Weights", _weight_rows(model.graph), "<<>>>")
-    _section("Metadata", [(key, _shortened(text)) for key, text in model.metadata.items()], "<<")
+    _section(
+        "Metadata",
+        [(key, _shortened(text)) for key, text in model.metadata.items() if not key.startswith(KEYS)],
+        "<<",
+    )
 
 
 def _write_page(model: Model, options: argparse.Namespace) -> None:

@@ -26,6 +26,7 @@ class PlanEngines:
             for piece in self.plan.pieces()
         }
         self.reserved: dict[Engine, Shaped] = {}
+        self.held: dict[Engine, Shaped] = {}  # the selected gear's programs, which have their room
         self._state = host.state or State()
 
     def run(
@@ -47,10 +48,15 @@ class DynamicRunner(Tensors):
         self._engines = PlanEngines(graph, optimize, host)
         self._make_unfused: Callable[[], PlanEngines] = lambda: PlanEngines(unfused(), False, host)
         self._unfused: PlanEngines | None = None
+        self.source = unfused, host
         self._output_names = list(graph.outputs)[: len(graph.outputs) - len(state.outputs)]
 
     def engines(self) -> list[Engine]:
         return list(self._engines.engines.values())
+
+    def trim(self) -> None:
+        super().trim()
+        self._unfused = None
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         self.inputs, self.outputs = make_inputs(), {}
@@ -107,8 +113,9 @@ class PlanRun:
         bindings.update(
             (v, x.tobytes()) for v, x in zip(compiled.inputs, inputs) if v in compiled.read_inputs
         )
-        shaped = engine.shaped(bindings)
-        if self._engines.reserved.get(engine) is not shaped:
+        held = self._engines.held.get(engine)
+        shaped = held or engine.shaped(bindings)
+        if not held and self._engines.reserved.get(engine) is not shaped:
             engine.reserve(shaped)
             self._engines.reserved[engine] = shaped
         types = shaped.specialization.outputs[: len(engine.output_names)]

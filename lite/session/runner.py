@@ -1,6 +1,7 @@
 """The memory of a model's inputs and outputs, at one shape at a time, and what runs on it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from lite.session.feeds import as_array, bind_symbols, by_name
 
 
 class Tensors:
-    # From `runner_for`, for watchers: what makes the unoptimized graph, and what that would run with.
+    # For watchers: what makes the unoptimized graph, and what that would run with.
     source: tuple[Callable[[], Graph], Host]
 
     def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
@@ -44,6 +45,17 @@ class Tensors:
     def engines(self) -> list[Engine]:
         """Those that `run` uses. The unfused ones pack nothing ahead."""
         raise NotImplementedError
+
+    def trim(self) -> None:
+        """Frees what can be made again."""
+        for engine in self.engines():
+            engine.trim()
+
+    def lending(self, outputs: Mapping[str, Array]) -> AbstractContextManager[None]:
+        """In it, a run leaves these outputs in the caller's arrays."""
+        from lite.session.lending import copied_into
+
+        return copied_into(outputs, self)
 
     def require_sizes(self) -> None:
         if not self.is_sized:
@@ -117,9 +129,19 @@ class Runner(Tensors):
         super().__init__(self.engine.inputs, graph.outputs)
         self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)
         self._unfused: Engine | None = None
+        self.source = unfused, host
 
     def engines(self) -> list[Engine]:
         return [self.engine]
+
+    def trim(self) -> None:
+        super().trim()
+        self._unfused = None
+
+    def lending(self, outputs: Mapping[str, Array]) -> AbstractContextManager[None]:
+        from lite.session.lending import written_into
+
+        return written_into(outputs, self)
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         shaped = self.engine.shaped(symbols)
@@ -153,15 +175,11 @@ def runner_for(
     graph: Graph, optimize: bool, host: Host, unfused: Callable[[], Graph] | None = None
 ) -> Tensors:
     """`unfused` makes the graph that callbacks are to see, if that is another."""
-    unfused = unfused or (lambda: graph)
     if is_dynamic(graph):
         from lite.session.dynamic import DynamicRunner
 
-        runner: Tensors = DynamicRunner(graph, unfused, optimize, host)
-    else:
-        runner = Runner(graph, unfused, optimize, host)
-    runner.source = unfused, host
-    return runner
+        return DynamicRunner(graph, unfused or (lambda: graph), optimize, host)
+    return Runner(graph, unfused or (lambda: graph), optimize, host)
 
 
 def _reuse(array: Array | None, wanted: Value) -> Array:

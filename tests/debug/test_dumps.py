@@ -114,6 +114,20 @@ def test_training_steps_are_dumped_and_still_train(tmp_path):
     assert_same(session.get_weights(), {"w": w - 0.5 * x.T @ (x @ w - labels) / 4})
 
 
+def test_gears_lent_outputs_and_an_executors_other_sessions(tmp_path):
+    net = small_cnn()
+    model, feeds = lite.convert(bytes(net), gears={"batch_sizes": [1, 2]}), net.feeds()
+    with lite.Executor(lite.Context(threads=1)) as executor:
+        watched, other = (executor.session(executor.load(model)) for _ in range(2))
+        y = np.zeros((2, 5), np.float32)
+        with debug.dump(watched, tmp_path, "Y"):
+            other.run(feeds)
+            watched.run(feeds, outputs=y)
+        (entry,) = read(tmp_path)
+        for found in y, entry["array"], watched.run(feeds)["y"], other.run(feeds)["y"]:
+            assert_same({"y": found}, net.expected(feeds))
+
+
 def test_switching_from_another_thread_leaves_whole_runs(tmp_path):
     session, ran, done, results = (
         Net("a = Neg(x); y = Abs(a)", x=(1,)).session(),

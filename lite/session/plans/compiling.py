@@ -8,18 +8,19 @@ from typing import Any
 from lite.compiler import CompiledGraph
 from lite.errors import InputError, UnsupportedError
 from lite.format import Model, plan
+from lite.format.gears import with_gears
 from lite.format.plan import Place, Plan, Space
 from lite.graph import Graph
 from lite.graph.program import FIRST_TENSOR_REGION
 from lite.importers import import_model
 from lite.session import resizing
-from lite.session.base import ModelSource
 from lite.session.context import Context
 from lite.session.engine import State
 from lite.session.feeds import bind_symbols
 from lite.session.plans.memory import Memory, is_settable
 from lite.session.plans.programs import ModeBuilder, Staged, TensorKey, verified
-from lite.session.resources import Resources
+from lite.session.resources import Device, Resources
+from lite.session.sources import ModelSource
 from lite.session.training.modes import open_training
 from lite.session.training.trainer import Trainer
 from lite.simplify.fusions import FusionsOff, fusions_off
@@ -47,6 +48,7 @@ def compile(
     """Compiles a model for the C library, on any CPU of the `target` architecture.
 
     input_shapes: the shapes by input name, or a list of such sets for the application to choose among.
+        By default they are the model's gears.
     train: adds a training step. A checkpoint has its own, and the plan resumes it.
     precision: that of inference. A CPU that lacks it is slower, and its results differ by rounding.
     optimize: False keeps every node apart and in the source's layout, for callbacks.
@@ -57,10 +59,13 @@ def compile(
         raise InputError(f"For {target}, `precision` must be one of {TARGETS[target]}, not {precision!r}.")
     model = model if isinstance(model, Model) else import_model(model)
     trains = train is not None or model.training is not None
-    graph, shape_sets = _with_shapes(model.graph, _listed(input_shapes), trains)
+    sets = _listed(input_shapes)
+    if any(sets):
+        model = with_gears(model, [])
+    graph, shape_sets = _with_shapes(model.graph, model.gears or sets, trains)
     trainer = None
     if trains:
-        resources = Resources(Context(threads=1))
+        resources = Resources(Device(Context(threads=1)))
         trainer = open_training(model.with_graph(graph, model.training), train, resources, optimize).trainer
         graph = trainer.model.graph
     compiled = _compiled(graph, optimize, fusions_off(model.metadata), precision)

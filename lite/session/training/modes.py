@@ -23,6 +23,7 @@ from lite.train.config import TrainConfig
 from lite.train.step import LOSS, PREDICTION
 
 if TYPE_CHECKING:
+    from lite.session.gears import Gear
     from lite.session.watching import Watchers
 
 
@@ -54,6 +55,7 @@ class Modes:
     def __init__(self, trainer: Trainer, inputs: Mapping[str, Array], is_training: bool = False) -> None:
         self.trainer = trainer
         self.model = trainer.model
+        self.gear_shapes = self.model.gears
         self.is_training = is_training
         self._inference: Inference | None = None  # it packs all the weights, so it waits until it is needed
         self._parked = dict(inputs)  # in eval mode the labels stay here
@@ -90,6 +92,16 @@ class Modes:
             self._inference = Inference(self.model, self.trainer.resources, self.trainer.optimize)
         self.trainer.repack(self._inference.runner)
         return self._inference
+
+    def trim(self) -> None:
+        if self.is_training:
+            self._inference = None
+        elif self._inference:
+            self._inference.trim()
+        self.trainer.runner.trim()
+
+    def gears(self) -> list[Gear]:
+        return self._current_inference().gears() if self.gear_shapes else []
 
     # Tensors
 
