@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto, helper
 
 from lite.cli import main
@@ -35,3 +36,18 @@ def test_the_readme_snippet_runs(tmp_path, monkeypatch):
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], names)
     np.testing.assert_allclose(names["outputs"]["y"], 0.5, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_the_camera_example_follows_a_face_and_outlives_frames_without_one(tmp_path, capsys):
+    from examples import camera
+    from tools.zoo import samples
+
+    found = camera.main(tmp_path / "faces.png", samples.photo("astronaut"))
+    assert len(found) == camera.FRAMES and (tmp_path / "faces.png").is_file()
+    for number, landmarks in enumerate(found):
+        # The tip of the nose is at (224, 127) of the photograph's 512 pixels, and the camera pans.
+        nose = np.array([224, 127]) * 800 / 512 - (30 * number, 8 * number)
+        assert np.abs(landmarks[1] - nose).max() < 8
+    assert camera.main(tmp_path / "none.png", samples.photo("brick")) == []
+    assert capsys.readouterr().out.count("There is no face") == camera.FRAMES

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from lite.errors import InputError, StateError
 from lite.graph import Array
 from lite.serving.description import ModelDescription, describe
+from lite.serving.server import Server, serve
+from lite.serving.single_ops import CompiledOp, SingleOps
 from lite.session import Context, LiteSession, MemoryUsage
 from lite.session.context import checked_context, is_whole
 from lite.session.resources import Device
@@ -29,7 +33,9 @@ class Executor:
     def __init__(self, context: Context | None = None, *, workspace: Any = None) -> None:
         """workspace: memory of the caller's for the activations and the scratch."""
         self.context = checked_context(context)
-        self._device: Device | None = Device(self.context, workspace)
+        device = Device(self.context, workspace)
+        self._device: Device | None = device
+        self._ops = SingleOps(functools.partial(LiteSession._on_device, device, context=self.context))
         self._sessions: dict[int, LiteSession] = {}
         self._ids = itertools.count(1)
 
@@ -74,6 +80,22 @@ class Executor:
     ) -> dict[str, Array]:
         return self.session(model_id).run(inputs, outputs=outputs, timeout=timeout)
 
+    def run_async(
+        self, model_id: int, inputs: Any, *, timeout: float | None = None
+    ) -> Future[dict[str, Array]]:
+        return self.session(model_id).run_async(inputs, timeout=timeout)
+
+    def serve(self, model_id: int, requests: Any, results: Any, **options: Any) -> Server:
+        """As `lite.serve`, for a loaded model."""
+        return serve(self.session(model_id), requests, results, **options)
+
+    def compile_op(
+        self, op: str, /, *operands: Any, domain: str | None = None, **attributes: Any
+    ) -> CompiledOp:
+        """A core op, or with `domain` a custom one. An operand is a constant, or a `TensorInfo` to be fed."""
+        self._open()
+        return self._ops.compile(op, *operands, domain=domain, **attributes)
+
     def memory_usage(self, *, peak: bool = False) -> MemoryUsage:
         """That of all the models together: now, or when its total was highest."""
         memory = self._open().memory
@@ -88,7 +110,11 @@ class Executor:
         """Unloads every model, and frees the threads."""
         if (device := self._device) is None:
             return
-        with device.guard:  # this refuses a callback, before anything is closed
+        if not device.guard.is_mine():  # first, or work in the background could hold the guard for ever
+            for session in list(self._sessions.values()):
+                session._end_background()
+            self._ops.close()
+        with device.guard:  # this refuses a callback
             self._device = None
         for session in list(self._sessions.values()):
             session.close()
