@@ -1,6 +1,7 @@
 """Inputs for the commands that need no files: what is not given is made up."""
 
 import argparse
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from lite.cli.inputs import read_feeds
 from lite.cli.preprocess import stored_settings
 from lite.cli.shapes import usual_sizes, with_shapes
 from lite.cli.text import note
+from lite.compiler.kinds import LARGEST_TENSOR
+from lite.errors import ResourceError
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 
@@ -22,6 +25,9 @@ def complete_feeds(model: Model, options: argparse.Namespace) -> dict[str, Array
         chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
         note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
     shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}
+    for name, shape in shapes.items():
+        if math.prod(max(size, 1) for size in shape) > LARGEST_TENSOR:
+            raise ResourceError(f"Input {name!r} would have the shape {shape}, which is too large.")
     given = stored_settings(model, shapes) | given
     return {i.name: given[i.name] if i.name in given else _made_up(i, shapes[i.name]) for i in inputs}
 

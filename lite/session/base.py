@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 
 class SessionBase:
-    _background: Background | None = None  # until `run_async` or `serve` needs it
     _watchers: Watchers | None = None  # None unless something of `lite.debug` is on
+    _background: Background | None = None  # until `run_async` or `serve` needs it
 
     def __init__(
         self,

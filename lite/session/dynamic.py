@@ -48,6 +48,7 @@ class DynamicRunner(Tensors):
         self._engines = PlanEngines(graph, optimize, host)
         self._make_unfused: Callable[[], PlanEngines] = lambda: PlanEngines(unfused(), False, host)
         self._unfused: PlanEngines | None = None
+        self.source = unfused, host
         self._output_names = list(graph.outputs)[: len(graph.outputs) - len(state.outputs)]
 
     def engines(self) -> list[Engine]:

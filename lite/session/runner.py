@@ -16,7 +16,7 @@ from lite.session.feeds import as_array, bind_symbols, by_name
 
 
 class Tensors:
-    # From `runner_for`, for watchers: what makes the unoptimized graph, and what that would run with.
+    # For watchers: what makes the unoptimized graph, and what that would run with.
     source: tuple[Callable[[], Graph], Host]
 
     def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
@@ -129,6 +129,7 @@ class Runner(Tensors):
         super().__init__(self.engine.inputs, graph.outputs)
         self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)
         self._unfused: Engine | None = None
+        self.source = unfused, host
 
     def engines(self) -> list[Engine]:
         return [self.engine]
@@ -174,15 +175,11 @@ def runner_for(
     graph: Graph, optimize: bool, host: Host, unfused: Callable[[], Graph] | None = None
 ) -> Tensors:
     """`unfused` makes the graph that callbacks are to see, if that is another."""
-    unfused = unfused or (lambda: graph)
     if is_dynamic(graph):
         from lite.session.dynamic import DynamicRunner
 
-        runner: Tensors = DynamicRunner(graph, unfused, optimize, host)
-    else:
-        runner = Runner(graph, unfused, optimize, host)
-    runner.source = unfused, host
-    return runner
+        return DynamicRunner(graph, unfused or (lambda: graph), optimize, host)
+    return Runner(graph, unfused or (lambda: graph), optimize, host)
 
 
 def _reuse(array: Array | None, wanted: Value) -> Array:
