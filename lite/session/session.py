@@ -11,7 +11,7 @@ from lite.runtime import Deadline
 from lite.session.context import is_whole
 from lite.session.learning import Learning
 from lite.session.memory import MemoryUsage
-from lite.session.observe import Callback, NodeProfile, profile_steps, run_observed
+from lite.session.observe import Callback, NodeProfile, profile_steps
 from lite.session.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -46,14 +46,9 @@ class LiteSession(Learning):
                 return run_with_bundles(loaded, inputs, deadline, self._watchers)
             runner = loaded.fed(inputs)
             if outputs is not None:
-                from lite.session.lending import checked_outputs
+                from lite.session.lending import run_into
 
-                given = checked_outputs(outputs, list(runner.output_types))
-                with runner.lending(given):
-                    run_observed(runner, None, None, self._watchers, deadline)
-                return {
-                    name: given[name] if name in given else y.copy() for name, y in runner.outputs.items()
-                }
+                return run_into(outputs, runner, deadline, self._watchers)
             if (watchers := self._watchers) is None:
                 runner.run(deadline)
             else:
