@@ -12,9 +12,12 @@ C_FILES = $(shell find kernels tests tools examples -name '*.[ch]')
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-all lint format bench schema
+.PHONY: requirements build demo test test-all lint format bench schema
 # Two pips must not write to one environment at once. The kernels compile in parallel all the same.
 .NOTPARALLEL:
+
+# All that the other targets install, but for Lite itself.
+requirements: $(addprefix $(VENV)/.,build lint test peers)
 
 build: $(VENV)/.lite
 	$(BIN)/python setup.py --quiet build_ext --inplace
@@ -28,13 +31,13 @@ test: build $(VENV)/.test
 test-all: build $(VENV)/.test $(VENV)/.peers
 	$(BIN)/python -m pytest $(ARGS)
 
-# mypy needs the peers, since tools/ imports them.
+# mypy needs the peers, since tools/ imports them. CFLAGS would replace the flags that Lite ships with.
 lint: $(VENV)/.lite $(VENV)/.lint $(VENV)/.test $(VENV)/.peers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run -Werror $(C_FILES)
-	CFLAGS="-Wall -Wextra -Werror" $(BIN)/python setup.py --quiet build_ext -t build/lint -b build/lint
+	CPPFLAGS="-Wall -Wextra -Werror" $(BIN)/python setup.py --quiet build_ext -t build/lint -b build/lint
 	$(CC) -std=c11 -O2 -Wall -Wextra -Werror -Ikernels -Ikernels/include -r kernels/embed/*.c -o build/lint/embed.o
 	for example in examples/c/*.c; do \
 		$(CC) -std=c99 -O2 -Wall -Wextra -Werror -Ikernels/include -c $$example -o build/lint/example.o || exit; \

@@ -69,6 +69,11 @@ def is_current(rule: Path, command: Path, wanted_command: str) -> bool:
 
 
 class BuildKernels(build_ext):
+    def initialize_options(self) -> None:
+        super().initialize_options()
+        # An editable install would otherwise compile into a folder that it throws away.
+        self.build_temp = f"build/objects.{sysconfig.get_platform()}"
+
     def build_extension(self, ext: Extension) -> None:
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -124,9 +129,5 @@ setup(
         )
     ],
     cmdclass={"build_ext": BuildKernels},
-    options={
-        "bdist_wheel": {"py_limited_api": "cp310"},
-        # An editable install would otherwise compile into a folder that it throws away.
-        "build_ext": {"build_temp": f"build/objects.{sysconfig.get_platform()}"},
-    },
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

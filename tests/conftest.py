@@ -1,6 +1,24 @@
+import gc
+
 import pytest
 
 import lite
+
+# These start first, so that no process is left to run one of them alone at the end.
+LONGEST_GROUPS = [
+    "test_fashion_mnist",
+    "embed",
+    "arm",
+    "test_models",
+    "test_avx512",
+    "test_sanitizers",
+    "test_onnx_conformance",
+    "test_benchmark",
+    "test_packaging",
+    "test_training_models",
+    "test_bounds",
+    "test_mutations",
+]
 
 
 @pytest.fixture(params=["scalar", "avx2", "avx512", "neon"])
@@ -17,8 +35,13 @@ def integer_isa(request, monkeypatch):
     return request.param
 
 
+def group(item):
+    """With --dist loadgroup, the tests of one file, or those that share a build, go to one process."""
+    return item.path.parent.name if item.path.parent.name in ("arm", "embed") else item.path.stem
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Drops the cases for absent instruction sets, which would otherwise be thousands of skips."""
     available = lite.cpu_info().available_isas
 
@@ -28,9 +51,32 @@ def pytest_collection_modifyitems(items):
 
     items[:] = filter(can_run, items)
     for item in items:
-        # With --dist loadgroup, the tests that share a build go to one process.
-        shares_a_build = item.path.parent.name in ("arm", "embed")
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name if shares_a_build else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    if hasattr(config, "workerinput"):
+        ranks = {name: rank for rank, name in enumerate(LONGEST_GROUPS)}
+        items.sort(key=lambda item: ranks.get(group(item), len(ranks)))
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each full collection walks through all the tests, and all that they import
+
+
+class FailureAnnouncer:
+    """Names each failure as it happens, for a run that is cut off before its summary."""
+
+    def __init__(self, config):
+        self.config = config
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report):
+        if report.failed:
+            self.config.get_terminal_writer().line(f"\nFAILED in {report.when}: {report.nodeid}")
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(FailureAnnouncer(config))
 
 
 def pytest_report_header():

@@ -19,8 +19,6 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[1]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
-# The wheel is built as users build it. The other two only have to show that no file is missing.
-QUICK_BUILD = {"CFLAGS": "-O0 -Dalways_inline=unused"}
 
 
 def call(*command, cwd, **variables):
@@ -41,10 +39,10 @@ def copy_checkout(target):
     return target
 
 
-def check_install(requirement, folder, **variables):
+def check_install(requirement, folder):
     venv.create(folder / "venv", symlinks=True)
     pip = [*PIP, "--python", folder / "venv/bin/python"]
-    call(*pip, "install", "--no-compile", "--no-cache-dir", requirement, cwd=folder, **variables)
+    call(*pip, "install", "--no-compile", "--no-cache-dir", requirement, cwd=folder)
     installed = {package["name"] for package in json.loads(call(*pip, "list", "--format=json", cwd=folder))}
     assert installed == {"litesession", "numpy", "cffi", "pycparser", "flatbuffers"}
 
@@ -91,7 +89,7 @@ def test_the_sdist(tmp_path):
         "kernels/lite.pc.in",
         "kernels/embed/plan.c",
     } <= names
-    check_install(sdist, tmp_path, **QUICK_BUILD)
+    check_install(sdist, tmp_path)
 
 
 def test_a_git_url(tmp_path):
@@ -99,7 +97,7 @@ def test_a_git_url(tmp_path):
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
     for arguments in ["init"], ["add", "."], ["commit", "-m", "Copy"]:
         call(*git, *arguments, cwd=source, GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_SYSTEM=os.devnull)
-    check_install(f"git+{source.as_uri()}", tmp_path, **QUICK_BUILD)
+    check_install(f"git+{source.as_uri()}", tmp_path)
 
 
 def test_editing_a_header_rebuilds_just_what_uses_it(built):

@@ -27,9 +27,9 @@ def lacking(*programs):
     return [program for program in programs if not shutil.which(program)]
 
 
-def build_examples(folder, *options):
+def build_examples(folder, *options, flags=()):
     """The examples, and in `folder`/lite the library that they build for themselves."""
-    flags = shlex.join(["-O1", *WARNINGS])
+    flags = shlex.join([*WARNINGS, *flags])
     call("cmake", "-S", ROOT / "examples/c", "-B", folder, f"-DCMAKE_C_FLAGS={flags}", *options)
     call("cmake", "--build", folder, f"-j{CORES}")
     return folder

@@ -9,7 +9,7 @@ def native(tmp_path_factory):
     """The folder of this machine's build."""
     if missing := lacking("cmake"):
         pytest.skip(f"needs {missing}")
-    return build_examples(tmp_path_factory.mktemp("native"))
+    return build_examples(tmp_path_factory.mktemp("native"), flags=["-O1"])
 
 
 @pytest.fixture(scope="session")

@@ -4,18 +4,25 @@ import os
 import shlex
 import shutil
 import subprocess
+import sysconfig
 
 from tests.kernels.child import ROOT, run_python
 
-COMPILER = shlex.split(os.environ.get("CC", "cc"))
+COMPILER = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))  # as in setup.py
 
 
-def build_copy(folder, flags):
+def build_copy(folder, flags, *, except_for):
+    """The instruction sets in `except_for` are built as they ship, which ccache has seen before."""
     for name in ("kernels", "lite", "tests", "tools"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
-    run_python("setup.py", "-q", "build_ext", "--inplace", folder=folder, CFLAGS=shlex.join(flags))
+    compiler = shlex.join(COMPILER)
+    spared = (f'*" -c "*/{name}/kernels/*) exec {compiler} "$@";;' for name in except_for)
+    lines = "#!/bin/sh", 'case "$*" in', *spared, "esac", f'exec {compiler} "$@" -w {shlex.join(flags)}'
+    (folder / "cc").write_text("\n".join(lines))
+    (folder / "cc").chmod(0o755)
+    run_python("setup.py", "-q", "build_ext", "--inplace", folder=folder, CC=str(folder / "cc"))
 
 
 def run_tests(folder, *arguments, **environment):

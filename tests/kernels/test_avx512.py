@@ -23,9 +23,8 @@ pytestmark = [
 @pytest.fixture(scope="module")
 def emulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("avx512")
-    build_copy(
-        folder, [f'-DLITE_EMULATE_AVX512="{HEADER}"', "-mno-avx512f", "-mavx2", "-mf16c", "-O1", "-Wno-psabi"]
-    )
+    flags = [f'-DLITE_EMULATE_AVX512="{HEADER}"', "-mno-avx512f", "-mavx2", "-mf16c", "-O1"]
+    build_copy(folder, flags, except_for=["scalar", "avx2"])
     return folder
 
 

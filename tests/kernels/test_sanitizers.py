@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import lite
 from tests.kernels.builds import COMPILER, build_copy, can_run_with, run_tests
 from tests.kernels.child import ROOT
 
@@ -35,7 +36,7 @@ def test_kernels_and_verifier_have_no_undefined_behaviour(tmp_path):
     runtime = subprocess.check_output([*COMPILER, "-print-file-name=libasan.so"], text=True).strip()
     if not (Path(runtime).is_absolute() and can_run_with(flags, tmp_path)):
         pytest.skip("AddressSanitizer does not work here")
-    build_copy(tmp_path, flags)
+    build_copy(tmp_path, flags, except_for={"avx2", "avx512"} - set(lite.cpu_info().available_isas))
     names = "cases", "gradients", "training_layers", "update", "unary", "verifier", "mutations"
     tests = [f"tests/kernels/test_{name}.py" for name in names]
     # Python itself frees little at exit, which would drown any leak of ours.
