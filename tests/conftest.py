@@ -60,6 +60,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_collection_finish():
     gc.collect()
     gc.freeze()  # or each full collection walks through all the tests, and all that they import
+    gc.set_threshold(10_000)  # at the default, collecting takes a tenth of the time of compiling a graph
 
 
 class FailureAnnouncer:

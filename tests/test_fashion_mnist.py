@@ -52,9 +52,9 @@ def pytorch_percentage():
 
     from tools.zoo.networks import module
 
-    def batches(part, count):
+    def batches(part, count, size):
         arrays = example.load(example.DATA, part, count)
-        return zip(*(torch.tensor(array).split(example.BATCH) for array in arrays))
+        return zip(*(torch.tensor(array).split(size) for array in arrays))
 
     network = module("resnet18")
     network.fc = torch.nn.Linear(512, 10)
@@ -69,13 +69,13 @@ def pytorch_percentage():
     )
     schedule = lite.WarmUp(example.WARM_UP_STEPS, lite.CosineSchedule(example.DECAY_STEPS))
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule.factor)
-    for images, labels in batches("train", example.TRAINING_IMAGES):
+    for images, labels in batches("train", example.TRAINING_IMAGES, example.BATCH):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(network(images), labels).backward()
         optimizer.step()
         scheduler.step()
-    with torch.no_grad():
-        hits = [network(x).argmax(1) == labels for x, labels in batches("t10k", example.TEST_IMAGES)]
+    with torch.inference_mode():  # in large batches, since PyTorch repacks the weights for each
+        hits = [network(x).argmax(1) == labels for x, labels in batches("t10k", example.TEST_IMAGES, 250)]
     return 100 * torch.cat(hits).double().mean().item()
 
 

@@ -46,11 +46,8 @@ def with_constant_settings(model, feeds):
     return model, {name: data for name, data in feeds.items() if name not in stored}
 
 
-def run_case(case, optimize, stores_settings):
-    inputs, outputs = case.data_sets[0]
-    model, feeds = case.model, dict(zip((info.name for info in case.model.graph.input), inputs))
-    if stores_settings:
-        model, feeds = with_constant_settings(model, feeds)
+def run_case(case, model, feeds, optimize):
+    outputs = case.data_sets[0][1]
     prepared = lite.backend.prepare(model, context=lite.Context(threads=1, optimize=optimize))
     results = prepared.run({name: as_array(data) for name, data in feeds.items()}, timeout=60)
     for found, expected in zip(results, map(as_array, outputs), strict=True):
@@ -58,6 +55,25 @@ def run_case(case, optimize, stores_settings):
         for x, y in zip(found, expected, strict=True) if isinstance(found, list) else [(found, expected)]:
             assert (x.dtype, x.shape) == (y.dtype, y.shape)
     Runner.assert_similar_outputs(list(map(as_array, outputs)), results, case.rtol, case.atol)
+
+
+OUTCOMES = {}
+
+
+def outcome(case, optimize, stores_settings):
+    """The error, if any. Most cases have no settings to store, and are not run again for that."""
+    model = case.model
+    feeds = dict(zip((info.name for info in model.graph.input), case.data_sets[0][0]))
+    if stores_settings:
+        model, feeds = with_constant_settings(model, feeds)
+    key = id(case), optimize, *feeds
+    if key not in OUTCOMES:
+        try:
+            run_case(case, model, feeds, optimize)
+            OUTCOMES[key] = None
+        except Exception as error:
+            OUTCOMES[key] = error.with_traceback(None)
+    return OUTCOMES[key]
 
 
 @pytest.fixture(scope="module")
@@ -71,12 +87,12 @@ def cases():
 def test_node_cases_match_or_are_refused(cases, optimize, stores_settings):
     matched, failures, refusals = 0, {}, Counter()
     for case in cases:
-        try:
-            run_case(case, optimize, stores_settings)
+        error = outcome(case, optimize, stores_settings)
+        if error is None:
             matched += 1
-        except lite.UnsupportedError as error:
+        elif isinstance(error, lite.UnsupportedError):
             refusals.update({need for _, need in error.problems})
-        except Exception as error:
+        else:
             failures[case.name] = repr(error)[:400]
     print(f"{matched} of {len(cases)} match. The commonest refusals: {refusals.most_common(20)}")
     for glob in RANDOM_DRAWS | KNOWN_FAILURES | ({} if optimize else UNOPTIMIZED_FAILURES):
