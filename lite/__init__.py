@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from lite.session.needs import MemoryNeeds, memory_needs
     from lite.session.plans.compiling import compile
     from lite.session.shared_memory import SharedWeights
+    from lite.session.training.budget import MemoryPlan
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
 
@@ -58,6 +59,7 @@ _ON_DEMAND = {
     "lite.session.shared_memory": ("SharedWeights",),
     "lite.session.gears": ("Gear",),
     "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
+    "lite.session.training.budget": ("MemoryPlan",),
     "lite.session.training.fit": ("FitEvent",),
 }
 
@@ -93,6 +95,7 @@ __all__ = [
     "LiteSession",
     "Loss",
     "MemoryNeeds",
+    "MemoryPlan",
     "MemoryUsage",
     "Message",
     "Model",

@@ -67,7 +67,9 @@
     VECTOR(59, integer_pool)          \
     PLAIN(60, lookup)                 \
     VECTOR(61, blend)                 \
-    VECTOR(62, preprocess)
+    VECTOR(62, preprocess)            \
+    VECTOR(63, clip_mask)             \
+    VECTOR(64, masked_grad)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

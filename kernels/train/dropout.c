@@ -11,6 +11,7 @@ typedef struct {
     struct {
         int64_t count, stream;
         double ratio;
+        int64_t first; /* the index of the first element, where this is a part of a batch */
     } params;
     int64_t per_tile;
 } dropout_step;
@@ -47,7 +48,7 @@ static void run_dropout(const void *self, const kernel_call *call, int64_t tile)
 
     int64_t end = min_i64((tile + 1) * step->per_tile, step->params.count);
     for (int64_t i = tile * step->per_tile; i < end; i += LANES) {
-        words bits = lanes + (uint32_t)i + (uint32_t)key;
+        words bits = lanes + (uint32_t)i + (uint32_t)step->params.first + (uint32_t)key;
         mix_words(&bits);
         bits ^= (uint32_t)(key >> 32);
         mix_words(&bits);

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import re
 import os
 from collections.abc import Iterable
 
@@ -44,6 +45,14 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
+
+
+def byte_count(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d{1,18})?) ?(?:([kmg])(i?)b)?", text.replace(",", "").lower())
+    size = match and int(float(match[1]) * (1024 if match[3] else 1000) ** " kmg".index(match[2] or " "))
+    if not size:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size in bytes, such as 50000000, 50MB or 48MiB")
+    return size
 
 
 def numbers(text: str) -> list[float]:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lite.compiler.kinds import LARGEST_TENSOR
 from lite.compiler.passes import run_passes
@@ -13,6 +13,9 @@ from lite.graph import Graph, Value, dims
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
 from lite.simplify.fusions import FusionsOff
 
+if TYPE_CHECKING:
+    from lite.compiler.budget.drafts import Savings
+
 
 class Specialization(NamedTuple):
     """The program for one set of input shapes."""
@@ -20,6 +23,7 @@ class Specialization(NamedTuple):
     program: Program
     outputs: list[Value]  # their concrete types
     layout: Layout
+    savings: "Savings | None" = None  # if it has a budget
 
 
 class CompiledGraph:

@@ -53,8 +53,7 @@ class Schedule:
         inputs: Sequence[Value] = (),
     ) -> None:
         """`homes` places the roots that are not in the arena. The compiler computes `evaluated` nodes."""
-        self.nodes = nodes
-        self._roots = roots
+        self.nodes, self.evaluated, self.roots, self.homes = nodes, evaluated, roots, homes
         self._kinds = Kinds(nodes, evaluated)
         for value in inputs:  # even those that no node reads
             self._kinds.slot(value)
@@ -105,7 +104,7 @@ class Schedule:
         return self._cells[root]
 
     def _cell(self, value: Value) -> int:
-        root = self._roots[value]
+        root = self.roots[value]
         if root not in self._cells:  # its content depends on the shapes
             self._literals.append((self._add_cell(root, NOWHERE), self._kinds.slot(root)))
         return self._cells[root]
@@ -177,7 +176,7 @@ class Schedule:
     def locate(self, layout: Layout, value: Value) -> tuple[Value, Place | None]:
         """A value's concrete type, and its place unless that has its content."""
         concrete = self.concrete(layout, value)
-        root = self._roots[value]
+        root = self.roots[value]
         if root.role or root not in self._cells:
             data = root.data if root.is_fixed and root.role else layout.concrete[self._kinds.slot(root)].data
             assert data is not None

@@ -166,6 +166,12 @@ def are_determined(sizes: Iterable[object]) -> bool:
     return all(atom.function != "unknown" and are_determined(atom.arguments) for atom in atoms)
 
 
+def depends_on(size: object, symbol: Dim) -> bool:
+    if not isinstance(size, Dim):
+        return False
+    return size == symbol or any(depends_on(part, symbol) for part in outermost(size)[1])
+
+
 def is_never_negative(size: Size) -> bool:
     """True only if it can be proved."""
 

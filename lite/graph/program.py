@@ -72,6 +72,8 @@ class Kernel(enum.IntEnum):
     LOOKUP = 60
     BLEND = 61
     PREPROCESS = 62
+    CLIP_MASK = 63
+    MASKED_GRAD = 64
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

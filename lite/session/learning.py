@@ -14,6 +14,7 @@ from lite.session.base import SessionBase
 
 if TYPE_CHECKING:
     from lite.session.training.batches import Batches
+    from lite.session.training.budget import MemoryPlan
     from lite.session.training.fit import FitEvent
     from lite.session.training.modes import Modes
     from lite.session.training.trainer import Trainer
@@ -163,6 +164,13 @@ class Learning(SessionBase):
         """Updates once in `multiplier` steps, on the mean gradient. `momentum` is BatchNorm's."""
         with self._training() as trainer:
             trainer.state.set_virtual_batch(multiplier, lr, momentum)
+
+    def get_memory_plan(self) -> MemoryPlan:
+        """How a step keeps within the `memory_budget`, at the shapes of the last step or `resize`."""
+        with self._in_modes() as modes:
+            if modes.is_training:
+                modes.tensors()
+            return modes.trainer.memory_plan()
 
     def get_feature_maps(self) -> dict[str, Array]:
         """All that training changes: the trainable weights, and BatchNorm's statistics where they train."""

@@ -122,10 +122,16 @@ class Runner(Tensors):
 
     _shaped: Shaped
 
-    def __init__(self, graph: Graph, unfused: Callable[[], Graph], optimize: bool, host: Host) -> None:
-        self.engine = Engine(
-            CompiledGraph(graph, optimize, precision=host.precision, fusions_off=host.fusions_off), host
-        )
+    def __init__(
+        self,
+        graph: Graph,
+        unfused: Callable[[], Graph],
+        optimize: bool,
+        host: Host,
+        compiled: CompiledGraph | None = None,
+    ) -> None:
+        compiled = compiled or CompiledGraph(graph, optimize, precision=host.precision, fusions_off=host.fusions_off)
+        self.engine = Engine(compiled, host)
         super().__init__(self.engine.inputs, graph.outputs)
         self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)
         self._unfused: Engine | None = None

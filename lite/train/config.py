@@ -52,6 +52,7 @@ class TrainConfig:
     batch_norm: "train" makes the norms that a gradient reaches use and track the batches' statistics.
     clip_norm: the most that the norm of all gradients together may be, at an update.
     quantization_aware: integer weights train too, as floats that each step rounds to their grids.
+    memory_budget: the most bytes for a step's activations, gradients and scratch.
     seed: for dropout, shuffling and new weights.
     """
 
@@ -64,6 +65,7 @@ class TrainConfig:
     schedule: Schedule | None = field(default=None, kw_only=True)
     seed: int = field(default=0, kw_only=True)
     quantization_aware: bool = field(default=False, kw_only=True)
+    memory_budget: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.loss, Mapping):
@@ -91,6 +93,8 @@ class TrainConfig:
             settle(self, clip_norm=real_number("clip_norm", self.clip_norm, least=1e-30))
         if not isinstance(self.quantization_aware, bool):
             raise InputError(f"`quantization_aware` must be True or False, not {self.quantization_aware!r}.")
+        if self.memory_budget is not None:
+            settle(self, memory_budget=whole_number("memory_budget", self.memory_budget, 1))
         check_schedule("schedule", self.schedule)
         settle(self, seed=whole_number("seed", self.seed))
 

@@ -72,10 +72,13 @@ class LossTerm(NamedTuple):
     scores: Value  # what it compared with the labels: logits, where the model ends in probabilities
 
 
-def add_loss(b: Builder, loss: Loss, tensor: Value, labels: Value, form: LabelForm) -> LossTerm:
+def add_loss(
+    b: Builder, loss: Loss, tensor: Value, labels: Value, form: LabelForm, in_parts: bool = False
+) -> LossTerm:
+    """`in_parts`, a micro-batch gives its share of the mean over the whole batch."""
     if loss.kind == "cross_entropy":
         logits = _before(b, tensor, "softmax", "log_softmax", "sigmoid") or tensor
-        return _cross_entropy(b, loss, logits, labels, form)
+        return _mean(b, *_cross_entropy(b, loss, logits, labels, form), logits, in_parts)
     scores = errors = tensor
     if loss.kind == "binary_cross_entropy":
         scores = _binary_logits(b, tensor)
@@ -87,16 +90,16 @@ def add_loss(b: Builder, loss: Loss, tensor: Value, labels: Value, form: LabelFo
     elif loss.kind != "model":
         difference = b.op("sub", tensor, labels)
         errors = b.op("mul", difference, difference) if loss.kind == "mse" else b.op("abs", difference)
-    count = size_over(b, errors, range(errors.rank))
-    return LossTerm(_mean(b, errors, count), count, scores)
+    return _mean(b, errors, size_over(b, errors, range(errors.rank)), scores, in_parts)
 
 
 def _total(b: Builder, x: Value) -> Value:
     return b.op("reduce_sum", x, axes=tuple(range(x.rank)), keep_dims=False)
 
 
-def _mean(b: Builder, x: Value, count: Value) -> Value:
-    return b.op("div", _total(b, x), b.op("maximum", count, 1))
+def _mean(b: Builder, errors: Value, count: Value, scores: Value, in_parts: bool) -> LossTerm:
+    count = b.op("batch_total", count) if in_parts else count
+    return LossTerm(b.op("div", _total(b, errors), b.op("maximum", count, 1)), count, scores)
 
 
 def _before(b: Builder, tensor: Value, *ops: str) -> Value | None:
@@ -120,7 +123,8 @@ def _binary_logits(b: Builder, tensor: Value) -> Value:
     return _before(b, tensor, "sigmoid") or tensor
 
 
-def _cross_entropy(b: Builder, loss: Loss, logits: Value, labels: Value, form: LabelForm) -> LossTerm:
+def _cross_entropy(b: Builder, loss: Loss, logits: Value, labels: Value, form: LabelForm) -> tuple[Value, Value]:
+    """The terms, and how many of them count."""
     others: Sequence[int] = [axis for axis in range(logits.rank) if axis != form.axis]
     if form.is_soft:
         if smoothing := loss.label_smoothing:
@@ -135,4 +139,4 @@ def _cross_entropy(b: Builder, loss: Loss, logits: Value, labels: Value, form: L
         )
         is_ignored = b.op("cast", b.op("equal", labels, loss.ignore_index), to="float32")
         count = _total(b, b.op("sub", 1, is_ignored))
-    return LossTerm(_mean(b, losses, count), count, logits)
+    return losses, count

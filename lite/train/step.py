@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from lite.errors import InputError
-from lite.graph import ABSENT, Builder, Graph, Value
+from lite.graph import ABSENT, Builder, Dim, Graph, Value
 from lite.graph.builder import rebuild
 from lite.graph.naming import find_tensors
 from lite.ops.reduction import size_over
@@ -12,6 +12,7 @@ from lite.simplify import simplify
 from lite.train.autodiff import add_gradients
 from lite.train.config import TrainConfig
 from lite.train.forward import TrainingForward
+from lite.train.independence import independent_batch
 from lite.train.losses import LabelForm, Objective, add_loss
 from lite.train.selection import Parameters
 
@@ -61,6 +62,7 @@ class StepGraph(NamedTuple):
     parameters: list[Value]
     statistics: list[Value]
     momenta: list[float]
+    batch: Dim | None = None  # the size that micro-batches may divide, under a budget
 
 
 def step_graph(
@@ -82,7 +84,8 @@ def step_graph(
         config.batch_norm == "train",
     )
 
-    b, graph = _with_losses(forward.graph, objectives, forms)
+    batch = _divisible_batch(forward.graph, config, objectives, forms)
+    b, graph = _with_losses(forward.graph, objectives, forms, batch is not None)
     gradients = add_gradients(b, graph.outputs[LOSS], list(inputs.values()))
     if not gradients:
         raise InputError("The loss depends on no trainable weight. Check `trainable` and `output`.")
@@ -92,15 +95,24 @@ def step_graph(
     # A weight that only other outputs need stays as it is.
     unused = {value: weight for weight, value in inputs.items() if value not in gradients}
     graph = rebuild(graph.pruned(), unused) if unused else graph.pruned()
-    return StepGraph(graph, list(gradients), list(forward.statistics), list(forward.momenta.values()))
+    return StepGraph(graph, list(gradients), list(forward.statistics), list(forward.momenta.values()), batch)
 
 
-def evaluation_graph(model: Graph, config: TrainConfig, forms: Sequence[LabelForm]) -> Graph:
+def evaluation_graph(model: Graph, config: TrainConfig, forms: Sequence[LabelForm]) -> StepGraph:
     """The model as it runs for inference, with the loss."""
     objectives = find_objectives(model, config)
     graph = _with_named_outputs(model, objectives)
     graph.outputs = {name: value for name, value in graph.outputs.items() if name.startswith(SCORES)}
-    return _with_losses(graph, objectives, forms)[1].pruned()
+    batch = _divisible_batch(graph.pruned(), config, objectives, forms)
+    return StepGraph(_with_losses(graph, objectives, forms, batch is not None)[1].pruned(), [], [], [], batch)
+
+
+def _divisible_batch(
+    graph: Graph, config: TrainConfig, objectives: Sequence[Objective], forms: Sequence[LabelForm]
+) -> Dim | None:
+    if config.memory_budget is None or any(form.axis == 0 for form in forms):  # classes along the batch
+        return None
+    return independent_batch(graph, [graph.outputs[SCORES + each.name] for each in objectives])
 
 
 def _with_named_outputs(model: Graph, objectives: Sequence[Objective]) -> Graph:
@@ -111,7 +123,7 @@ def _with_named_outputs(model: Graph, objectives: Sequence[Objective]) -> Graph:
 
 
 def _with_losses(
-    graph: Graph, objectives: Sequence[Objective], forms: Sequence[LabelForm]
+    graph: Graph, objectives: Sequence[Objective], forms: Sequence[LabelForm], in_parts: bool
 ) -> tuple[Builder, Graph]:
     """The graph shares its nodes with the builder, and so gets those that are added later."""
     b = Builder()
@@ -125,13 +137,14 @@ def _with_losses(
             inputs.append(labels)
             if form.is_soft and labels.shape != objective.tensor.shape:  # or a size of 1 would broadcast
                 labels = b.reshape_like(labels, outputs[SCORES + objective.name])
-        term = add_loss(b, objective.loss, outputs.pop(SCORES + objective.name), labels, form)
+        term = add_loss(b, objective.loss, outputs.pop(SCORES + objective.name), labels, form, in_parts)
         if term.scores is not outputs.get(PREDICTION + objective.name):
             outputs[SCORES + objective.name] = term.scores
         weighted = b.op("mul", term.loss, objective.loss.weight)
         outputs[LOSS] = b.op("add", outputs[LOSS], weighted) if LOSS in outputs else weighted
         # Batches weigh as the first loss counts them. One that the model computes counts its samples.
         if not labels and graph.inputs and graph.inputs[0].rank:
-            outputs.setdefault(COUNT, size_over(b, b.op("cast", graph.inputs[0], to="float32"), [0]))
+            samples = size_over(b, b.op("cast", graph.inputs[0], to="float32"), [0])
+            outputs.setdefault(COUNT, b.op("batch_total", samples) if in_parts else samples)
         outputs.setdefault(COUNT, term.counted)
     return b, Graph(inputs, b.nodes, outputs)

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from lite.cli.options import count
+from lite.cli.options import byte_count, count
 from lite.errors import InputError
 from lite.format import Model
 from lite.session.training import checkpoint
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--batch-norm", choices=("frozen", "train"), help="default: frozen"),
         add("--clip-norm", type=float, metavar="X", help="the most that the gradients' norm may be"),
         add("--quantization-aware", action="store_true", default=None, help="train int8 weights too"),
+        add("--memory-budget", type=byte_count, metavar="SIZE", help="for a step, such as 48MiB"),
         add("--seed", type=int, metavar="N", help="default: 0"),
     ]
     parser.set_defaults(recipe_options={action.dest: action.option_strings[0] for action in actions})
@@ -64,6 +65,7 @@ def objective(options: argparse.Namespace) -> TrainConfig:
         output=options.loss_output,
         batch_norm=options.batch_norm or "frozen",
         clip_norm=options.clip_norm,
+        memory_budget=options.memory_budget,
         seed=options.seed or 0,
         quantization_aware=bool(options.quantization_aware),
     )

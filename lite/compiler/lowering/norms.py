@@ -4,7 +4,7 @@ from lite.compiler.lowering.elementwise import combine
 from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.rows import add_parts, as_matrix, part_count
 from lite.compiler.lowering.steps import Steps, lowers
-from lite.graph import ABSENT, Node
+from lite.graph import ABSENT, Node, Value
 from lite.graph.op import require
 from lite.graph.program import Kernel, real
 
@@ -68,8 +68,13 @@ def _batch_norm_train(steps: Steps, node: Node) -> None:
         *sizes,
         real(node.attrs["epsilon"]),
     )
+    apply_statistics(steps, x, statistics, y, node.attrs["activation"])
+
+
+def apply_statistics(steps: Steps, x: Value, statistics: Value, y: Value, activation: tuple[int, ...]) -> None:
+    rows, channels = as_matrix(x, -1)
     offsets = [row * channels * x.dtype.itemsize for row in (0, _SCALE_ROW, _SHIFT_ROW)]
-    params = rows, channels, *node.attrs["activation"]
+    params = rows, channels, *activation
     steps.call(
         Kernel.CHANNEL_AFFINE, [x, statistics, statistics, y], *params, flops=2 * x.count, offsets=offsets
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from lite.compiler import CompiledGraph
+from lite.compiler.budget.planner import Budget, BudgetedGraph
 from lite.errors import InputError, UnsupportedError
 from lite.format import Model, plan
 from lite.format.gears import with_gears
@@ -17,8 +18,9 @@ from lite.session import resizing
 from lite.session.context import Context
 from lite.session.engine import State
 from lite.session.feeds import bind_symbols
+from lite.session.plans.budget import within_budget
 from lite.session.plans.memory import Memory, is_settable
-from lite.session.plans.programs import ModeBuilder, Staged, TensorKey, verified
+from lite.session.plans.programs import ModeBuilder, Staged, largest_tensors, verified
 from lite.session.resources import Device, Resources
 from lite.session.sources import ModelSource
 from lite.session.training.modes import open_training
@@ -26,6 +28,7 @@ from lite.session.training.trainer import Trainer
 from lite.simplify.fusions import FusionsOff, fusions_off
 from lite.simplify.input_shapes import with_free_batch
 from lite.train import CosineSchedule, StepSchedule, TrainConfig, WarmUp
+from lite.train.independence import independent_batch
 from lite.train.schedules import Schedule
 from lite.train.step import LOSS, PREDICTION, step_graph
 from lite.train.update import Block
@@ -68,10 +71,14 @@ def compile(
         resources = Resources(Device(Context(threads=1)))
         trainer = open_training(model.with_graph(graph, model.training), train, resources, optimize).trainer
         graph = trainer.model.graph
-    compiled = _compiled(graph, optimize, fusions_off(model.metadata), precision)
+    budget = None
+    if trainer and trainer.config.memory_budget is not None:
+        budget = Budget(trainer.config.memory_budget, trainer.resources.pool, independent_batch(graph, ()))
+    compiled = _compiled(graph, optimize, fusions_off(model.metadata), budget, precision)
     modes = [_staged(compiled, State(), shape_sets, {name: name for name in graph.outputs})]
     if trainer:
         modes.append(_staged_step(trainer, shape_sets))
+        modes = within_budget(modes, trainer.gradients.size()) if budget else modes
     return Plan(target, _contents(model.with_graph(graph), modes, trainer))
 
 
@@ -111,8 +118,10 @@ def _with_shapes(graph: Graph, sets: list[Any], trains: bool) -> tuple[Graph, li
     return graph, results
 
 
-def _compiled(graph: Graph, optimize: bool, off: FusionsOff, precision: str = "fp32") -> CompiledGraph:
+def _compiled(graph: Graph, optimize: bool, off: FusionsOff, budget: Budget | None, precision: str = "fp32") -> CompiledGraph:
     try:
+        if budget:
+            return BudgetedGraph(graph, optimize, off, budget, precision)
         return CompiledGraph(graph, optimize, precision=precision, fusions_off=off)
     except UnsupportedError as error:
         if not any("depend" in need for _, need in error.problems):
@@ -127,9 +136,8 @@ def _staged(
     declared = {
         value.name: value.shape for value in compiled.inputs[: len(compiled.inputs) - len(state.inputs)]
     }
-    return Staged(
-        compiled, state, [compiled.specialize(bind_symbols(declared, each)) for each in sets], names
-    )
+    symbols = [bind_symbols(declared, each) for each in sets]
+    return Staged(compiled, state, list(map(compiled.specialize, symbols)), names, symbols)
 
 
 def _staged_step(trainer: Trainer, sets: Sequence[resizing.Shapes]) -> Staged:
@@ -146,17 +154,13 @@ def _staged_step(trainer: Trainer, sets: Sequence[resizing.Shapes]) -> Staged:
         labelled.append(with_labels)
     off = fusions_off(trainer.model.metadata)
     step = step_graph(graph, trainer.config, forms, trainer.optimize, off)
-    compiled = _compiled(step.graph, trainer.optimize, off)
+    compiled = _compiled(step.graph, trainer.optimize, off, trainer.budget_for(step))
     names = {PREDICTION + name: name for name in graph.outputs if name != LOSS} | {LOSS: LOSS}
     return _staged(compiled, trainer.state.for_engine(), labelled, names)
 
 
 def _contents(model: Model, modes: Sequence[Staged], trainer: Trainer | None) -> plan.Contents:
-    memory, largest = Memory(), dict[TensorKey, int]()
-    for staged in modes:
-        for shape in staged.shapes:
-            for key, value in staged.tensors(shape).items():
-                largest[key] = max(largest.get(key, 0), value.nbytes)
+    memory, largest = Memory(), largest_tensors(modes)
     homes = {key: memory.take(Space.ARENA, size) for key, size in largest.items()}
     programs = [
         p for staged in modes for p in (staged.compiled.prepare, *(shape.program for shape in staged.shapes))

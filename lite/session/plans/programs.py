@@ -30,6 +30,7 @@ class Staged(NamedTuple):
     shapes: Sequence[Specialization]
     # The name that the C library gives each output, in its order. The others are there, but not listed.
     output_names: Mapping[str, str]
+    symbols: Sequence[Mapping[str, int]]  # of each shape
 
     def tensors(self, shape: Specialization) -> dict[TensorKey, Value]:
         """The inputs and outputs that are not the state's, in the order of their regions."""
@@ -42,6 +43,16 @@ class Staged(NamedTuple):
                 ("output", self.output_names[name]) if name in self.output_names else ("unlisted", name)
             ] = y
         return found
+
+
+def largest_tensors(modes: Sequence[Staged]) -> dict[TensorKey, int]:
+    """Each one's size in bytes, at the shape that makes it largest."""
+    largest: dict[TensorKey, int] = {}
+    for staged in modes:
+        for shape in staged.shapes:
+            for key, value in staged.tensors(shape).items():
+                largest[key] = max(largest.get(key, 0), value.nbytes)
+    return largest
 
 
 def verified(program: Program, regions: Sequence[Place]) -> plan.Program:
@@ -90,7 +101,7 @@ class ModeBuilder:
         return [self._activations, self._packed, self._memory.literals(program.literals)]
 
     def _program(self, shape: Specialization) -> plan.Program:
-        compiled, state, _, output_names = self._staged
+        compiled, state, _, output_names, _ = self._staged
         tensors = {
             key: plan.Tensor(key[1], value, self._homes[key]._replace(size=value.nbytes))
             for key, value in self._staged.tensors(shape).items()

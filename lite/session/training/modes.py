@@ -77,7 +77,7 @@ class Modes:
     def step(self, inputs: Any, labels: Any, may_update: bool = True) -> float:
         if self.is_training:
             self._runner()
-        self.trainer.feed(inputs, labels)
+        self.trainer.feed(inputs, labels, may_update)
         return self.trainer.step(may_update, watchers=self.watchers)
 
     def run_graph(self, before: Callback | None, after: Callback | None, watchers: Watchers | None) -> None:

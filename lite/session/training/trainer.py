@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from lite.compiler.budget.planner import Budget, OverBudget
 from lite.errors import InputError, StateError
 from lite.format import Model
 from lite.graph import Array, Graph
@@ -15,6 +17,7 @@ from lite.session.resizing import Shapes
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
 from lite.session.training import checkpoint
+from lite.session.training.budget import BudgetedRunner, Gradients, MemoryPlan
 from lite.session.training.labels import Forms, Labels
 from lite.session.training.place import FitPlace, Tally
 from lite.session.training.state import TrainingState
@@ -22,7 +25,7 @@ from lite.session.weights import checked_arrays, named_weights, replace_weights,
 from lite.simplify.fusions import fusions_off
 from lite.train.config import TrainConfig
 from lite.train.selection import rate_factors
-from lite.train.step import LOSS, PREDICTION, StepGraph, evaluation_graph, step_graph
+from lite.train.step import GRADIENT, LOSS, PREDICTION, StepGraph, evaluation_graph, step_graph
 
 if TYPE_CHECKING:
     from lite.session.watching import Watchers
@@ -54,6 +57,7 @@ class Trainer:
         # Unlike any other model, this one changes: the weights that train are views of the state.
         self.model = model.with_graph(replace_weights(model.graph, self.state.weights()))
         self.model.is_live = True
+        self.gradients = Gradients(self.state)
         self.runner = self._step_runner(step, self._forms)
         self._predictions: Mapping[str, Array] | None = None
         self._evaluation: tuple[Forms, Tensors] | None = None
@@ -62,23 +66,37 @@ class Trainer:
     def _step_runner(self, step: StepGraph, forms: Forms) -> Tensors:
         graph, config = self.model.graph, self.config  # not `self`, which would make a cycle
         host = Host.of(self.model, self.resources, self.state.for_engine())
-        return runner_for(
-            step.graph, self.optimize, host, lambda: step_graph(graph, config, forms, False).graph
+        return self._new_runner(
+            step, host, lambda: step_graph(graph, config, forms, False).graph, self.gradients.size
         )
+
+    def _new_runner(
+        self, step: StepGraph, host: Host, unfused: Callable[[], Graph], held: Callable[[], int]
+    ) -> Tensors:
+        if budget := self.budget_for(step):
+            return BudgetedRunner(step.graph, unfused, self.optimize, host, budget, held)
+        return runner_for(step.graph, self.optimize, host, unfused)
+
+    def budget_for(self, step: StepGraph) -> Budget | None:
+        size = self.config.memory_budget
+        summed = [name for name in step.graph.outputs if name == LOSS or name.startswith(GRADIENT)]
+        return None if size is None else Budget(size, self.resources.pool, step.batch, summed)
 
     # Steps
 
-    def feed(self, inputs: Any, labels: Any) -> None:
+    def feed(self, inputs: Any, labels: Any, may_update: bool = True) -> None:
         feeds, forms = self.labels.feeds(inputs, labels, self._forms)
         runner = self._runner_for(forms)
-        runner.feed(feeds)
+        with self._planning(runner, may_update):
+            runner.feed(feeds)
         self.runner, self._forms = runner, forms
 
     def resize(self, shapes: Shapes) -> None:
         """Takes the shapes of all the model's inputs, and of any labels."""
         shapes, forms = self.labels.shapes(shapes, self._forms)
         runner = self._runner_for(forms)
-        runner.resize(shapes)
+        with self._planning(runner):
+            runner.resize(shapes)
         self.runner, self._forms = runner, forms
 
     def _runner_for(self, forms: Forms) -> Tensors:
@@ -91,6 +109,23 @@ class Trainer:
         runner.swap_inputs(self.runner.inputs)
         return runner
 
+    @contextlib.contextmanager
+    def _planning(self, runner: Tensors, may_update: bool = True) -> Iterator[None]:
+        """After it, a runner with a budget is ready for a step."""
+        if not isinstance(runner, BudgetedRunner):
+            yield
+            return
+        self.end_evaluation()
+        with self.gradients.expecting(may_update):
+            yield
+            runner.settle()
+
+    def memory_plan(self) -> MemoryPlan:
+        if not isinstance(self.runner, BudgetedRunner):
+            raise StateError("The session has no budget. Give one in `TrainConfig(memory_budget=...)`.")
+        self.end_evaluation()
+        return self.runner.plan()
+
     def step(
         self,
         may_update: bool,
@@ -99,7 +134,8 @@ class Trainer:
         watchers: Watchers | None = None,
     ) -> float:
         """Runs on what the runner's inputs hold, and returns the loss."""
-        self.runner.require_sizes()
+        with self._planning(self.runner, may_update):
+            self.runner.require_sizes()
         self.labels.check(self.runner.inputs, self._forms)
         self.state.arm(may_update)
         self._predictions = None
@@ -137,14 +173,27 @@ class Trainer:
         self.labels.check(feeds, forms)
         if self._evaluation is None or self._evaluation[0] != forms:
             self.end_evaluation()
-            graph, host = (
-                evaluation_graph(self.model.graph, self.config, forms),
-                Host.of(self.model, self.resources),
-            )
-            self._evaluation = forms, runner_for(graph, self.optimize, host)
+            step = evaluation_graph(self.model.graph, self.config, forms)
+            held = self.gradients.size()
+            if isinstance(self.runner, BudgetedRunner):
+                self.runner.pause()
+                held += self.runner.tensor_size()
+            host = Host.of(self.model, self.resources)
+            self._evaluation = forms, self._new_runner(step, host, lambda: step.graph, lambda: held)
         _, runner = self._evaluation
         self.repack(runner)
-        runner.feed(feeds)
+        return self._evaluated(runner, feeds, forms)
+
+    def _evaluated(self, runner: Tensors, feeds: Mapping[str, Array], forms: Forms) -> Tally:
+        try:
+            runner.feed(feeds)
+        except OverBudget:
+            # The batch's own tensors may be what does not fit, beside those of the step.
+            if not isinstance(runner, BudgetedRunner) or not (halves := runner.halves(feeds)):
+                raise
+            tally, other = (self._evaluated(runner, half, forms) for half in halves)
+            tally.add(other)
+            return tally
         runner.run()
         return self.labels.tally(runner.inputs, runner.outputs, forms)
 
