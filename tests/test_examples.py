@@ -9,6 +9,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from lite.cli import main
+from tests.support.budgets import bottlenecks
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -24,6 +25,14 @@ def test_the_digits_demo_matches_its_source_model_and_adapts(tmp_path, capsys):
     digit, command = re.search(r"a (\d): lite (.*)", out).groups()
     assert main(shlex.split(command)) == 0
     assert capsys.readouterr().out.splitlines()[2].split()[0] == digit
+
+
+def test_the_budget_example_learns_and_reports(tmp_path, capsys):
+    bottlenecks(dropout=0).save(tmp_path / "net.lite")
+    losses = runpy.run_path(str(ROOT / "examples" / "memory_budget.py"))["main"](
+        tmp_path / "net.lite", 1 << 23
+    )
+    assert losses[-1] < losses[0] and "of 8,388,608 bytes" in capsys.readouterr().out
 
 
 def test_the_readme_snippet_runs(tmp_path, monkeypatch):

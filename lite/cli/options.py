@@ -1,8 +1,8 @@
 """Options that several commands share."""
 
 import argparse
-import re
 import os
+import re
 from collections.abc import Iterable
 
 from lite.errors import InputError

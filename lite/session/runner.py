@@ -130,7 +130,9 @@ class Runner(Tensors):
         host: Host,
         compiled: CompiledGraph | None = None,
     ) -> None:
-        compiled = compiled or CompiledGraph(graph, optimize, precision=host.precision, fusions_off=host.fusions_off)
+        compiled = compiled or CompiledGraph(
+            graph, optimize, precision=host.precision, fusions_off=host.fusions_off
+        )
         self.engine = Engine(compiled, host)
         super().__init__(self.engine.inputs, graph.outputs)
         self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)

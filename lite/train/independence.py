@@ -39,7 +39,9 @@ def independent_batch(graph: Graph, per_sample: Iterable[Value]) -> Dim | None:
                 return None
     is_proved = (
         all(value.shape[0] == batch and axes[value] == 0 for value in graph.inputs if value in axes)
-        and all(axes.get(value, 0) == 0 and not holds_batch_size(value, batch) for value in graph.outputs.values())
+        and all(
+            axes.get(value, 0) == 0 and not holds_batch_size(value, batch) for value in graph.outputs.values()
+        )
         and all(axes.get(value) == 0 for value in per_sample)
         and all(_keeps_apart(node, axes, batch) for node in graph.nodes)
     )

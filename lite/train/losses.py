@@ -123,7 +123,9 @@ def _binary_logits(b: Builder, tensor: Value) -> Value:
     return _before(b, tensor, "sigmoid") or tensor
 
 
-def _cross_entropy(b: Builder, loss: Loss, logits: Value, labels: Value, form: LabelForm) -> tuple[Value, Value]:
+def _cross_entropy(
+    b: Builder, loss: Loss, logits: Value, labels: Value, form: LabelForm
+) -> tuple[Value, Value]:
     """The terms, and how many of them count."""
     others: Sequence[int] = [axis for axis in range(logits.rank) if axis != form.axis]
     if form.is_soft:

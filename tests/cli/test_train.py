@@ -189,3 +189,14 @@ def test_mistakes_give_one_line_before_any_training(cli, net, arguments, message
     assert message in line
     assert set(Path().iterdir()) == files
     assert_weights("net.lite", WEIGHTS)
+
+
+def test_a_memory_budget_takes_units_and_says_what_would_do(cli, net):
+    refused = cli("train", net, "data.npz", "--memory-budget", "0.5KiB", status=1)
+    assert "memory_budget of 512 bytes" in refused.err
+    least = refused.err.split("would do is ")[1].split(".")[0]
+    cli("train", net, "data.npz", "--memory-budget", least, "-o", "tight.lite")
+    cli("train", net, "data.npz", "-o", "plain.lite")
+    for name, array in lite.convert("plain.lite").weights.items():
+        np.testing.assert_allclose(lite.convert("tight.lite").weights[name], array, atol=1e-6)
+    assert "48MiB" in cli("train", net, "data.npz", "--memory-budget", "lots", status=2).err

@@ -106,6 +106,8 @@ VALID = {
         3,
         {"batch": 2, "rows": 6, "bytes": 4, "each": 1, "height": 2, "width": 2, "channels": 3, "type": 1},
     ),
+    Kernel.CLIP_MASK: (2, {"count": 4, "low": real(0), "high": real(6)}),
+    Kernel.MASKED_GRAD: (3, {"count": 4}),
     Kernel.MATMUL_ANY: (3, {"type": 2, **MATRICES, **NEST}),
     Kernel.LIST_CHOSEN: (3, {"batch": 1, "classes": 2, "most": 3}),
 }

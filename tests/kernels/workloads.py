@@ -3,7 +3,7 @@
 import functools
 
 import lite
-from lite.graph.program import Kernel
+from lite.graph.program import Kernel, Step, real
 from tests.control.nets import RECURRENCE
 from tests.kernels.backward_cases import BACKWARD_CASES
 from tests.kernels.cases import CASES
@@ -44,6 +44,13 @@ def scan_steps():
     return Compiled(lite.convert(bytes(net)).graph, net.feeds()).steps
 
 
+def mask_steps():
+    """Only a step under a budget has these. The sizes lie around a vector's and a block's."""
+    sizes, regions = (1, 17, 512, 513, 1100), [(region, 0) for region in range(3)]
+    masks = [Step(Kernel.CLIP_MASK, regions[:2], (n, real(0), real(6)), ("mask",)) for n in sizes]
+    return masks + [Step(Kernel.MASKED_GRAD, regions, (n,), ("mask",)) for n in sizes]
+
+
 @functools.cache
 def all_steps():
     updates = [Update(each, 37).program(flush) for each in OPTIMIZERS.values() for flush in (False, True)]
@@ -52,5 +59,6 @@ def all_steps():
     return (
         steps
         + custom_steps()
+        + mask_steps()
         + [step for step in scan_steps() if step.kernel in (Kernel.PUT_ROW, Kernel.RANDOM)]
     )

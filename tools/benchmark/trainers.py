@@ -13,6 +13,7 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from lite import LiteSession
     from tools.benchmark.runtimes import Call
     from tools.zoo.samples import Feeds
 
@@ -24,14 +25,22 @@ class Task(NamedTuple):
     loss: str  # "cross_entropy" or "mse"
     rate: float
     batch_norm: str = "frozen"
+    memory_budget: int | None = None
+
+
+def lite_session(file: str, task: Task, threads: int) -> LiteSession:
+    import lite
+
+    config = lite.TrainConfig(
+        task.loss, lite.SGD(task.rate), batch_norm=task.batch_norm, memory_budget=task.memory_budget
+    )
+    session = lite.LiteSession(file, lite.Context(threads=threads), train=config)
+    session.train()
+    return session
 
 
 def load_lite(file: str, task: Task, threads: int) -> Call:
-    import lite
-
-    config = lite.TrainConfig(task.loss, lite.SGD(task.rate), batch_norm=task.batch_norm)
-    session = lite.LiteSession(file, lite.Context(threads=threads), train=config)
-    session.train()
+    session = lite_session(file, task, threads)
     return _after_one_step(lambda: session.train_step(task.feeds, task.labels))
 
 

@@ -28,7 +28,7 @@ def training_cases(model: str, thread_counts: Sequence[int], folder: Path) -> It
     if model not in RATES:
         return
     file = str(LITE.convert(zoo.path(model), folder))
-    for title, task in _tasks(model).items():
+    for title, task in tasks(model).items():
         for threads in thread_counts:
             where = f"on {title}, threads={threads}"
             pytorch = partial(load_pytorch, task, threads)
@@ -42,7 +42,7 @@ def training_cases(model: str, thread_counts: Sequence[int], folder: Path) -> It
             yield Case(title, threads, jobs, expected)
 
 
-def _tasks(model: str) -> dict[str, Task]:
+def tasks(model: str) -> dict[str, Task]:
     if model == "minilm":
         targets = samples.noise(BATCH, TOKENS, 384)
         return {model: Task(model, samples.tokens(TOKENS, BATCH), targets, "mse", RATES[model])}

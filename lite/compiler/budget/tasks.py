@@ -53,7 +53,9 @@ class Task:
 def tasks_of(schedule: Schedule) -> list[Task]:
     def task(node: Node, roots: Roots) -> Task:
         unread = OPS[node.op].shape_inputs
-        return Task(node, [ABSENT if i in unread else roots[v] for i, v in enumerate(node.inputs)], node.outputs)
+        return Task(
+            node, [ABSENT if i in unread else roots[v] for i, v in enumerate(node.inputs)], node.outputs
+        )
 
     return [
         task(node, schedule.roots)

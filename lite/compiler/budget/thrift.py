@@ -113,7 +113,9 @@ class _Peak:
             masking, masked = self._choices.masks[reader]
             gain = self._sizes[life.cell] - self._sizes[masking.outputs[0]]
             yield _Move(gain / self._seconds[masking], used + 1, [masking], (needed, masked))
-        if best := max(self._remakes(life.cell, needed, used == life.first), key=lambda m: m[0], default=None):
+        if best := max(
+            self._remakes(life.cell, needed, used == life.first), key=lambda m: m[0], default=None
+        ):
             yield best
 
     def _remakes(self, cell: Value, position: int, is_unread: bool) -> Iterator[_Move]:

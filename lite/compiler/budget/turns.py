@@ -113,7 +113,9 @@ def _varying(schedule: Schedule, batch: Dim) -> set[Value]:
     """The values that may differ from one micro-batch to the next."""
     found: set[Value] = set()
     for node in schedule.nodes:
-        found.update(v for v in (*node.inputs, *node.outputs) if has_batch(v, batch) or holds_batch_size(v, batch))
+        found.update(
+            v for v in (*node.inputs, *node.outputs) if has_batch(v, batch) or holds_batch_size(v, batch)
+        )
         read = (v for index, v in enumerate(node.inputs) if index not in OPS[node.op].shape_inputs)
         if node.op != BatchTotal.name and not found.isdisjoint(read):
             found.update(output for output in node.outputs if output.data is None)

@@ -71,7 +71,9 @@ def _batch_norm_train(steps: Steps, node: Node) -> None:
     apply_statistics(steps, x, statistics, y, node.attrs["activation"])
 
 
-def apply_statistics(steps: Steps, x: Value, statistics: Value, y: Value, activation: tuple[int, ...]) -> None:
+def apply_statistics(
+    steps: Steps, x: Value, statistics: Value, y: Value, activation: tuple[int, ...]
+) -> None:
     rows, channels = as_matrix(x, -1)
     offsets = [row * channels * x.dtype.itemsize for row in (0, _SCALE_ROW, _SHIFT_ROW)]
     params = rows, channels, *activation

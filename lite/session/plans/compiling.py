@@ -118,7 +118,9 @@ def _with_shapes(graph: Graph, sets: list[Any], trains: bool) -> tuple[Graph, li
     return graph, results
 
 
-def _compiled(graph: Graph, optimize: bool, off: FusionsOff, budget: Budget | None, precision: str = "fp32") -> CompiledGraph:
+def _compiled(
+    graph: Graph, optimize: bool, off: FusionsOff, budget: Budget | None, precision: str = "fp32"
+) -> CompiledGraph:
     try:
         if budget:
             return BudgetedGraph(graph, optimize, off, budget, precision)

@@ -84,9 +84,12 @@ class BudgetedRunner(Runner):
         plain, held = self._compiled.specialize(symbols), self._held()
         inputs = plain.program.region_sizes[FIRST_TENSOR_REGION:][: len(self.engine.inputs)]
         outputs = [value.nbytes for value in plain.outputs[: len(self.engine.output_names)]]
-        super()._fit({**symbols, HELD: held + sum(map(aligned, inputs + outputs))}, make_inputs)
-        self._planned_for = held
+        symbols = {**symbols, HELD: held + sum(map(aligned, inputs + outputs))}
+        self.engine.shaped(symbols)  # it raises before anything has changed
+        self.pause()
         self._memory.trim()  # or room would be kept for an earlier shape
+        super()._fit(symbols, make_inputs)
+        self._planned_for = held
 
     def halves(self, feeds: Mapping[str, Array]) -> list[dict[str, Array]]:
         """Empty unless the feeds have several samples, which are independent."""
