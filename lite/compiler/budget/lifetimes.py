@@ -58,7 +58,7 @@ class Lifetimes:
             task = self.tasks[index]
             for cell in task.outputs:
                 if cell in sizes:
-                    last, block = alive.pop(cell, None) or (index, new_block(sizes[cell], index))
+                    last, block = alive.pop(cell) if cell in alive else (index, new_block(sizes[cell], index))
                     blocks[block][1] = index
                     self.lives.append(Life(cell, index, last, block))
                     for spare in task.overwritable if cell is task.outputs[0] else ():

@@ -114,6 +114,7 @@ class BudgetedRunner(Runner):
         self.require_sizes()
         if self._planned_for != self._held():
             self.resize({name: array.shape for name, array in self.inputs.items()})
+        self._memory.trim()  # a step under callbacks may have made the arena larger
 
     def plan(self) -> MemoryPlan:
         self.settle()
