@@ -1,24 +1,59 @@
-/* The steps of an update that go over all the weights. */
+/* The steps of an update that go over all the weights.
+ *
+ * Where `slice` is not 0, they are one table with rows of that length, and its fresh gradient is sparse. */
 #include "ops/parts.h"
 #include "ops/rows.h"
+#include "train/sparse.h"
 #include "train/update.h"
 
 /* A side with no share is not read: it may hold what a failed step left, or pages never touched. */
 typedef struct {
     const float *fresh, *gathered;
     vf fresh_share, gathered_share;
+    int64_t fresh_shift; /* from an element's place among the weights to that of its fresh gradient */
 } mean_gradient;
 
 INLINE mean_gradient find_mean(const kernel_call *call, gradient_shares shares) {
     return (mean_gradient){shares.fresh ? call->operands[FRESH] : NULL,
                            shares.gathered ? call->operands[GATHERED] : NULL, vf_splat(shares.fresh),
-                           vf_splat(shares.gathered)};
+                           vf_splat(shares.gathered), 0};
 }
 
 INLINE vf load_mean(const mean_gradient *mean, int64_t at, int64_t n) {
-    vf sum = mean->fresh ? vf_mul(vf_load_upto(mean->fresh + at, n), mean->fresh_share) : vf_zero();
+    vf sum = mean->fresh ? vf_mul(vf_load_upto(mean->fresh + (at + mean->fresh_shift), n), mean->fresh_share)
+                         : vf_zero();
     return mean->gathered ? vf_fma(vf_load_upto(mean->gathered + at, n), mean->gathered_share, sum) : sum;
 }
+
+/* Returns the number of items to share out: rows, or single floats. */
+static int64_t plan_items(planner *plan, int64_t size, int64_t slice) {
+    plan_gradients(plan, size);
+    if (!slice || !lite_require(plan, slice > 0 && size % slice == 0, "the rows are not whole")) return size;
+    lite_reads(plan, FRESH, plan_sparse_gradient(plan, size / slice, slice), sizeof(float));
+    return size / slice;
+}
+
+/* Neighbouring weights whose gradients lie together, or that all have no fresh one. */
+typedef struct {
+    mean_gradient mean;
+    int64_t first, count;
+} stretch;
+
+/* The longest that starts at `first` and does not pass `end`. */
+INLINE stretch find_stretch(mean_gradient mean, int64_t size, int64_t slice, int64_t first, int64_t end) {
+    if (!slice || !mean.fresh) return (stretch){mean, first, end - first};
+    const int32_t *slots = (const int32_t *)(mean.fresh + size);
+    int64_t rows = size / slice, row = first / slice, slot = find_slot(slots, rows, row++);
+    if (slot >= 0) {
+        mean.fresh_shift = slot * slice - first;
+    } else {
+        mean.fresh = NULL;
+        while (row * slice < end && find_slot(slots, rows, row) < 0) row++;
+    }
+    return (stretch){mean, first, row * slice - first};
+}
+
+INLINE bool has_gradient(const stretch *s) { return s->mean.fresh || s->mean.gathered; }
 
 /* gradient_norm(control, fresh?, gathered?, count[1]?) -> squares[parts], in double precision */
 
@@ -27,7 +62,7 @@ enum { CHUNK = 256 * LANES };
 
 typedef struct {
     struct {
-        int64_t size, parts;
+        int64_t size, parts, slice;
     } params;
 } gradient_norm_step;
 
@@ -35,24 +70,35 @@ static void plan_gradient_norm(void *self, planner *plan) {
     gradient_norm_step *step = self;
     /* Without a gradient, no operand would bound the size. */
     lite_require(plan, plan->given[FRESH] || plan->given[GATHERED], "an operand is missing");
-    plan_gradients(plan, step->params.size);
-    plan->tiles = plan_parts(plan, step->params.parts, step->params.size);
+    int64_t items = plan_items(plan, step->params.size, step->params.slice);
+    plan->tiles = plan_parts(plan, step->params.parts, items);
     lite_may_read(plan, COUNT, 1, sizeof(float));
     lite_writes(plan, SQUARES, plan->tiles, sizeof(double));
 }
 
-static void run_gradient_norm(const void *self, const kernel_call *call, int64_t tile) {
-    const gradient_norm_step *step = self;
-    mean_gradient mean = find_mean(call, shares_of(call, call->operands[COUNT]));
-    part_range part = part_of(step->params.size, step->params.parts, tile);
+static double sum_squares(stretch s) {
     double total = 0;
-    for (int64_t first = part.first; first < part.end; first += CHUNK) {
+    for (int64_t first = s.first, end = first + s.count; first < end; first += CHUNK) {
         vf squares = vf_zero();
-        FOR_EACH_VECTOR(i, n, min_i64(CHUNK, part.end - first), {
-            vf g = load_mean(&mean, first + i, n);
+        FOR_EACH_VECTOR(i, n, min_i64(CHUNK, end - first), {
+            vf g = load_mean(&s.mean, first + i, n);
             squares = vf_fma(g, g, squares);
         });
         total += vf_sum_lanes(squares);
+    }
+    return total;
+}
+
+static void run_gradient_norm(const void *self, const kernel_call *call, int64_t tile) {
+    const gradient_norm_step *step = self;
+    int64_t size = step->params.size, slice = step->params.slice, item = max_i64(slice, 1);
+    mean_gradient mean = find_mean(call, shares_of(call, call->operands[COUNT]));
+    part_range part = part_of(size / item, step->params.parts, tile);
+    double total = 0;
+    for (int64_t first = part.first * item, end = part.end * item; first < end;) {
+        stretch s = find_stretch(mean, size, slice, first, end);
+        if (has_gradient(&s)) total += sum_squares(s);
+        first += s.count;
     }
     ((double *)call->operands[SQUARES])[tile] = total;
 }
@@ -70,41 +116,41 @@ typedef struct {
     struct {
         int64_t size, birth, nesterov, decoupled_decay, maximize;
         double rate_factor;
+        int64_t slice;
     } params;
     int64_t per_tile;
 } optimize_step;
 
 static void plan_optimize(void *self, planner *plan) {
     optimize_step *step = self;
-    int64_t size = step->params.size;
-    plan_gradients(plan, size);
+    int64_t size = step->params.size, slice = step->params.slice, items = plan_items(plan, size, slice);
     lite_may_write(plan, GATHERED, size, sizeof(float));
     lite_writes(plan, WEIGHTS, size, sizeof(float));
     lite_writes(plan, FIRST_MOMENTS, size, sizeof(float));
     lite_may_write(plan, SECOND_MOMENTS, size, sizeof(float));
     lite_may_write(plan, LARGEST_MOMENTS, size, sizeof(float));
-    step->per_tile = lite_share_out(plan, size, 3, CACHE_LINE);
+    if (plan->refusal) return;
+    step->per_tile = slice ? lite_share_out(plan, items, 3 * slice, 1) * slice
+                           : lite_share_out(plan, items, 3, CACHE_LINE);
 }
 
-/* One tile of one update. */
+/* What is the same for all the weights of one update. */
 typedef struct {
-    mean_gradient mean;
-    int64_t first, count;
     vf gradient_scale;
     double rate, age;
     training_control control;
 } update;
 
-static void apply_sgd(update u, const optimize_step *step, const kernel_call *call) {
+static void apply_sgd(update u, stretch s, const optimize_step *step, const kernel_call *call) {
     float *weights = call->operands[WEIGHTS], *velocities = call->operands[FIRST_MOMENTS];
     bool has_momentum = u.control.momentum != 0, nesterov = step->params.nesterov;
     vf decay = vf_splat((float)u.control.weight_decay), momentum = vf_splat((float)u.control.momentum);
     vf intake = vf_splat(u.age > 1 ? (float)(1 - u.control.dampening) : 1.0f),
        descent = vf_splat((float)-u.rate);
-    FOR_EACH_VECTOR(i, n, u.count, {
-        int64_t at = u.first + i;
+    FOR_EACH_VECTOR(i, n, s.count, {
+        int64_t at = s.first + i;
         vf w = vf_load_upto(weights + at, n),
-           g = vf_fma(w, decay, vf_mul(load_mean(&u.mean, at, n), u.gradient_scale));
+           g = vf_fma(w, decay, vf_mul(load_mean(&s.mean, at, n), u.gradient_scale));
         if (has_momentum) {
             vf velocity = vf_fma(g, intake, vf_mul(vf_load_upto(velocities + at, n), momentum));
             vf_store_upto(velocities + at, velocity, n);
@@ -114,7 +160,7 @@ static void apply_sgd(update u, const optimize_step *step, const kernel_call *ca
     });
 }
 
-static void apply_adam(update u, const optimize_step *step, const kernel_call *call) {
+static void apply_adam(update u, stretch s, const optimize_step *step, const kernel_call *call) {
     float *weights = call->operands[WEIGHTS], *firsts = call->operands[FIRST_MOMENTS];
     float *seconds = call->operands[SECOND_MOMENTS], *largest = call->operands[LARGEST_MOMENTS];
     double beta1 = u.control.momentum, beta2 = u.control.second_momentum,
@@ -127,10 +173,10 @@ static void apply_adam(update u, const optimize_step *step, const kernel_call *c
     vf descent = vf_splat((float)(-u.rate / (1 - pow(beta1, u.age)))),
        epsilon = vf_splat((float)u.control.epsilon);
     vf correction = vf_splat((float)(1 / sqrt(1 - pow(beta2, u.age))));
-    FOR_EACH_VECTOR(i, n, u.count, {
-        int64_t at = u.first + i;
+    FOR_EACH_VECTOR(i, n, s.count, {
+        int64_t at = s.first + i;
         vf w = vf_load_upto(weights + at, n),
-           g = vf_fma(w, decay, vf_mul(load_mean(&u.mean, at, n), u.gradient_scale));
+           g = vf_fma(w, decay, vf_mul(load_mean(&s.mean, at, n), u.gradient_scale));
         vf first = vf_load_upto(firsts + at, n);
         first = vf_fma(vf_sub(g, first), first_intake, first);
         vf second = vf_fma(vf_mul(g, g), second_intake, vf_mul(vf_load_upto(seconds + at, n), second_kept));
@@ -149,20 +195,27 @@ static void run_optimize(const void *self, const kernel_call *call, int64_t tile
     const optimize_step *step = self;
     training_control control = *(training_control *)call->operands[CONTROL];
     update u = {
-        .mean = find_mean(call, (gradient_shares){(float)control.fresh_share, (float)control.gathered_share}),
-        .first = tile * step->per_tile,
-        .count = min_i64(step->per_tile, step->params.size - tile * step->per_tile),
         .gradient_scale = vf_splat((float)(step->params.maximize ? -control.clip_scale : control.clip_scale)),
         .rate = control.rate * step->params.rate_factor,
         .age = fmax(control.updates - (double)step->params.birth, 1),
         .control = control,
     };
     float *gathered = call->operands[GATHERED];
-    if (control.is_update) {
-        (call->operands[SECOND_MOMENTS] ? apply_adam : apply_sgd)(u, step, call);
-    } else if (gathered) {
-        FOR_EACH_VECTOR(i, n, u.count,
-                        vf_store_upto(gathered + u.first + i, load_mean(&u.mean, u.first + i, n), n););
+    mean_gradient mean =
+        find_mean(call, (gradient_shares){(float)control.fresh_share, (float)control.gathered_share});
+    bool is_adam = call->operands[SECOND_MOMENTS];
+    bool moves_without_gradient = is_adam || control.momentum != 0 || control.weight_decay != 0;
+    int64_t size = step->params.size, end = min_i64((tile + 1) * step->per_tile, size);
+    for (int64_t first = tile * step->per_tile; first < end;) {
+        stretch s = find_stretch(mean, size, step->params.slice, first, end);
+        if (control.is_update) {
+            if (has_gradient(&s) || moves_without_gradient)
+                (is_adam ? apply_adam : apply_sgd)(u, s, step, call);
+        } else if (gathered) {
+            FOR_EACH_VECTOR(i, n, s.count,
+                            vf_store_upto(gathered + first + i, load_mean(&s.mean, first + i, n), n););
+        }
+        first += s.count;
     }
 }
 

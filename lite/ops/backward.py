@@ -69,6 +69,18 @@ class GatherGrad(GradientOfShape):
 
 
 @register
+class SparseGatherGrad(Internal):
+    """The gradient of a table of so many `rows`, as kernels/train/sparse.h lays it out."""
+
+    name = "sparse_gather_grad"
+    inputs = "grad indices"
+    attributes = {"rows": 0}
+
+    def infer(self, grad: Value, indices: Value, *, rows: int) -> TensorType:
+        return TensorType(grad.dtype, (rows * (grad.shape[1] + 1) + 1,))
+
+
+@register
 class ConvWeightGrad(Internal):
     name = "conv_weight_grad"
     inputs = "grad x"

@@ -14,6 +14,7 @@ from lite.train.config import TrainConfig
 from lite.train.forward import TrainingForward
 from lite.train.losses import LabelForm, Objective, add_loss
 from lite.train.selection import Parameters
+from lite.train.sparse import as_sparse, embedding_tables
 
 # The outputs' names. The model's own have a prefix too, so that none can clash.
 LOSS = "loss"
@@ -86,6 +87,8 @@ def step_graph(
     gradients = add_gradients(b, graph.outputs[LOSS], list(inputs.values()))
     if not gradients:
         raise InputError("The loss depends on no trainable weight. Check `trainable` and `output`.")
+    tables = {inputs.get(table) for table in embedding_tables(model)}
+    gradients = {value: as_sparse(b, each) if value in tables else each for value, each in gradients.items()}
     graph.inputs += [forward.counter, *gradients, *forward.statistics, *forward.momenta]
     graph.outputs |= {GRADIENT + value.name: gradient for value, gradient in gradients.items()}
     graph.outputs |= {STATISTIC + value.name: updated for value, updated in forward.statistics.items()}

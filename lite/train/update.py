@@ -29,7 +29,7 @@ CONTROL = np.dtype(
     ]
 )
 NORM_PARTS = 64
-_FLOAT_SIZE = 4
+_FLOAT_SIZE, _DOUBLE_SIZE = 4, 8
 _LEAST_IN_PART = 1 << 14
 
 
@@ -58,6 +58,19 @@ class Segment(NamedTuple):
     birth: int  # the number of updates there had been when their moments were zero
 
 
+class Table(NamedTuple):
+    """An embedding table, whose fresh gradient is sparse after a batch. Tables end the blocks."""
+
+    start: int
+    rows: int
+    width: int
+
+    @property
+    def end(self) -> int:
+        """That of its weights. A sparse gradient takes a little more."""
+        return self.start + self.rows * self.width
+
+
 def moment_blocks(optimizer: Optimizer) -> list[Block]:
     count = 2 + optimizer.amsgrad if isinstance(optimizer, Adam) else 1
     return [Block.FIRST_MOMENTS, Block.SECOND_MOMENTS, Block.LARGEST_MOMENTS][:count]
@@ -71,8 +84,12 @@ def update_steps(
     first_region: int,
     loss: Place = NOWHERE,
     count: Place = NOWHERE,
+    tables: Sequence[Table] = (),
 ) -> list[Step]:
-    """Steps for the mean of `gradients`: FRESH, GATHERED or both. With no `loss` they always update."""
+    """Steps for the mean of `gradients`: FRESH, GATHERED or both. With no `loss` they always update.
+
+    A table that is updated has a segment to itself. SQUARES has `NORM_PARTS` for each, and for the rest.
+    """
     present = {*Block} - {Block.FRESH, Block.GATHERED, Block.SECOND_MOMENTS, Block.LARGEST_MOMENTS}
     present |= {*gradients, *moment_blocks(optimizer)}
     if loss == NOWHERE or not statistics:
@@ -86,17 +103,28 @@ def update_steps(
     def step(kernel: Kernel, operands: list[Place], *params: int) -> Step:
         return Step(kernel, [*at(Block.CONTROL), *operands], params, ("optimizer",))
 
-    size = segments[-1].end
-    parts = max(min(size // _LEAST_IN_PART, NORM_PARTS), 1)
-    measured = [*at(Block.FRESH, Block.GATHERED), count, *at(Block.SQUARES)]
-    steps = [
-        step(Kernel.GRADIENT_NORM, measured, size, parts),
-        step(Kernel.DECIDE, [*measured, loss, *at(Block.FRESH_STATISTICS)], parts, statistics),
-    ]
+    def measured(start: int, first_part: int) -> list[Place]:
+        squares = first_region + Block.SQUARES, first_part * _DOUBLE_SIZE
+        return [*at(Block.FRESH, Block.GATHERED, start=start), count, squares]
+
+    # The length of a sparse gradient's rows, by its start. Gradients that come without a batch are dense.
+    widths = {table.start: table.width if loss != NOWHERE else 0 for table in tables}
+    spans = [(0, each.end) for each in segments if each.start not in widths][-1:]
+    spans += [(each.start, each.end) for each in segments if each.start in widths]
+    steps, all_parts = [], 0
+    for start, end in spans:
+        size, width = end - start, widths.get(start, 0)
+        parts = max(min(size // max(_LEAST_IN_PART, width), NORM_PARTS), 1)
+        steps.append(step(Kernel.GRADIENT_NORM, measured(start, all_parts), size, parts, width))
+        all_parts += parts
+    steps.append(
+        step(Kernel.DECIDE, [*measured(0, 0), loss, *at(Block.FRESH_STATISTICS)], all_parts, statistics)
+    )
     flags = getattr(optimizer, "nesterov", False), isinstance(optimizer, AdamW), optimizer.maximize
     for start, end, rate_factor, birth in segments:
         operands = at(Block.FRESH, Block.GATHERED, Block.WEIGHTS, *moment_blocks(optimizer), start=start)
-        steps.append(step(Kernel.OPTIMIZE, operands, end - start, birth, *flags, real(rate_factor)))
+        params = end - start, birth, *flags, real(rate_factor), widths.get(start, 0)
+        steps.append(step(Kernel.OPTIMIZE, operands, *params))
     if statistics:
         operands = at(Block.FRESH_STATISTICS, Block.GATHERED_STATISTICS, Block.STATISTICS)
         steps.append(step(Kernel.COMMIT_STATISTICS, operands, statistics))

@@ -1,6 +1,7 @@
 """Training and states through the C library, held to `LiteSession` to the bit."""
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import lite
 from tests.embed.library import aligned, ffi, text
 from tests.embed.plans import compiled, in_python
+from tests.support.embeddings import embedding, lookups
 from tests.support.nets import Net, noise
 from tests.support.quantizing import residual_net
 from tests.support.training import assert_equal, changed, classifier, images, linear, rows
@@ -72,6 +74,19 @@ def test_steps_and_modes(library, config, optimize):
         with pytest.raises(lite.StateError, match="eval mode"):
             c.train_step(ffi.NULL)
         c.train()
+
+
+@pytest.mark.parametrize("name", ["sgd", "adam"])
+def test_sparse_gradients(library, name):
+    c, python = pair(
+        library, replace(CONFIGS[name], loss="mse"), embedding().to_bytes(), feeds=[{"tokens": lookups(3)[0]}]
+    )
+    for multiplier in 1, 2:
+        c.set_virtual_batch(multiplier)
+        python.setup_virtual_batch(multiplier)
+        for seed in range(4):
+            assert c.step(*lookups(3, seed)) == python.train_step(*lookups(3, seed))
+    assert_equal(c.tensors("weights"), python.get_weights())
 
 
 def test_other_losses_and_labels(library):

@@ -8,9 +8,11 @@ from tests.control.nets import RECURRENCE
 from tests.kernels.backward_cases import BACKWARD_CASES
 from tests.kernels.cases import CASES
 from tests.kernels.updates import OPTIMIZERS, Update
+from tests.support.embeddings import embedding, lookups
 from tests.support.gradients import GradientCheck
 from tests.support.nets import Net, noise
 from tests.support.running import Compiled
+from tests.support.training import training
 
 
 def forward(case):
@@ -44,6 +46,16 @@ def scan_steps():
     return Compiled(lite.convert(bytes(net)).graph, net.feeds()).steps
 
 
+def table_steps():
+    """Those of a sparse gradient, and of the update that reads it."""
+    session = training(embedding(), loss="mse")
+    session.train_step(*lookups(2))
+    steps = session._modes().trainer.runner._shaped.loaded.program.steps
+    return [
+        s for s in steps if s.kernel in (Kernel.SPARSE_GATHER_GRAD, Kernel.GRADIENT_NORM, Kernel.OPTIMIZE)
+    ]
+
+
 @functools.cache
 def all_steps():
     updates = [Update(each, 37).program(flush) for each in OPTIMIZERS.values() for flush in (False, True)]
@@ -52,5 +64,6 @@ def all_steps():
     return (
         steps
         + custom_steps()
+        + table_steps()
         + [step for step in scan_steps() if step.kernel in (Kernel.PUT_ROW, Kernel.RANDOM)]
     )

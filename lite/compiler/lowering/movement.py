@@ -8,7 +8,7 @@ import numpy as np
 
 from lite.compiler.lowering.nest import broadcast_strides, dense_strides, loop_nest
 from lite.compiler.lowering.steps import Steps, lowers
-from lite.graph import Node, Value
+from lite.graph import ABSENT, Node, Value
 from lite.graph.op import require
 from lite.graph.program import Kernel
 from lite.ops.elementwise import DTYPES
@@ -131,3 +131,11 @@ def _gather_grad(steps: Steps, node: Node) -> None:
     axis = node.attrs["axis"] % y.rank
     shape = math.prod(y.sizes[:axis]), y.sizes[axis], math.prod(y.sizes[axis + 1 :])
     steps.call(Kernel.GATHER_GRAD, [grad, indices, y], *shape, indices.count, indices.dtype.itemsize)
+
+
+@lowers("sparse_gather_grad")
+def _sparse_gather_grad(steps: Steps, node: Node) -> None:
+    grad, indices = node.inputs
+    operands = [*(node.inputs if indices.count else [ABSENT, ABSENT]), node.output]
+    params = node.attrs["rows"], grad.sizes[1], indices.count, indices.dtype.itemsize
+    steps.call(Kernel.SPARSE_GATHER_GRAD, operands, *params)

@@ -18,8 +18,8 @@ from lite.session.resources import Resources
 from lite.train.checks import real_number, whole_number
 from lite.train.config import TrainConfig
 from lite.train.optimizers import SGD, Adam
-from lite.train.step import COUNT, LOSS, StepGraph
-from lite.train.update import CONTROL, NORM_PARTS, Block, Segment, moment_blocks, update_steps
+from lite.train.step import COUNT, GRADIENT, LOSS, StepGraph
+from lite.train.update import CONTROL, NORM_PARTS, Block, Segment, Table, moment_blocks, update_steps
 
 _STATISTICS = (Block.STATISTICS, Block.FRESH_STATISTICS, Block.GATHERED_STATISTICS)
 # Sets the random counters of different seeds far apart, so that no run repeats another's dropout masks.
@@ -29,18 +29,22 @@ _SEED_STRIDE = 0x9E3779B97F4A7C15
 class _Layout:
     """Where each of some tensors lies in a block of floats."""
 
-    def __init__(self, values: Sequence[Value]) -> None:
+    def __init__(self, values: Sequence[Value], results: Sequence[Value]) -> None:
+        """`results` are what a step gives for each. Only a table's sparse gradient has another shape."""
         self.values = {value.name: value for value in values}
-        bounds = list(
-            itertools.accumulate((aligned(v.nbytes) // v.dtype.itemsize for v in values), initial=0)
-        )
-        self.spans = dict(zip(self.values, itertools.pairwise(bounds)))
+        self.results = dict(zip(self.values, results))
+        sparse = {name: v for name, v in self.values.items() if self.results[name].shape != v.shape}
+        order = sorted(self.values, key=sparse.__contains__)
+        bounds = list(itertools.accumulate((aligned(self.results[n].nbytes) // 4 for n in order), initial=0))
+        self.spans = dict(zip(order, itertools.pairwise(bounds)))
         self.size = bounds[-1]
-
-    def views(self, block: Array) -> dict[str, Array]:
-        return {
-            name: block[self.spans[name][0] :][: v.count].reshape(v.sizes) for name, v in self.values.items()
+        self.tables = {
+            name: Table(self.spans[name][0], v.sizes[0], v.count // v.sizes[0]) for name, v in sparse.items()
         }
+
+    def views(self, block: Array, as_results: bool = False) -> dict[str, Array]:
+        types = self.results if as_results else self.values
+        return {name: block[self.spans[name][0] :][: v.count].reshape(v.sizes) for name, v in types.items()}
 
 
 class TrainingState:
@@ -51,7 +55,9 @@ class TrainingState:
         self.config = config
         self._rate_factors = rate_factors
         self._pool = resources.pool
-        self._parameters, self._statistics = _Layout(step.parameters), _Layout(step.statistics)
+        gradients = [step.graph.outputs[GRADIENT + value.name] for value in step.parameters]
+        self._parameters = _Layout(step.parameters, gradients)
+        self._statistics = _Layout(step.statistics, step.statistics)
         # The optimizer's settings as they are now. The groups' rates follow from the configured ones.
         self.optimizer = dataclasses.replace(config.optimizer, groups={})
         self.births = dict.fromkeys(self._parameters.values, 0)
@@ -66,7 +72,9 @@ class TrainingState:
         # Blocks that a run never needs, as SGD without momentum never does its moments, are never touched.
         self._blocks = [allocate(sizes.get(block, 0), dtype=np.float32) for block in Block]
         self._blocks[Block.CONTROL] = allocate(CONTROL.itemsize)
-        self._blocks[Block.SQUARES] = allocate(NORM_PARTS, dtype=np.float64)
+        self._blocks[Block.SQUARES] = allocate(
+            NORM_PARTS * (1 + len(self._parameters.tables)), dtype=np.float64
+        )
         self.control = self._blocks[Block.CONTROL].view(CONTROL).reshape(())
         self.control["random_counter"] = config.seed * _SEED_STRIDE % (1 << 62)
         self._edits = 0
@@ -105,9 +113,9 @@ class TrainingState:
         ]
         for view in inputs:  # callbacks see these
             view.flags.writeable = False
-        return State(
-            inputs, self._listed(Block.FRESH, Block.FRESH_STATISTICS), self._blocks, self._steps_after_batch
-        )
+        gradients = self._parameters.views(self._blocks[Block.FRESH], as_results=True)
+        outputs = [*gradients.values(), *self._listed(Block.FRESH_STATISTICS)]
+        return State(inputs, outputs, self._blocks, self._steps_after_batch)
 
     def _listed(self, *blocks: Block) -> list[Array]:
         return [view for block in blocks for view in self.views(block).values()]
@@ -126,14 +134,24 @@ class TrainingState:
         count: Place = NOWHERE,
     ) -> list[Step]:
         segments: list[Segment] = []
+        tables = self._parameters.tables
         for name, (start, end) in self._parameters.spans.items():
             if name in names:
                 segment = Segment(start, end, self._rate_factors.get(name, 1.0), self.births[name])
-                if segments and segments[-1][1:] == (start, *segment[2:]):
+                if name in tables:
+                    segment = segment._replace(end=tables[name].end)
+                elif segments and segments[-1][1:] == (start, *segment[2:]):
                     segment = segment._replace(start=segments.pop().start)
                 segments.append(segment)
         return update_steps(
-            self.optimizer, segments, self._statistics.size, gradients, first_region, loss, count
+            self.optimizer,
+            segments,
+            self._statistics.size,
+            gradients,
+            first_region,
+            loss,
+            count,
+            [*tables.values()],
         )
 
     # Updates
