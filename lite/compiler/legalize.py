@@ -145,7 +145,8 @@ def _pool(r: Rewriter, node: Node) -> Value:
 
 @rules.on("pool_grad")
 def _pool_grad(r: Rewriter, node: Node) -> Value:
-    operands = [to_channels_last(r, value) for value in node.inputs]
+    grad, shape, x = node.inputs
+    operands = to_channels_last(r, grad), shape, x and to_channels_last(r, x)
     return to_channels_first(r, r.op("pool_grad_channels_last", *operands, **_pool_attributes(**node.attrs)))
 
 

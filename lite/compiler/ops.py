@@ -4,7 +4,7 @@ from typing import Any
 
 from lite.graph import TensorType, Value
 from lite.graph.op import OPS, Internal, register
-from lite.ops.checks import require_equal, require_shape
+from lite.ops.checks import require_equal, require_shape, sizes_in
 from lite.ops.convolution import transposed_space
 from lite.ops.matmul import product_shape
 from lite.ops.pooling import POOL_ATTRIBUTES
@@ -166,11 +166,13 @@ class DepthwiseWeightGrad(WeightGrad):
 @register
 class PoolGradChannelsLast(Internal):
     name = "pool_grad_channels_last"
-    inputs = "grad x"
+    inputs = "grad shape x?"  # the shape has its channels first
     attributes = {**POOL_ATTRIBUTES, "function": 0}
+    shape_inputs = (1,)
 
-    def infer(self, grad: Value, x: Value, **_: Any) -> TensorType:
-        return x.type
+    def infer(self, grad: Value, shape: Value, x: Value, **_: Any) -> TensorType:
+        batch, channels, *space = sizes_in(shape)
+        return TensorType(grad.dtype, (batch, *space, channels))
 
 
 @register

@@ -30,12 +30,6 @@ class SoftmaxGrad(GradientFrom):
     attributes = {"axis": -1, "logarithm": False}
 
 
-@register
-class PoolGrad(GradientFrom):
-    name = "pool_grad"
-    attributes = {"of": "", **POOL_ATTRIBUTES, "count_padding": False}
-
-
 class GradientOfShape(Internal):
     """The gradient of an input of which only the shape is needed."""
 
@@ -43,6 +37,15 @@ class GradientOfShape(Internal):
 
     def infer(self, grad: Value, shape: Value, *others: Value, **_: Any) -> TensorType:
         return TensorType(grad.dtype, tuple(sizes_in(shape)))
+
+
+@register
+class PoolGrad(GradientOfShape):
+    """Only a maximum needs the pool's input."""
+
+    name = "pool_grad"
+    inputs = "grad shape x?"
+    attributes = {"of": "", **POOL_ATTRIBUTES, "count_padding": False}
 
 
 @register
@@ -88,6 +91,17 @@ class ConvWeightGrad(Internal):
 
     def infer(self, grad: Value, x: Value, *, kernel: tuple[int, ...], groups: int, **_: Any) -> TensorType:
         return TensorType(x.dtype, (grad.shape[1], x.shape[1] // groups, *kernel))
+
+
+@register
+class Rescale(Internal):
+    """A `mul` of the forward pass done again. As an op of its own, it is not merged with that one."""
+
+    name = "rescale"
+    inputs = "x factor"
+
+    def infer(self, x: Value, factor: Value) -> TensorType:
+        return x.type
 
 
 @register

@@ -19,6 +19,19 @@ def _bias_gradient(b: Builder, grad: Value) -> Value:
     return b.op("reduce_sum", grad, axes=(0, *range(2, grad.rank)), keep_dims=False)
 
 
+def _made_again(b: Builder, weight: Value) -> Value:
+    """A weight that trains under a folded norm is scaled anew, or all the scaled ones would be kept."""
+    product = weight.made_by("mul")
+    if (
+        not product
+        or weight.is_fixed
+        or product.inputs[0].producer
+        or product.inputs[0].shape != weight.shape
+    ):
+        return weight
+    return b.op("rescale", *product.inputs)
+
+
 def _check_weight(x: Value, weight: Value, bias: Value, groups: int) -> None:
     require_same_dtype(x, weight, bias)
     require(x.rank == weight.rank >= 3, "the input and the weight need the same rank, of 3 or more")
@@ -58,7 +71,9 @@ class Conv(Op):
         self, b: Builder, grad: Value, y: Value, x: Value, weight: Value, bias: Value, **attrs: Any
     ) -> Gradients:
         by_weight = b.op("conv_weight_grad", grad, x, kernel=weight.shape[2:], **attrs)
-        by_x = b.op("conv_transpose", grad, weight, ABSENT, b.shape_of(x, first_axis=2), **attrs)
+        by_x = b.op(
+            "conv_transpose", grad, _made_again(b, weight), ABSENT, b.shape_of(x, first_axis=2), **attrs
+        )
         return by_x, by_weight, _bias_gradient(b, grad)
 
 

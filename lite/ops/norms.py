@@ -78,4 +78,7 @@ class LayerNorm(Op):
     def gradient(
         self, b: Builder, grad: Value, y: Value, x: Value, scale: Value, bias: Value, **attrs: Any
     ) -> Gradients:
-        return b.node("layer_norm_grad", [grad, x, scale], attrs)
+        by_x, by_scale, by_bias = b.node("layer_norm_grad", [grad, x, scale], attrs)
+        if scale.is_fixed:  # where only the bias trains, `x` then need not be kept
+            by_bias = b.op("reduce_sum", grad, axes=tuple(range(attrs["axis"] % x.rank)), keep_dims=False)
+        return by_x, by_scale, by_bias

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import Array, Builder, Gradients, Op, TensorType, Value
+from lite.graph import ABSENT, Array, Builder, Gradients, Op, TensorType, Value
 from lite.graph.op import register, require
 from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, pad_for_windows, tap_views, window_axes
 
@@ -18,7 +18,8 @@ class Pool(Op):
         return TensorType(x.dtype, (*x.shape[:2], *(axis.out for axis in window_axes(x.shape[2:], **window))))
 
     def gradient(self, b: Builder, grad: Value, y: Value, x: Value, **attrs: Any) -> Gradients:
-        return [b.op("pool_grad", grad, x, of=self.name, **attrs)]
+        saved = x if self.name == "max_pool" else ABSENT
+        return [b.op("pool_grad", grad, b.shape_of(x), saved, of=self.name, **attrs)]
 
 
 @register

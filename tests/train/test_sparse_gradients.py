@@ -39,18 +39,18 @@ def kernels(session):
 @pytest.mark.parametrize("name", OPTIMIZERS)
 @pytest.mark.parametrize("batches", [1, 2])
 def test_updates_are_the_dense_ones(name, batches):
-    session = start(OPTIMIZERS[name], clip_norm=0.5)
+    session = start(OPTIMIZERS[name], clip_norm=0.25)
     session.setup_virtual_batch(batches)
     references = {key: Reference(OPTIMIZERS[name], array) for key, array in session.get_weights().items()}
     for update in range(3):
         data = [lookups(3, seed=2 * update + each) for each in range(batches)]
         gradients = dense_gradients(session.get_weights(), *map(np.concatenate, zip(*data)))
         norm = np.sqrt(sum((each**2).sum() for each in gradients.values()))
-        assert norm > 0.5
+        assert norm > 0.25
         for batch in data:
             session.train_step(*batch)
         for key, reference in references.items():
-            reference.apply(gradients[key] * 0.5 / (norm + 1e-6))
+            reference.apply(gradients[key] * 0.25 / (norm + 1e-6))
             reference.check(session.get_weights()[key])
 
 

@@ -79,6 +79,12 @@ def _binary(steps: Steps, node: Node) -> None:
     combine(steps, node.op, a, b, node.output)
 
 
+@lowers("rescale")
+def _rescale(steps: Steps, node: Node) -> None:
+    x, factor = node.inputs
+    combine(steps, "mul", x, factor, node.output)
+
+
 @lowers("where", in_place=(1, 2), dtypes=ALL_DTYPES)
 def _where(steps: Steps, node: Node) -> None:
     nest = broadcast_nest(node.output, [value.sizes for value in node.inputs])

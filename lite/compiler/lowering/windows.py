@@ -2,12 +2,11 @@
 
 import math
 
-from lite.compiler.legalize import POOL_MAX
 from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.products import call_linear
 from lite.compiler.lowering.rows import partial_sums
 from lite.compiler.lowering.steps import Steps, lowers
-from lite.graph import ABSENT, Attributes, Node, Value
+from lite.graph import Attributes, Node, Value
 from lite.graph.op import require
 from lite.graph.program import Kernel
 from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, window_axes
@@ -72,9 +71,8 @@ def _pool(steps: Steps, node: Node) -> None:
 
 @lowers("pool_grad_channels_last")
 def _pool_grad(steps: Steps, node: Node) -> None:
-    grad, x = node.inputs
-    operands = [grad, x if node.attrs["function"] == POOL_MAX else ABSENT, node.output]
-    steps.call(Kernel.POOL_GRAD, operands, *pool_parameters(x, node.attrs))
+    grad, _, x = node.inputs
+    steps.call(Kernel.POOL_GRAD, [grad, x, node.output], *pool_parameters(node.output, node.attrs))
 
 
 # Parts of a weight's gradient keep threads busy where the weight is too small to be cut into tiles.
