@@ -210,6 +210,7 @@ class Learning(SessionBase):
         checkpoint: PathLike | None = None,
         checkpoint_every: int | None = None,
         progress: bool = True,
+        cache_limit: int = 256 << 20,
     ) -> dict[str, list[float]]:
         """Trains, and returns each metric by epoch. A call that was stopped goes on where it was.
 
@@ -219,6 +220,7 @@ class Learning(SessionBase):
         patience: ends it after this many epochs with no lower loss, on the validation data if any.
         restore_best: ends it with the weights of the epoch of the lowest such loss.
         checkpoint: a path that is written after each epoch, every `checkpoint_every` batches, and at a stop.
+        cache_limit: the bytes that may hold the frozen layers' results from epoch to epoch; 0 for none.
         """
         from lite.session.exporting import full_path
         from lite.session.training.fit import Fit
@@ -235,6 +237,7 @@ class Learning(SessionBase):
             save_checkpoint=None if path is None else lambda: self.export(path, "train"),
             checkpoint_every=checkpoint_every,
             progress=progress,
+            cache_limit=cache_limit,
         ).run()
 
     def evaluate(self, data: Any, labels: Any = None, *, batch_size: int = 32) -> dict[str, float]:

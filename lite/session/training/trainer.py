@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -107,6 +108,22 @@ class Trainer:
         outputs = self.runner.outputs
         self._predictions = {name: outputs[PREDICTION + name] for name in self.model.graph.outputs}
         return float(outputs[LOSS])
+
+    def for_part(self, graph: Graph) -> Trainer:
+        """One with the same state, for an end of the model that has all the weights that train."""
+        part = copy.copy(self)
+        part.model, part.labels = self.model.with_graph(graph), Labels(graph, self.config)
+        part._forms, part._evaluation = part.labels.usable(self._forms), None
+        step = step_graph(graph, self.config, part._forms, self.optimize, fusions_off(self.model.metadata))
+        part.runner = part._step_runner(step, part._forms)
+        return part
+
+    def step_on(self, part: Trainer, inputs: Any, labels: Any) -> None:
+        """Has a result of `for_part` take a step in this one's place."""
+        part.feed(inputs, labels)
+        self._predictions = None
+        part.step(may_update=True)
+        self._predictions = part._predictions
 
     def last_tally(self) -> Tally:
         return self.labels.tally(self.runner.inputs, self.runner.outputs, self._forms)
