@@ -1,6 +1,7 @@
 /* sparse_gather_grad(gradient[count][slice]?, indices[count]?) -> out, a sparse gradient
  *
- * It is one tile, since the work is only that of copying the gradient. */
+ * With `adds`, it adds to the sparse gradient that is there. It is one tile, since the work is only that of
+ * copying the gradient. */
 #include <string.h>
 
 #include "ops/rows.h"
@@ -10,7 +11,7 @@ enum { GRADIENT, INDICES, OUT };
 
 typedef struct {
     struct {
-        int64_t rows, slice, count, index_size;
+        int64_t rows, slice, count, index_size, adds;
     } params;
 } sparse_gather_grad_step;
 
@@ -33,11 +34,13 @@ static void run_sparse_gather_grad(const void *self, const kernel_call *call, in
     size_t row_bytes = (size_t)slice * sizeof(float);
     float *values = call->operands[OUT];
     int32_t *slots = (int32_t *)(values + rows * slice);
-    /* What the last step left may not be finite, and must not meet a watcher of this one. */
-    memset(values, 0, (size_t)min_i64(max_i64(slots[rows], 0), rows) * row_bytes);
-    memset(slots, 0, (size_t)rows * sizeof *slots);
-
-    int64_t used = 0;
+    int64_t used = min_i64(max_i64(slots[rows], 0), rows);
+    if (!step->params.adds) {
+        /* What the last step left may not be finite, and must not meet a watcher of this one. */
+        memset(values, 0, (size_t)used * row_bytes);
+        memset(slots, 0, (size_t)rows * sizeof *slots);
+        used = 0;
+    }
     for (int64_t at = 0; at < step->params.count; at++) {
         int64_t row = read_index(call, call->operands[INDICES], step->params.index_size, at, rows);
         if (row < 0) break;

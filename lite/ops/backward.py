@@ -73,13 +73,16 @@ class GatherGrad(GradientOfShape):
 
 @register
 class SparseGatherGrad(Internal):
-    """The gradient of a table of so many `rows`, as kernels/train/sparse.h lays it out."""
+    """The gradient of a table of so many `rows`, as kernels/train/sparse.h lays it out.
+
+    `adds` is the compiler's, for a micro-batch that adds to what the output holds.
+    """
 
     name = "sparse_gather_grad"
     inputs = "grad indices"
-    attributes = {"rows": 0}
+    attributes = {"rows": 0, "adds": False}
 
-    def infer(self, grad: Value, indices: Value, *, rows: int) -> TensorType:
+    def infer(self, grad: Value, indices: Value, *, rows: int, adds: bool) -> TensorType:
         return TensorType(grad.dtype, (rows * (grad.shape[1] + 1) + 1,))
 
 

@@ -79,7 +79,7 @@ def test_steps_and_modes(library, config, optimize):
 @pytest.mark.parametrize("name", ["sgd", "adam"])
 def test_sparse_gradients(library, name):
     c, python = pair(
-        library, replace(CONFIGS[name], loss="mse"), embedding().to_bytes(), feeds=[{"tokens": lookups(3)[0]}]
+        library, replace(CONFIGS[name], loss="mse"), embedding().to_bytes(), feeds=[{"x": lookups(3)[0]}]
     )
     for multiplier in 1, 2:
         c.set_virtual_batch(multiplier)

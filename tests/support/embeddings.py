@@ -11,7 +11,7 @@ ROWS, WIDTH = 131, 19
 def embedding(kind="plain", rows=ROWS):
     """The table is read once, "twice", or also whole if it is "tied"."""
     b = lite.ModelBuilder()
-    tokens, table = b.input("tokens", ("N", 5), "int64"), b.parameter("table", noise(rows, WIDTH))
+    tokens, table = b.input("x", ("N", 5), "int64"), b.parameter("table", noise(rows, WIDTH))
     hidden = b.op("gather", table, tokens)
     if kind == "twice":
         hidden = b.op("add", hidden, b.op("gather", table, b.op("div", tokens, 2)))

@@ -103,7 +103,7 @@ def test_a_failed_step_changes_nothing(tmp_path):
             session.train_step(*bad)
     assert whole_state(session, tmp_path) == before
     seen = []
-    session.resize({"tokens": tokens[:1].shape})
+    session.resize({"x": tokens[:1].shape})
     for tensor, array in zip(session.get_inputs(), (tokens, targets)):
         tensor.data[...] = array[:1]
     session.run_graph(after=lambda node, _, outputs: seen.extend(np.isfinite(t.data).all() for t in outputs))

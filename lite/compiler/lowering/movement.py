@@ -137,5 +137,5 @@ def _gather_grad(steps: Steps, node: Node) -> None:
 def _sparse_gather_grad(steps: Steps, node: Node) -> None:
     grad, indices = node.inputs
     operands = [*(node.inputs if indices.count else [ABSENT, ABSENT]), node.output]
-    params = node.attrs["rows"], grad.sizes[1], indices.count, indices.dtype.itemsize
+    params = node.attrs["rows"], grad.sizes[1], indices.count, indices.dtype.itemsize, node.attrs["adds"]
     steps.call(Kernel.SPARSE_GATHER_GRAD, operands, *params)

@@ -49,7 +49,7 @@ class Batches:
         if takes_labels and labels is None and _is_array(data):
             raise InputError("The loss needs labels. Give the data as a pair (inputs, labels).")
         self._takes_labels = takes_labels
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._samples: int | None = None
         if labels is not None or _is_array(data):
             data = [_each(_indexable, side) for side in (data, labels)]
@@ -66,6 +66,9 @@ class Batches:
                 "Only arrays or a list of batches can be shuffled. Let the iterable shuffle itself."
             )
         self.is_repeatable = not isinstance(data, Iterator)
+        # Whether each epoch is likely to bring the same data, and how many samples change batches if so.
+        self.is_stored = isinstance(data, Sequence) and not callable(data)
+        self.shuffled_samples = (self._samples or 0) if self._shuffle else 0
         self.description = f"{self.count} batches, shuffle {self._shuffle}"
         if self._samples is not None:
             self.description += f", {self._samples} samples by {batch_size}"
@@ -74,8 +77,8 @@ class Batches:
         """The batches after the first `skip`. An iterator has no start to count from, and skips none."""
         if self._samples is not None:
             order = self._order(self._samples, seed)
-            for first in range(skip * self._batch_size, self._samples, self._batch_size):
-                take = operator.itemgetter(order[first : first + self._batch_size])
+            for first in range(skip * self.batch_size, self._samples, self.batch_size):
+                take = operator.itemgetter(order[first : first + self.batch_size])
                 yield _each(take, self._data[0]), _each(take, self._data[1])
             return
         batches = self._data() if callable(self._data) else self._data

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -11,11 +12,13 @@ from lite.session.observe import is_refusal
 from lite.session.training.batches import Batches
 from lite.session.training.modes import Modes
 from lite.session.training.place import FitPlace, Tally
+from lite.session.training.prefix_cache import PrefixCache
 from lite.session.training.progress import ProgressBar
 from lite.train.checks import whole_number
 
 # The session is held only for a batch at a time, so that callbacks and other threads can use it between.
 Access = Callable[[], AbstractContextManager[Modes]]
+RunBatch = Callable[[Modes, Any, Any], Tally]
 
 
 class FitEvent(NamedTuple):
@@ -27,11 +30,15 @@ class FitEvent(NamedTuple):
     is_epoch_end: bool
 
 
-def evaluate(access: Access, batches: Batches) -> Tally:
+def _evaluate_whole(modes: Modes, inputs: Any, labels: Any) -> Tally:
+    return modes.trainer.evaluate(inputs, labels)
+
+
+def evaluate(access: Access, batches: Batches, run: RunBatch = _evaluate_whole) -> Tally:
     tally = Tally()
     for inputs, labels in batches.epoch():
         with access() as modes:
-            tally.add(modes.trainer.evaluate(inputs, labels))
+            tally.add(run(modes, inputs, labels))
     if not tally.count:
         raise InputError("The data to evaluate hold no labelled sample.")
     return tally
@@ -49,6 +56,7 @@ class Fit:
     save_checkpoint: Callable[[], object] | None
     checkpoint_every: int | None
     progress: bool
+    cache_limit: int
 
     def __post_init__(self) -> None:
         whole_number("epochs", self.epochs, 1)
@@ -66,6 +74,8 @@ class Fit:
                 "An iterator lasts for one epoch. Give a list, or a function that makes the iterator."
             )
         self._bar = ProgressBar(self.epochs, self.batches.count) if self.progress else None
+        limit = whole_number("cache_limit", self.cache_limit)
+        self._cache = PrefixCache(limit if self.epochs > 1 else 0)
 
     def run(self) -> dict[str, list[float]]:
         with self.access() as modes:
@@ -83,6 +93,7 @@ class Fit:
             with self.access() as modes:
                 modes.set_mode(was_training)
                 modes.trainer.end_evaluation()
+                self._cache.close()
         return {
             name: [epoch[name] for epoch in history if name in epoch]
             for name in (history[-1] if history else ())
@@ -92,9 +103,8 @@ class Fit:
         """Returns whether to go on, as do the next two."""
         for inputs, labels in self.batches.epoch((seed, place.epochs_ever), skip=place.batch):
             with self.access() as modes:
-                modes.step(inputs, labels)
+                place.tally.add(self._cache.step(self.batches, modes, inputs, labels))
                 place.batch += 1
-                place.tally.add(modes.trainer.last_tally())
             if self.save_checkpoint and self.checkpoint_every and place.batch % self.checkpoint_every == 0:
                 self.save_checkpoint()
             if self._bar:
@@ -110,9 +120,11 @@ class Fit:
     def _end_epoch(self, place: FitPlace) -> bool:
         metrics = place.tally.means()
         if self.validation:
-            metrics |= evaluate(self.access, self.validation).means("val_")
+            run = functools.partial(self._cache.evaluate, self.validation)
+            metrics |= evaluate(self.access, self.validation, run).means("val_")
         event = FitEvent(len(place.history), place.batch, metrics, True)
         with self.access() as modes:
+            self._cache.end_epoch()
             place.history.append(metrics)
             place.batch, place.tally, place.epochs_ever = 0, Tally(), place.epochs_ever + 1
             since_best = _epochs_since_best(place.history)

@@ -1,0 +1,192 @@
+"""Keeps the results of a model's frozen prefix, so that `fit` computes them once.
+
+They are found by a digest of the inputs. So data that change, in whatever way, are simply computed again.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InputError, ModelError, ResourceError
+from lite.graph import Array
+from lite.session.engine import Host
+from lite.session.memory import MemoryUsage
+from lite.session.runner import Runner
+from lite.session.training.batches import Batches
+from lite.session.training.modes import Modes
+from lite.session.training.place import Tally
+from lite.session.training.trainer import Trainer
+from lite.train.prefix import Cut, cut_prefix
+
+# A digest and a few copies of a byte take about as long as this much arithmetic.
+_FLOPS_FOR_A_BYTE = 100
+_BYTES_FOR_AN_ENTRY = 256  # Python's own, for each of its arrays
+
+Entry = list[Array]
+
+
+class PrefixCache:
+    """Runs batches on the whole model, or where that pays, on the part after the prefix."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._trainer: Trainer | None = None
+        self._splits: dict[Batches, _Split | None] = {}
+
+    def step(self, data: Batches, modes: Modes, inputs: Any, labels: Any) -> Tally:
+        def run() -> Tally:
+            part, *batch = self._shortened(data, modes, inputs, labels)
+            if part is modes.trainer:
+                modes.step(*batch)
+            else:
+                modes.trainer.step_on(part, *batch)
+            return part.last_tally()
+
+        return self._giving_way(run)
+
+    def evaluate(self, data: Batches, modes: Modes, inputs: Any, labels: Any) -> Tally:
+        return self._giving_way(lambda: Trainer.evaluate(*self._shortened(data, modes, inputs, labels)))
+
+    def end_epoch(self) -> None:
+        for split in filter(None, self._splits.values()):
+            split.end_epoch()
+
+    def close(self) -> None:
+        """From here on the whole model runs."""
+        self._limit, self._trainer, self._splits = 0, None, {}
+
+    def _giving_way(self, run: Callable[[], Tally]) -> Tally:
+        """Where memory runs short, the cache goes and the batch is tried again."""
+        if self._limit:
+            with contextlib.suppress(ResourceError):
+                return run()
+            self.close()
+        return run()
+
+    def _shortened(self, data: Batches, modes: Modes, inputs: Any, labels: Any) -> tuple[Trainer, Any, Any]:
+        trainer = modes.trainer
+        if trainer is not self._trainer:  # a change to a frozen weight makes a new one
+            self._trainer, self._splits = trainer, {}
+        is_wanted = self._limit and data.is_stored and self._splits.get(data, True)
+        if not is_wanted or modes.watchers is not None:  # watchers are to see every node
+            return trainer, inputs, labels
+        feeds, _ = trainer.labels.feeds(inputs, labels, trainer.labels.usable(()))
+        by_loss = {loss: feeds.pop(name) for loss, name in trainer.labels.names.items()}
+        if data not in self._splits:
+            self._splits[data] = self._new_split(data, trainer, feeds)
+        split = self._splits[data]
+        if split is None or not split.takes(feeds):
+            return trainer, inputs, labels
+        return split.rest, split.results(feeds, self._room() + split.size), by_loss or None
+
+    def _room(self) -> int:
+        return self._limit - sum(split.size for split in self._splits.values() if split)
+
+    def _new_split(self, data: Batches, trainer: Trainer, feeds: Mapping[str, Array]) -> "_Split | None":
+        shapes, samples = {name: x.shape for name, x in feeds.items()}, data.shuffled_samples
+        try:
+            cut = cut_prefix(trainer.model.graph, trainer.state.weights(), shapes, by_sample=bool(samples))
+            if cut is None or not any(node.op in ("conv", "matmul") for node in cut.prefix.nodes):
+                return None
+            split = _Split(trainer, cut, min(data.batch_size, samples))
+            return split if split.pays(shapes, samples, self._room()) else None
+        except (InputError, ModelError):
+            # A loss reads a tensor in the prefix; or the batch does not fit, which the whole model will say.
+            return None
+
+
+class _Split:
+    """A model in two parts. Entries are by sample if the prefix runs on a number of `rows`, else by batch."""
+
+    def __init__(self, trainer: Trainer, cut: Cut, rows: int) -> None:
+        self.rest = trainer.for_part(cut.rest)
+        self._graph, self._rows = cut.prefix, rows
+        self._host = Host.of(trainer.model, trainer.resources)
+        self._runner: Runner | None = None
+        self._entries: dict[bytes, Entry] = {}
+        self._used: set[bytes] = set()  # in this epoch
+        self.size = self._limit = 0
+        self._claim = trainer.resources.new_workspace(1)
+
+    def _prefix(self) -> Runner:
+        if self._runner is None:
+            graph = self._graph
+            self._runner = Runner(graph, lambda: graph, self.rest.optimize, self._host)
+        return self._runner
+
+    def pays(self, shapes: Mapping[str, tuple[int, ...]], samples: int, limit: int) -> bool:
+        runner = self._prefix()
+        shapes = {name: (self._rows, *shape[1:]) for name, shape in shapes.items()} if samples else shapes
+        runner.resize(shapes)
+        flops = sum(step.flops for step in runner.engine.shaped(runner.symbols).specialization.program.steps)
+        moved = sum(x.nbytes for x in (*runner.inputs.values(), *runner.outputs.values()))
+        # Some of the samples would be no use, since nearly every batch would have one of the others.
+        fits = not samples or samples * _size_of(x[:1] for x in runner.outputs.values()) <= limit
+        return fits and flops >= moved * _FLOPS_FOR_A_BYTE
+
+    def takes(self, feeds: Mapping[str, Array]) -> bool:
+        sizes = (zip(value.shape, feeds[value.name].shape) for value in self._graph.inputs)
+        return all(fixed == size for each in sizes for fixed, size in each if isinstance(fixed, int))
+
+    def results(self, feeds: Mapping[str, Array], limit: int) -> dict[str, Array]:
+        """The inputs of the rest. The entries may grow to `limit` bytes."""
+        self._limit = limit
+        return dict(zip(self._graph.outputs, (self._by_sample if self._rows else self._by_batch)(feeds)))
+
+    def _by_batch(self, feeds: Mapping[str, Array]) -> Entry:
+        key = _digest(feeds.values())
+        self._used.add(key)
+        return self._entries.get(key) or self._keep(key, self._compute(feeds))
+
+    def _by_sample(self, feeds: Mapping[str, Array]) -> Entry:
+        keys = [_digest(sample) for sample in zip(*feeds.values())]
+        self._used.update(keys)
+        found = {key: self._entries[key] for key in keys if key in self._entries}
+        missing = list({key: row for row, key in enumerate(keys) if key not in found}.values())
+        for first in range(0, len(missing), self._rows):
+            rows = missing[first : first + self._rows]
+            # Always one size of batch, or the rounding could depend on where a run was resumed.
+            results = self._compute({name: x[np.resize(rows, self._rows)] for name, x in feeds.items()})
+            for index, row in enumerate(rows):
+                found[keys[row]] = self._keep(keys[row], [x[index : index + 1] for x in results])
+        return [np.concatenate(parts) for parts in zip(*(found[key] for key in keys))]
+
+    def _compute(self, feeds: Mapping[str, Array]) -> Entry:
+        runner = self._prefix()
+        runner.feed(feeds)
+        runner.run()
+        return list(runner.outputs.values())
+
+    def _keep(self, key: bytes, results: Entry) -> Entry:
+        """Returns a copy, which is kept if there is room."""
+        entry = [x.copy() for x in results]
+        if (size := self.size + _size_of(entry)) <= self._limit:
+            self._account(size)
+            self._entries[key] = entry
+        return entry
+
+    def _account(self, size: int) -> None:
+        self._host.resources.reserve(self._claim, MemoryUsage(tensors=size))
+        self.size = size
+
+    def end_epoch(self) -> None:
+        """Drops the results for data that have changed, and what only new data would need."""
+        is_complete = self._used <= self._entries.keys()
+        self._entries = {key: entry for key, entry in self._entries.items() if key in self._used}
+        self._used, self._runner = set(), None if is_complete else self._runner
+        self._account(sum(map(_size_of, self._entries.values())))
+
+
+def _size_of(arrays: Iterable[Array]) -> int:
+    return sum(x.nbytes + _BYTES_FOR_AN_ENTRY for x in arrays)
+
+
+def _digest(arrays: Iterable[Array]) -> bytes:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+    return digest.digest()
