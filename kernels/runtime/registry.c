@@ -68,6 +68,8 @@
     PLAIN(60, lookup)                 \
     VECTOR(61, blend)                 \
     VECTOR(62, preprocess)            \
+    VECTOR(63, clip_mask)             \
+    VECTOR(64, masked_grad)           \
     VECTOR(69, sparse_gather_grad)
 
 #if defined(__x86_64__)

@@ -72,6 +72,8 @@ class Kernel(enum.IntEnum):
     LOOKUP = 60
     BLEND = 61
     PREPROCESS = 62
+    CLIP_MASK = 63
+    MASKED_GRAD = 64
     SPARSE_GATHER_GRAD = 69
 
 
