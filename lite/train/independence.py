@@ -85,3 +85,15 @@ def _keeps_apart(node: Node, axes: Mapping[Value, int], batch: Dim) -> bool:
     if node.op == "layer_norm":
         return bool(axis < node.attrs["axis"] % x.rank)
     return _FIRST_INPUT.get(node.op) == axes[x] == axis
+
+
+def keeps_apart(node: Node, batch: Dim) -> bool:
+    """Whether one node treats each sample by itself."""
+    found = [
+        (value, axis)
+        for value in (*node.inputs, *node.outputs)
+        for axis, size in enumerate(value.shape)
+        if dims.depends_on(size, batch)
+    ]
+    axes = dict(found)
+    return all(axes[value] == axis for value, axis in found) and _keeps_apart(node, axes, batch)

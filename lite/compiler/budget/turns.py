@@ -46,7 +46,7 @@ class Turns:
         self.lasting = [task.outputs[0] for task in totals if task.outputs[0] not in self.homes]
 
         tail, hosts = self._linear_tail()
-        shares = {cell: Value(*cell.type) for cell in hosts}
+        shares = {cell: Value(*cell.type) for cell in hosts if not cell.made_by("sparse_gather_grad")}
         body: list[Task] = []
         fetches: dict[Value, Task] = {}
         # What the first turn runs in place of adding to a sum.
@@ -55,6 +55,12 @@ class Turns:
         self.steady: dict[Task, None] = {}
         for task in (task for task in tasks if task not in tail and task not in totals):
             body.append(task.renamed(shares))
+            if task.node.op == "sparse_gather_grad":  # only its own kernel can add to such a gradient
+                node, opener = task.node, body.pop()
+                adding = Task.new(node.op, node.inputs, node.output, node, node.attrs | {"adds": True})
+                body.append(Task(adding.node, opener.inputs, opener.outputs))
+                self.openers[body[-1]] = opener
+                continue
             if self._varying.isdisjoint(task.outputs):
                 self.steady[body[-1]] = None
             for cell in (cell for cell in task.outputs if cell in hosts):

@@ -39,6 +39,7 @@ class Gradients:
     def __init__(self, state: TrainingState) -> None:
         self._state = state
         self._is_expected = self._has_gathered = False
+        self.besides = 0  # what `fit`'s cache takes of the budget
 
     def _gathers(self) -> bool:
         state = self._state
@@ -46,7 +47,7 @@ class Gradients:
 
     def size(self) -> int:
         blocks = self._state.all_blocks()
-        return blocks[Block.FRESH].nbytes + self._gathers() * blocks[Block.GATHERED].nbytes
+        return self.besides + blocks[Block.FRESH].nbytes + self._gathers() * blocks[Block.GATHERED].nbytes
 
     @contextlib.contextmanager
     def expecting(self, may_update: bool) -> Iterator[None]:

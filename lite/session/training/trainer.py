@@ -25,6 +25,7 @@ from lite.session.training.state import TrainingState
 from lite.session.weights import checked_arrays, named_weights, replace_weights, settled
 from lite.simplify.fusions import fusions_off
 from lite.train.config import TrainConfig
+from lite.train.independence import independent_batch
 from lite.train.selection import rate_factors
 from lite.train.step import GRADIENT, LOSS, PREDICTION, StepGraph, evaluation_graph, step_graph
 
@@ -153,6 +154,11 @@ class Trainer:
         step = step_graph(graph, self.config, part._forms, self.optimize, fusions_off(self.model.metadata))
         part.runner = part._step_runner(step, part._forms)
         return part
+
+    def frozen_runner(self, graph: Graph) -> Tensors:
+        """For a part of the model that has no weight that trains."""
+        step = StepGraph(graph, [], [], [], independent_batch(graph, graph.outputs.values()))
+        return self._new_runner(step, Host.of(self.model, self.resources), lambda: graph, self.gradients.size)
 
     def step_on(self, part: Trainer, inputs: Any, labels: Any) -> None:
         """Has a result of `for_part` take a step in this one's place."""
