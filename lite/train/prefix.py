@@ -3,29 +3,20 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from lite.graph import OPS, Dim, Graph, Node, Shape, Value, dims
+from lite.graph import Dim, Graph, Node, Shape, Value, dims
 from lite.graph.builder import rebuild
-from lite.ops.elementwise import ELEMENTWISE
-from lite.ops.reduction import REDUCE
 from lite.simplify import fold
+from lite.train.independence import keeps_apart
 
 # Their results may differ between two runs on the same tensors.
 _UNREPEATABLE = ("custom", "if", "loop", "preprocess")
 # Their inputs are smaller than their results, and a quantized layer needs to see its dequantize.
 _REPEATED = ("dequantize", "expand")
-# These keep samples apart, if the batch stays the first axis and no attribute names that one.
-_SAMPLEWISE = {
-    *ELEMENTWISE,
-    *REDUCE,
-    *("conv", "conv_transpose", "max_pool", "average_pool", "batch_norm", "layer_norm", "matmul"),
-    *("identity", "dropout", "reshape", "flatten", "squeeze", "unsqueeze", "transpose", "expand"),
-    *("softmax", "log_softmax", "slice", "concat", "gather", "quantize", "dequantize"),
-}
 _BATCH = Dim.symbol("samples")
 
 
 class Cut(NamedTuple):
-    prefix: Graph  # from the model's inputs to those of the rest
+    prefix: Graph  # from the model's inputs to those of the rest, in their order
     rest: Graph  # from there to the model's outputs
 
 
@@ -63,8 +54,10 @@ def _cut(graph: Graph, changing: Collection[str], by_sample: bool) -> Cut | None
     border = sorted((v for v in wanted if v in frozen and v not in made), key=lambda v: v.shape[:1] != batch)
     if not border or border[0].shape[:1] != batch or _free_sizes(border) != _free_sizes(graph.inputs):
         return None
+    if by_sample and any(v.shape[:1] != batch for v in border):
+        return None
     inputs = {v: Value(v.dtype, v.shape, v.name or f"prefix:{i}") for i, v in enumerate(border)}
-    prefix = Graph(graph.inputs, graph.nodes, {new.name: old for old, new in inputs.items()})
+    prefix = Graph(graph.inputs, graph.nodes, {str(i): value for i, value in enumerate(border)})
     return Cut(prefix.pruned(), Graph([], nodes[::-1], graph.outputs).copy(inputs))
 
 
@@ -77,47 +70,14 @@ def _frozen_values(graph: Graph, changing: Collection[str], by_sample: bool) -> 
     frozen = set(graph.inputs)
     varying = {weight for weight in graph.weights() if weight.name in changing}
     for node in graph.nodes:
-        is_frozen = not frozen.isdisjoint(node.inputs) or (by_sample and _repeats_for_each_sample(node))
         if (
             not varying.isdisjoint(node.inputs)
             or node.op in _UNREPEATABLE
             or (node.op == "dropout" and node.attrs["ratio"])
             or not all(dims.are_determined(output.shape) for output in node.outputs)
-            or (by_sample and not (_is_samplewise(node, frozen) if is_frozen else node.output.is_fixed))
+            or (by_sample and not keeps_apart(node, _BATCH))
         ):
             varying.update(node.outputs)
-        elif is_frozen:
+        elif not frozen.isdisjoint(node.inputs):
             frozen.update(node.outputs)
     return frozen
-
-
-def _repeats_for_each_sample(node: Node) -> bool:
-    return node.op == "expand" and _has_samples(node.output)
-
-
-def _has_samples(value: Value) -> bool:
-    return value.shape[:1] == (_BATCH,) and not any(isinstance(size, Dim) for size in value.shape[1:])
-
-
-def _is_samplewise(node: Node, frozen: Collection[Value]) -> bool:
-    if node.op not in _SAMPLEWISE or not all(map(_has_samples, node.outputs)):
-        return False
-    # Any other operand could hold the size of the batch, or a number for each place in it.
-    shape_inputs = () if node.op == "slice" else OPS[node.op].shape_inputs
-    if not all(v in frozen or v.is_fixed or i in shape_inputs for i, v in enumerate(node.inputs)):
-        return False
-    x, *others = node.inputs
-    if node.op == "matmul":
-        return all(v.rank == node.output.rank for v in node.inputs if v in frozen) and (
-            others[0] not in frozen or others[0].rank > 2
-        )
-    if node.op in ELEMENTWISE or OPS[node.op].is_view or node.op in ("transpose", "expand"):
-        return True
-    if node.op == "gather" and x not in frozen:
-        return True
-    if node.op != "concat" and any(value in frozen for value in others):
-        return False
-    if node.op in ("quantize", "dequantize") and others[0].count == 1:
-        return True
-    axes = node.attrs.get("axes", [node.attrs["axis"]] if "axis" in node.attrs else [])
-    return all(axis % x.rank for axis in axes)

@@ -67,6 +67,21 @@ def test_gradients(kind, optimize, isa):
     assert (Kernel.GATHER_GRAD in kernels(session)) == (kind == "tied")
 
 
+@pytest.mark.parametrize("kind", ["plain", "twice"])
+def test_micro_batches_add_up(kind):
+    tokens, targets = lookups(400)
+    tokens = np.abs(tokens) if kind == "twice" else tokens
+    with pytest.raises(lite.ResourceError) as refusal:
+        start(kind=kind, memory_budget=1).train_step(tokens, targets)
+    session = start(kind=kind, memory_budget=refusal.value.least + 30_000)
+    for _ in range(2):
+        before = session.get_weights()
+        gradients = dense_gradients(before, tokens, targets, kind)
+        session.train_step(tokens, targets)
+        assert_near(session.get_weights(), {key: x - 0.1 * gradients[key] for key, x in before.items()})
+    assert session.get_memory_plan().micro_batch < 200
+
+
 def test_plain_sgd_touches_no_other_row():
     session = start()
     state, (tokens, targets) = session._modes().trainer.state, lookups(2)

@@ -10,19 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from lite.compiler.cuts import is_dynamic
 from lite.errors import InputError, ModelError, ResourceError
 from lite.graph import Array
-from lite.session.engine import Host
 from lite.session.memory import MemoryUsage
-from lite.session.runner import Runner
+from lite.session.runner import Tensors
 from lite.session.training.batches import Batches
+from lite.session.training.budget import BudgetedRunner
+from lite.session.training.budget_share import BudgetShare
 from lite.session.training.modes import Modes
 from lite.session.training.place import Tally
 from lite.session.training.trainer import Trainer
 from lite.train.prefix import Cut, cut_prefix
 
+_LAYERS = ("conv", "conv_transpose", "matmul", "rnn", "gru", "lstm")
 # A digest and a few copies of a byte take about as long as this much arithmetic.
 _FLOPS_FOR_A_BYTE = 100
+_PARTS_OF_A_BUDGET = 4  # the entries may take one
 _BYTES_FOR_AN_ENTRY = 256  # Python's own, for each of its arrays
 
 Entry = list[Array]
@@ -35,10 +39,12 @@ class PrefixCache:
         self._limit = limit
         self._trainer: Trainer | None = None
         self._splits: dict[Batches, _Split | None] = {}
+        self._share = BudgetShare()
 
     def step(self, data: Batches, modes: Modes, inputs: Any, labels: Any) -> Tally:
         def run() -> Tally:
             part, *batch = self._shortened(data, modes, inputs, labels)
+            self._share.give_turn(part)
             if part is modes.trainer:
                 modes.step(*batch)
             else:
@@ -48,7 +54,12 @@ class PrefixCache:
         return self._giving_way(run)
 
     def evaluate(self, data: Batches, modes: Modes, inputs: Any, labels: Any) -> Tally:
-        return self._giving_way(lambda: Trainer.evaluate(*self._shortened(data, modes, inputs, labels)))
+        def run() -> Tally:
+            part, *batch = self._shortened(data, modes, inputs, labels)
+            self._share.give_turn(part)
+            return part.evaluate(*batch)
+
+        return self._giving_way(run)
 
     def end_epoch(self) -> None:
         for split in filter(None, self._splits.values()):
@@ -57,6 +68,7 @@ class PrefixCache:
     def close(self) -> None:
         """From here on the whole model runs."""
         self._limit, self._trainer, self._splits = 0, None, {}
+        self._share.end()
 
     def _giving_way(self, run: Callable[[], Tally]) -> Tally:
         """Where memory runs short, the cache goes and the batch is tried again."""
@@ -70,6 +82,7 @@ class PrefixCache:
         trainer = modes.trainer
         if trainer is not self._trainer:  # a change to a frozen weight makes a new one
             self._trainer, self._splits = trainer, {}
+            self._share.end()
         is_wanted = self._limit and data.is_stored and self._splits.get(data, True)
         if not is_wanted or modes.watchers is not None:  # watchers are to see every node
             return trainer, inputs, labels
@@ -77,22 +90,29 @@ class PrefixCache:
         by_loss = {loss: feeds.pop(name) for loss, name in trainer.labels.names.items()}
         if data not in self._splits:
             self._splits[data] = self._new_split(data, trainer, feeds)
+            if not any(self._splits.values()):
+                self._share.end()
         split = self._splits[data]
         if split is None or not split.takes(feeds):
             return trainer, inputs, labels
-        return split.rest, split.results(feeds, self._room() + split.size), by_loss or None
+        return split.rest, split.results(feeds, self._room(trainer) + split.size), by_loss or None
 
-    def _room(self) -> int:
-        return self._limit - sum(split.size for split in self._splits.values() if split)
+    def _allowance(self, trainer: Trainer) -> int:
+        budget = trainer.config.memory_budget
+        return self._limit if budget is None else min(self._limit, budget // _PARTS_OF_A_BUDGET)
+
+    def _room(self, trainer: Trainer) -> int:
+        return self._allowance(trainer) - sum(split.size for split in self._splits.values() if split)
 
     def _new_split(self, data: Batches, trainer: Trainer, feeds: Mapping[str, Array]) -> "_Split | None":
         shapes, samples = {name: x.shape for name, x in feeds.items()}, data.shuffled_samples
         try:
             cut = cut_prefix(trainer.model.graph, trainer.state.weights(), shapes, by_sample=bool(samples))
-            if cut is None or not any(node.op in ("conv", "matmul") for node in cut.prefix.nodes):
+            if not cut or is_dynamic(cut.prefix) or not any(node.op in _LAYERS for node in cut.prefix.nodes):
                 return None
-            split = _Split(trainer, cut, min(data.batch_size, samples))
-            return split if split.pays(shapes, samples, self._room()) else None
+            self._share.start(trainer, self._allowance(trainer))
+            split = _Split(trainer, cut, min(data.batch_size, samples), self._share)
+            return split if split.pays(shapes, samples, self._room(trainer)) else None
         except (InputError, ModelError):
             # A loss reads a tensor in the prefix; or the batch does not fit, which the whole model will say.
             return None
@@ -101,27 +121,27 @@ class PrefixCache:
 class _Split:
     """A model in two parts. Entries are by sample if the prefix runs on a number of `rows`, else by batch."""
 
-    def __init__(self, trainer: Trainer, cut: Cut, rows: int) -> None:
+    def __init__(self, trainer: Trainer, cut: Cut, rows: int, share: BudgetShare) -> None:
+        self._share = share
         self.rest = trainer.for_part(cut.rest)
         self._graph, self._rows = cut.prefix, rows
-        self._host = Host.of(trainer.model, trainer.resources)
-        self._runner: Runner | None = None
+        self._runner: Tensors | None = None
         self._entries: dict[bytes, Entry] = {}
         self._used: set[bytes] = set()  # in this epoch
         self.size = self._limit = 0
         self._claim = trainer.resources.new_workspace(1)
 
-    def _prefix(self) -> Runner:
-        if self._runner is None:
-            graph = self._graph
-            self._runner = Runner(graph, lambda: graph, self.rest.optimize, self._host)
+    def _prefix(self) -> Tensors:
+        self._runner = self._runner or self.rest.frozen_runner(self._graph)
+        self._share.give_turn(self._runner)
         return self._runner
 
     def pays(self, shapes: Mapping[str, tuple[int, ...]], samples: int, limit: int) -> bool:
         runner = self._prefix()
         shapes = {name: (self._rows, *shape[1:]) for name, shape in shapes.items()} if samples else shapes
         runner.resize(shapes)
-        flops = sum(step.flops for step in runner.engine.shaped(runner.symbols).specialization.program.steps)
+        programs = [engine.compiled.specialize(runner.symbols).program for engine in runner.engines()]
+        flops = sum(step.flops for program in programs for step in program.steps)
         moved = sum(x.nbytes for x in (*runner.inputs.values(), *runner.outputs.values()))
         # Some of the samples would be no use, since nearly every batch would have one of the others.
         fits = not samples or samples * _size_of(x[:1] for x in runner.outputs.values()) <= limit
@@ -134,7 +154,8 @@ class _Split:
     def results(self, feeds: Mapping[str, Array], limit: int) -> dict[str, Array]:
         """The inputs of the rest. The entries may grow to `limit` bytes."""
         self._limit = limit
-        return dict(zip(self._graph.outputs, (self._by_sample if self._rows else self._by_batch)(feeds)))
+        entry = self._by_sample(feeds) if self._rows else self._by_batch(feeds)
+        return {value.name: x for value, x in zip(self.rest.model.graph.inputs, entry)}
 
     def _by_batch(self, feeds: Mapping[str, Array]) -> Entry:
         key = _digest(feeds.values())
@@ -157,6 +178,8 @@ class _Split:
     def _compute(self, feeds: Mapping[str, Array]) -> Entry:
         runner = self._prefix()
         runner.feed(feeds)
+        if isinstance(runner, BudgetedRunner):
+            runner.settle()
         runner.run()
         return list(runner.outputs.values())
 
@@ -169,7 +192,7 @@ class _Split:
         return entry
 
     def _account(self, size: int) -> None:
-        self._host.resources.reserve(self._claim, MemoryUsage(tensors=size))
+        self.rest.resources.reserve(self._claim, MemoryUsage(tensors=size))
         self.size = size
 
     def end_epoch(self) -> None:

@@ -158,6 +158,21 @@ def test_it_counts_as_memory_and_gives_way(computed):
     assert 0 < len(computed) < 64 // BATCH
 
 
+@pytest.mark.parametrize(("budget", "is_cached"), [(700_000, True), (460_000, False)])
+def test_it_keeps_within_a_budget(budget, is_cached, computed):
+    net, seen = model("dropout"), []
+
+    def run(session, **more):
+        watch = [lambda _: seen.append(session.memory_usage())]
+        return fit(session, data(32), batch_size=8, validation=data(4, 1), callbacks=watch, **more)
+
+    session = assert_as_uncached(run, lambda: start(net, memory_budget=budget))
+    assert max(usage.arena + usage.scratch + usage.tensors for usage in seen) <= budget
+    assert (len(computed) == 4 + 1) == is_cached
+    session.train_step(*data(8))
+    assert session.get_memory_plan().gradients < 1024
+
+
 @pytest.mark.parametrize("limit", [-1, 1.5, None])
 def test_a_bad_limit(limit):
     with pytest.raises(lite.InputError, match="cache_limit"):
