@@ -74,6 +74,7 @@ class Kernel(enum.IntEnum):
     PREPROCESS = 62
     CLIP_MASK = 63
     MASKED_GRAD = 64
+    SPARSE_GATHER_GRAD = 69
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.
