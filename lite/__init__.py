@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from lite.session.plans.compiling import compile
     from lite.session.shared_memory import SharedWeights
     from lite.session.training.fit import FitEvent
-    from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
+    from lite.train import SGD, Adam, AdamW, CosineSchedule, LoRA, Loss, StepSchedule, TrainConfig, WarmUp
 
 # Imported on first use, so that a program that only runs a model starts sooner.
 _ON_DEMAND = {
@@ -57,7 +57,7 @@ _ON_DEMAND = {
     "lite.session.needs": ("MemoryNeeds", "memory_needs"),
     "lite.session.shared_memory": ("SharedWeights",),
     "lite.session.gears": ("Gear",),
-    "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
+    "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "LoRA", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
     "lite.session.training.fit": ("FitEvent",),
 }
 
@@ -91,6 +91,7 @@ __all__ = [
     "LayerReport",
     "LiteError",
     "LiteSession",
+    "LoRA",
     "Loss",
     "MemoryNeeds",
     "MemoryUsage",

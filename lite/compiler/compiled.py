@@ -1,7 +1,7 @@
 """A graph after all the work that does not depend on its input shapes."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lite.compiler.kinds import LARGEST_TENSOR
@@ -36,6 +36,7 @@ class CompiledGraph:
         reads_inputs: bool = False,
         precision: str = "fp32",
         fusions_off: FusionsOff = frozenset(),
+        last_pass: Callable[[Graph], Graph] | None = None,
     ) -> None:
         """Unoptimized, each node runs by itself in every run, on tensors in the source's layout.
 
@@ -45,6 +46,8 @@ class CompiledGraph:
         readable = graph.inputs if reads_inputs else []
         # Unoptimized only: the model's nodes, on the values that the schedule knows.
         graph, self.source_nodes = run_passes(graph, optimize, readable, precision, fusions_off)
+        if optimize and last_pass:
+            graph = last_pass(graph)
         evaluated = shape_nodes(graph.nodes, readable)
         self.read_inputs = read_values(graph.nodes, evaluated).intersection(readable)
         once = [node for node in graph.nodes if optimize and node.output.is_fixed and node not in evaluated]
@@ -67,6 +70,7 @@ class CompiledGraph:
         *offsets, self.packed_size = itertools.accumulate(
             (aligned(value.nbytes) for value in packed), initial=0
         )
+        self.packed_offsets = dict(zip(packed, offsets))
         homes.update((value, (PACKED, offset)) for value, offset in zip(packed, offsets))
 
         self._weight_sizes = [weight.nbytes for weight in self.weights]

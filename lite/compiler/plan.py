@@ -1,6 +1,6 @@
 """Compiles a graph whose shapes depend on data: as static pieces, with the steps between them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lite.compiler.compiled import CompiledGraph
@@ -30,6 +30,7 @@ class _How(NamedTuple):
     precision: str
     fusions_off: FusionsOff
     cuts_control: bool
+    last_pass: Callable[[Graph], Graph] | None
 
 
 class Plan:
@@ -43,6 +44,7 @@ class Plan:
         precision: str = "fp32",
         fusions_off: FusionsOff = frozenset(),
         cuts_control: bool = False,
+        last_pass: Callable[[Graph], Graph] | None = None,
     ) -> None:
         """With `state_inputs`, the last piece ends a training step: it takes that many of the graph's last
         inputs as its own last, and gives all the outputs, under their names.
@@ -50,7 +52,7 @@ class Plan:
         With `cuts_control`, every if and loop is a stage, so that Python sees what happens inside it.
         """
         graph = simplify(graph, fusions_off) if optimize else graph.pruned()
-        how = _How(optimize, precision, fusions_off, cuts_control)
+        how = _How(optimize, precision, fusions_off, cuts_control, last_pass)
         self.inputs, self.outputs = graph.inputs, list(graph.outputs.values())
         self.stages: list[Piece | Control] = []
         self.spent: list[list[Value]] = []
@@ -100,7 +102,7 @@ def _compiled(nodes: list[Node], outputs: dict[str, Value], how: _How, state: Se
     graph = Graph([], nodes, outputs).pruned()
     inputs = [*varying([value for value in dict.fromkeys(graph.used_values()) if value not in own]), *state]
     graph = graph.copy({value: Value(value.dtype, value.shape, value.name) for value in inputs})
-    compiled = CompiledGraph(graph, how.optimize, True, how.precision, how.fusions_off)
+    compiled = CompiledGraph(graph, how.optimize, True, how.precision, how.fusions_off, how.last_pass)
     return Piece(compiled, inputs, list(outputs.values()))
 
 

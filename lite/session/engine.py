@@ -8,7 +8,7 @@ import numpy as np
 
 from lite.compiler import CompiledGraph, Specialization
 from lite.format import Model
-from lite.graph import Array
+from lite.graph import Array, Graph
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
 from lite.runtime import LoadedProgram
 from lite.session.memory import MemoryUsage
@@ -49,6 +49,7 @@ class Host(NamedTuple):
     state: State | None = None
     precision: str = "fp32"
     fusions_off: FusionsOff = frozenset()
+    last_pass: Callable[[Graph], Graph] | None = None
 
     @staticmethod
     def of(model: Model, resources: Resources, state: State | None = None, precision: str = "fp32") -> "Host":

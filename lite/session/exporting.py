@@ -14,6 +14,7 @@ from lite.quantization.masters import without_masters
 from lite.quantization.preparation import prepared
 from lite.quantization.restoring import float_graph, is_quantized, widening_casts, with_float_weights
 from lite.quantization.storage import with_integer_weights
+from lite.session.adapters.merging import merged
 
 
 def check_options(model_type: str, quantization: str) -> None:
@@ -46,7 +47,10 @@ def cut_model(model: Model, outputs: Sequence[str] | None) -> Model:
 
 
 def stored_as(model: Model, quantization: str, model_type: str = "inference", trains: bool = True) -> Model:
-    """The model in the form that `quantization` asks for. `trains` is whether it comes from training."""
+    """The model in the form that `quantization` asks for, with any adapters merged for inference.
+
+    `trains` is whether it comes from training.
+    """
     graph = model.graph
     if model_type == "train":
         if quantization == "weight" or (quantization == "none" and is_quantized(graph)):
@@ -55,6 +59,7 @@ def stored_as(model: Model, quantization: str, model_type: str = "inference", tr
                 "or export with model_type='inference'."
             )
         return model
+    graph = merged(graph)
     if quantization == "none":
         graph = float_graph(graph)
     elif quantization == "weight":

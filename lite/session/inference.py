@@ -35,7 +35,7 @@ class Inference:
         self._precision = precision
         self.gear_shapes = model.gears
         self._geared: Geared | None = None
-        host = Host.of(model, resources, None, precision)
+        host = self._host()
         if self.gear_shapes:
             from lite.session.gears import geared_runner
 
@@ -43,6 +43,9 @@ class Inference:
         self.runner = self._geared or runner_for(model.graph, optimize, host)
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
+
+    def _host(self) -> Host:
+        return Host.of(self.model, self._resources, None, self._precision)
 
     def gears(self) -> list[Gear]:
         return self._geared.gears() if self._geared else []

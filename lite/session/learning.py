@@ -88,6 +88,7 @@ class Learning(SessionBase):
         """Writes a .lite, .onnx or .ms file, atomically, and returns its path. "train" writes a checkpoint.
 
         quantization: "default" stores weights as they came, "weight" as int8, and "none" as floats.
+        A model for inference has any adapters merged into its weights.
         """
         from lite.exporters import write_model
         from lite.session import exporting
@@ -101,6 +102,29 @@ class Learning(SessionBase):
                 model = self._required_modes().trainer.as_checkpoint(model)
             write_model(model, path)
         return path
+
+    # Adapters
+
+    def save_adapters(self, path: PathLike) -> None:
+        """Writes the adapters, and whatever trained beside them, to a safetensors file, atomically."""
+        from lite.session.adapters import files
+
+        with self._guard:
+            files.save(self._compiled(), path)
+
+    def load_adapters(self, path: PathLike) -> None:
+        """Takes a file's adapters in place of any before them. The base stays loaded and packed."""
+        from lite.session.adapters import files
+
+        with self._own_weights():
+            self._loaded = files.load(self._compiled(), path)
+
+    def detach_adapters(self) -> None:
+        """Goes back to the base model, in a session that does not train."""
+        from lite.session.adapters import files
+
+        with self._own_weights():
+            self._loaded = files.detach(self._compiled())
 
     # Modes
 

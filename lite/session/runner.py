@@ -124,7 +124,7 @@ class Runner(Tensors):
 
     def __init__(self, graph: Graph, unfused: Callable[[], Graph], optimize: bool, host: Host) -> None:
         self.engine = Engine(
-            CompiledGraph(graph, optimize, precision=host.precision, fusions_off=host.fusions_off), host
+            CompiledGraph(graph, optimize, False, host.precision, host.fusions_off, host.last_pass), host
         )
         super().__init__(self.engine.inputs, graph.outputs)
         self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)

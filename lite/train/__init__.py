@@ -1,7 +1,8 @@
 """Training as a graph transformation: a model and a `TrainConfig` in, one step's graph out."""
 
 from lite.train.config import Loss, TrainConfig
+from lite.train.lora.settings import LoRA
 from lite.train.optimizers import SGD, Adam, AdamW
 from lite.train.schedules import CosineSchedule, StepSchedule, WarmUp
 
-__all__ = ["SGD", "Adam", "AdamW", "CosineSchedule", "Loss", "StepSchedule", "TrainConfig", "WarmUp"]
+__all__ = ["SGD", "Adam", "AdamW", "CosineSchedule", "LoRA", "Loss", "StepSchedule", "TrainConfig", "WarmUp"]

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 from lite.errors import InputError
@@ -22,6 +23,17 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
     ):
         raise InputError(f"`{name}` must be a whole number, at least {least}, not {value!r}.")
     return int(value)
+
+
+def glob_list(name: str, value: Any) -> tuple[str, ...] | None:
+    """One glob stands for a list of it."""
+    if value is None:
+        return None
+    given = [value] if isinstance(value, str) else value
+    globs = tuple(given) if isinstance(given, Iterable) else ()
+    if not globs or not all(isinstance(glob, str) for glob in globs):
+        raise InputError(f"`{name}` must be None or a list of globs, such as ['fc.*'], not {given!r}.")
+    return globs
 
 
 def settle(settings: object, **values: object) -> None:

@@ -1,11 +1,12 @@
 """What to train, and how."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from lite.errors import InputError, unknown_name
-from lite.train.checks import real_number, settle, whole_number
+from lite.train.checks import glob_list, real_number, settle, whole_number
+from lite.train.lora.settings import LoRA
 from lite.train.optimizers import SGD, Adam, AdamW, Optimizer
 from lite.train.schedules import CosineSchedule, Schedule, StepSchedule, WarmUp, check_schedule
 
@@ -48,6 +49,7 @@ class TrainConfig:
     """
     loss: a `Loss` or its kind; or with several outputs, a dict of them by output name.
     trainable: globs over the names of weights or of the nodes that read them. None trains every parameter.
+    lora: trains adapters in place of the parameters, and beside them only what `trainable` names.
     output: the tensor that the loss reads, if it is not the model's only output.
     batch_norm: "train" makes the norms that a gradient reaches use and track the batches' statistics.
     clip_norm: the most that the norm of all gradients together may be, at an update.
@@ -58,6 +60,7 @@ class TrainConfig:
     loss: str | Loss | Mapping[str, str | Loss] = "cross_entropy"
     optimizer: Optimizer = field(default_factory=SGD)
     trainable: Sequence[str] | None = None
+    lora: LoRA | None = field(default=None, kw_only=True)
     output: str | None = field(default=None, kw_only=True)
     batch_norm: str = field(default="frozen", kw_only=True)
     clip_norm: float | None = field(default=None, kw_only=True)
@@ -75,14 +78,11 @@ class TrainConfig:
             raise InputError(
                 f"`optimizer` must be a lite.SGD, lite.Adam or lite.AdamW, not {self.optimizer!r}."
             )
-        if self.trainable is not None:
-            given: Any = [self.trainable] if isinstance(self.trainable, str) else self.trainable
-            globs = tuple(given) if isinstance(given, Iterable) else ()
-            if not globs or not all(isinstance(glob, str) for glob in globs):
-                raise InputError(
-                    f"`trainable` must be None or a list of globs, such as ['fc.*'], not {given!r}."
-                )
-            settle(self, trainable=globs)
+        settle(self, trainable=glob_list("trainable", self.trainable))
+        if self.lora is not None and not isinstance(self.lora, LoRA):
+            raise InputError(f"`lora` must be None or a lite.LoRA, not {self.lora!r}.")
+        if self.lora and self.quantization_aware and not self.trainable:
+            raise InputError("With `lora`, `quantization_aware` is for what `trainable` names. Name some.")
         if self.output is not None and not isinstance(self.output, str):
             raise InputError(f"`output` must be the name of a tensor, not {self.output!r}.")
         if self.batch_norm not in ("frozen", "train"):
@@ -103,7 +103,7 @@ class TrainConfig:
 # Checkpoints hold these names.
 _CLASSES: dict[str, Any] = {
     each.__name__: each
-    for each in (TrainConfig, Loss, SGD, Adam, AdamW, StepSchedule, CosineSchedule, WarmUp)
+    for each in (TrainConfig, Loss, LoRA, SGD, Adam, AdamW, StepSchedule, CosineSchedule, WarmUp)
 }
 
 

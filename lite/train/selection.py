@@ -8,9 +8,9 @@ import numpy as np
 
 from lite.errors import InputError
 from lite.graph import OPS, Graph, Role, Value
+from lite.train.config import TrainConfig
+from lite.train.lora.layers import A_SUFFIX, B_SUFFIX, CONVERSIONS
 from lite.train.optimizers import Optimizer
-
-_CONVERSIONS = ("transpose", "quantize", "dequantize", "unpack", "cast")
 
 
 class Parameters:
@@ -29,7 +29,7 @@ class Parameters:
                 if value in origins:
                     self._names[origins[value]].append(node.name)
             # A layer that reads a transposed, reshaped or converted weight reads that weight.
-            if node.inputs[0] in origins and (OPS[node.op].is_view or node.op in _CONVERSIONS):
+            if node.inputs[0] in origins and (OPS[node.op].is_view or node.op in CONVERSIONS):
                 origins[node.output] = origins[node.inputs[0]]
 
     def matching(self, globs: Iterable[str] | None) -> list[Value]:
@@ -62,6 +62,15 @@ class Parameters:
             f"{subject} only weights of {weights[0].dtype}, such as {weights[0].name!r}. Only float32 "
             "trains, which those of the mode 'fp16' become with `export(quantization='none')`."
         )
+
+
+def trained_weights(graph: Graph, config: TrainConfig) -> list[Value]:
+    """With `lora`, the graph has its adapters already."""
+    parameters = Parameters(graph)
+    if config.lora is None:
+        return parameters.matching(config.trainable)
+    whole = set(parameters.matching(config.trainable or ()))
+    return [w for w in parameters.matching(None) if w in whole or w.name.endswith((A_SUFFIX, B_SUFFIX))]
 
 
 def rate_factors(graph: Graph, optimizer: Optimizer) -> dict[str, float]:

@@ -13,7 +13,7 @@ from lite.train.autodiff import add_gradients
 from lite.train.config import TrainConfig
 from lite.train.forward import TrainingForward
 from lite.train.losses import LabelForm, Objective, add_loss
-from lite.train.selection import Parameters
+from lite.train.selection import trained_weights
 
 # The outputs' names. The model's own have a prefix too, so that none can clash.
 LOSS = "loss"
@@ -72,7 +72,7 @@ def step_graph(
 ) -> StepGraph:
     objectives = find_objectives(model, config)
     # To the compiler, a weight that trains is an input: nothing is folded into it or prepared from it.
-    inputs = {w: Value(w.dtype, w.shape, w.name) for w in Parameters(model).matching(config.trainable)}
+    inputs = {w: Value(w.dtype, w.shape, w.name) for w in trained_weights(model, config)}
     graph = rebuild(_with_named_outputs(model, objectives), inputs)
     reached = [SCORES + objective.name for objective in objectives]
     forward = TrainingForward(

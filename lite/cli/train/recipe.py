@@ -9,7 +9,7 @@ from lite.cli.options import count
 from lite.errors import InputError
 from lite.format import Model
 from lite.session.training import checkpoint
-from lite.train import SGD, Adam, AdamW, CosineSchedule, Loss, StepSchedule, TrainConfig, WarmUp
+from lite.train import SGD, Adam, AdamW, CosineSchedule, LoRA, Loss, StepSchedule, TrainConfig, WarmUp
 from lite.train.config import LOSS_KINDS
 from lite.train.optimizers import Optimizer
 from lite.train.schedules import Schedule
@@ -33,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--schedule", choices=("constant", "cosine", "step"), help="default: constant"),
         add("--warm-up", type=count, metavar="N", help="raise the rate over the first N batches"),
         add("--trainable", action="append", metavar="GLOB", help="may be repeated; default: all parameters"),
+        add("--lora-rank", type=count, metavar="N", help="train adapters of this rank (default: 8)"),
+        add("--lora-target", action="append", metavar="GLOB", help="may be repeated; default: all layers"),
+        add("--lora-alpha", type=float, metavar="X", help="default: the rank"),
         add("--batch-norm", choices=("frozen", "train"), help="default: frozen"),
         add("--clip-norm", type=float, metavar="X", help="the most that the gradients' norm may be"),
         add("--quantization-aware", action="store_true", default=None, help="train int8 weights too"),
@@ -61,6 +64,7 @@ def objective(options: argparse.Namespace) -> TrainConfig:
         Loss(options.loss or LOSS_KINDS[0], label_smoothing=options.label_smoothing or 0),
         _optimizer(options),
         options.trainable,
+        lora=_lora(options),
         output=options.loss_output,
         batch_norm=options.batch_norm or "frozen",
         clip_norm=options.clip_norm,
@@ -73,8 +77,14 @@ def completed(
     config: TrainConfig, options: argparse.Namespace, updates: int, new_weights: Sequence[str]
 ) -> TrainConfig:
     """With a schedule that spans `updates`. New weights always train, since they know nothing yet."""
-    trainable = config.trainable and [*config.trainable, *new_weights]
-    return dataclasses.replace(config, trainable=trainable, schedule=_schedule(options, updates))
+    trainable = [*(config.trainable or ()), *new_weights] if config.trainable or config.lora else None
+    return dataclasses.replace(config, trainable=trainable or None, schedule=_schedule(options, updates))
+
+
+def _lora(options: argparse.Namespace) -> LoRA | None:
+    given = {"rank": options.lora_rank, "targets": options.lora_target, "alpha": options.lora_alpha}
+    settings = {name: value for name, value in given.items() if value is not None}
+    return LoRA(**settings) if settings else None
 
 
 def _optimizer(options: argparse.Namespace) -> Optimizer:

@@ -36,6 +36,10 @@ def open_training(model: Model, config: TrainConfig | None, resources: Resources
     if not isinstance(config, TrainConfig):
         raise InputError(f"`train` must be a lite.TrainConfig, not {type(config).__name__}.")
     graph = for_training(with_free_batch(model.graph), config)
+    if config.lora and not saved:
+        from lite.session.adapters.starting import with_lora
+
+        graph = with_lora(graph, config)
     trainer = Trainer(model.with_graph(graph), config, resources, optimize, saved)
     # The batch is free now, but the tensors start at the sizes that the model came with.
     inputs = {v.name: allocate(*v.sizes, dtype=v.dtype) for v in model.graph.inputs if v.is_static}

@@ -1,0 +1,1 @@
+"""Saving, loading, swapping and merging a session's adapters."""

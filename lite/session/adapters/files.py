@@ -1,0 +1,88 @@
+"""`save_adapters`, `load_adapters` and `detach_adapters`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from lite.errors import InputError, ModelError, StateError, unknown_name
+from lite.format.adapters import read_adapters, write_adapters
+from lite.format.files import PathLike
+from lite.graph import Array, Graph
+from lite.session.adapters.attached import Attached, base_of, taking_over
+from lite.session.inference import Inference
+from lite.session.weights import checked_arrays, named_weights, replace_weights
+from lite.train.lora.branches import Adapters, adapters_in
+from lite.train.lora.layers import A_SUFFIX, B_SUFFIX, find_targets
+
+if TYPE_CHECKING:
+    from lite.session.training.modes import Modes
+
+
+def save(loaded: Inference | Modes, path: PathLike) -> None:
+    adapters = adapters_in(loaded.model.graph)
+    if adapters is None:
+        raise StateError("The session has no adapters. Train with `TrainConfig(lora=...)`, or load some.")
+    if isinstance(loaded, Inference):
+        weights = loaded.model.weights
+        whole = {name: weights[name] for name in loaded.whole_names} if isinstance(loaded, Attached) else {}
+    else:
+        whole = loaded.trainer.state.weights()
+    write_adapters(path, whole | adapters.weights(), adapters.alpha)
+
+
+def load(loaded: Inference | Modes, path: PathLike) -> Inference | Modes:
+    adapters, whole = _sorted(*read_adapters(path))
+    if not isinstance(loaded, Inference):
+        return _load_for_training(loaded, adapters, whole)
+    base = base_of(loaded)
+    whole = checked_arrays(whole, named_weights(base.model.graph), "weight", may_reshape=True)
+    _check_fit(replace_weights(base.model.graph, whole) if whole else base.model.graph, adapters)
+    return taking_over(Attached(base, adapters, whole, loaded), loaded)
+
+
+def detach(loaded: Inference | Modes) -> Inference:
+    if not isinstance(loaded, Inference):
+        raise StateError("A session that trains keeps its adapters. Run the base in another session.")
+    return taking_over(base_of(loaded), loaded)
+
+
+def _sorted(tensors: Mapping[str, Array], alpha: float) -> tuple[Adapters, dict[str, Array]]:
+    """The adapters among a file's tensors, and the rest."""
+    whole, pairs = dict(tensors), {}
+    for name in tensors:
+        if name in whole and name.endswith((A_SUFFIX, B_SUFFIX)):
+            stem = name[: -len(A_SUFFIX)]
+            if not {stem + A_SUFFIX, stem + B_SUFFIX} <= whole.keys():
+                raise ModelError(f"The adapter file is damaged: it has {name!r} without its other half.")
+            pairs[stem] = whole.pop(stem + A_SUFFIX), whole.pop(stem + B_SUFFIX)
+    if not pairs:
+        raise ModelError(f"The file holds no adapters: no name in it ends in {A_SUFFIX!r}.")
+    return Adapters(pairs, alpha), whole
+
+
+def _check_fit(graph: Graph, adapters: Adapters) -> None:
+    targets = find_targets(graph)
+    for stem, (down, up) in adapters.pairs.items():
+        if stem not in targets:
+            raise InputError(f"The adapters are for another model. {unknown_name('layer', stem, targets)}")
+        wanted = targets[stem].adapter_shapes(max(len(down), 1) if down.ndim else 1)
+        if (down.shape, up.shape) != wanted:
+            raise InputError(
+                f"The adapters are for another model: {stem!r} takes {list(wanted[0])} and "
+                f"{list(wanted[1])}, but the file has {list(down.shape)} and {list(up.shape)}."
+            )
+
+
+def _load_for_training(modes: Modes, adapters: Adapters, whole: Mapping[str, Array]) -> Modes:
+    graph = modes.model.graph
+    _check_fit(graph, adapters)
+    own = adapters_in(graph)
+    if own is None or not own.is_shaped_like(adapters):
+        ranks = sorted({len(down) for down, _ in adapters.pairs.values()})
+        raise InputError(
+            f"The file has adapters of rank {', '.join(map(str, ranks))} and alpha {adapters.alpha:g} on "
+            f"{sorted(adapters.pairs)}. To train them, make the session with a `LoRA` that says the same."
+        )
+    arrays = checked_arrays({**whole, **adapters.weights()}, named_weights(graph), "weight", may_reshape=True)
+    return modes.with_weights(arrays)

@@ -1,0 +1,108 @@
+"""The layers that can take an adapter, and choosing among them by name."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import numpy as np
+
+from lite.errors import InputError, UnsupportedError
+from lite.graph import OPS, Graph, Node, Role, Value
+
+# An adapter's weights are its stem and these, as PEFT names them.
+A_SUFFIX, B_SUFFIX = ".lora_A.weight", ".lora_B.weight"
+CONVERSIONS = ("transpose", "quantize", "dequantize", "unpack", "cast")
+
+
+class Layer(NamedTuple):
+    node: Node
+    weight: Value  # as it is stored
+    readings: list[Node]  # what brings that to the node, in order
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """[outputs, inputs] for a product, and the filters' own for a convolution."""
+        sizes = self.node.inputs[1].sizes
+        return sizes[::-1] if self.node.op == "matmul" and not self.node.attrs["transpose_b"] else sizes
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """For each axis of `shape`, the stored weight's. It tells apart the ways to read a tied weight."""
+        axes = tuple(range(len(self.shape)))
+        for node in self.readings:
+            if node.op == "transpose" and len(node.attrs["perm"]) == len(axes):
+                axes = tuple(axes[axis] for axis in node.attrs["perm"])
+        return axes[::-1] if self.node.op == "matmul" and not self.node.attrs["transpose_b"] else axes
+
+
+class Target(NamedTuple):
+    """A weight with all the layers that read it. They share one adapter, laid out for the first."""
+
+    layers: list[Layer]
+
+    @property
+    def weight(self) -> Value:
+        return self.layers[0].weight
+
+    def adapter_shapes(self, rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        outputs, *inputs = self.layers[0].shape
+        return (rank, *inputs), (outputs, rank, *[1] * (len(inputs) - 1))
+
+    def is_reversed(self, layer: Layer) -> bool:
+        """Whether that layer multiplies by the transpose of what the first does."""
+        first = self.layers[0]
+        if (layer.axes, layer.shape) == (first.axes, first.shape):
+            return False
+        if layer.node.op == "matmul" and (layer.axes[::-1], layer.shape[::-1]) == (first.axes, first.shape):
+            return True
+        raise UnsupportedError.listing(
+            [(layer.node.name, f"an adapter on {self.weight.name!r}, which layers read in different shapes")],
+            mend="Leave that weight out of `targets`.",
+        )
+
+
+def find_targets(graph: Graph) -> dict[str, Target]:
+    """By stem, which is the weight's name less any `.weight` at its end."""
+    names = {weight.name for weight in graph.weights()}
+    targets: dict[str, Target] = {}
+    for node in graph.nodes:
+        if layer := _as_layer(node):
+            stem = layer.weight.name.removesuffix(".weight")
+            targets.setdefault(layer.weight.name if stem in names else stem, Target([])).layers.append(layer)
+    return targets
+
+
+def _as_layer(node: Node) -> Layer | None:
+    if node.op not in ("matmul", "conv", "conv_transpose") or node.output.dtype != np.float32:
+        return None
+    value, readings = node.inputs[1], list[Node]()
+    if not value.is_static or not value.count or (node.op == "matmul" and value.rank != 2):
+        return None
+    while (maker := value.producer) and (OPS[maker.op].is_view or maker.op in CONVERSIONS):
+        readings.insert(0, maker)
+        value = maker.inputs[0]
+    is_base = value.role is Role.PARAMETER and value.name and not value.name.endswith((A_SUFFIX, B_SUFFIX))
+    return Layer(node, value, readings) if is_base else None
+
+
+def matching(targets: Mapping[str, Target], globs: Iterable[str] | None) -> dict[str, Target]:
+    """In the graph's order. A glob that matches nothing is an error."""
+    only = "Adapters go on convolutions and on products with a stored matrix, of float32 activations"
+    if not targets:
+        raise InputError(f"{only}, and the model has none. Train it without `lora`.")
+    if globs is None:
+        return dict(targets)
+    names = {
+        stem: [stem, target.weight.name, *(name for each in target.layers for name in each.node.sources)]
+        for stem, target in targets.items()
+    }
+    chosen: set[str] = set()
+    for glob in globs:
+        found = {stem for stem in names if any(n == glob or fnmatchcase(n, glob) for n in names[stem])}
+        if not found:
+            known = dict.fromkeys(name for each in names.values() for name in each)
+            nearest = difflib.get_close_matches(glob, known, n=5, cutoff=0)
+            raise InputError(f"{only}, and none matches {glob!r}. The nearest names are {nearest}.")
+        chosen |= found
+    return {stem: target for stem, target in targets.items() if stem in chosen}
