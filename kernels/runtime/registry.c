@@ -67,7 +67,8 @@
     VECTOR(59, integer_pool)          \
     PLAIN(60, lookup)                 \
     VECTOR(61, blend)                 \
-    VECTOR(62, preprocess)
+    VECTOR(62, preprocess)            \
+    VECTOR(67, linear_grad)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

@@ -35,6 +35,10 @@ def run_passes(
             from lite.compiler.precision import rules_for
 
             graph = rules_for(precision).apply(graph)
+        elif _packs_a_matrix_twice(graph):
+            from lite.compiler import frozen
+
+            graph = frozen.rules.apply(graph)
     else:
         graph, source_nodes = _legalize_apart(
             graph, Rules(*_widening(graph), *_restating(graph), legalize.rules)
@@ -66,6 +70,12 @@ def _optimized(graph: Graph, fusions_off: FusionsOff) -> Graph:
     if restating := _restating(graph):
         graph = Rules(*restating).apply(graph)
     return fusion.without(fusions_off).apply(lay_out.apply(graph))
+
+
+def _packs_a_matrix_twice(graph: Graph) -> bool:
+    """As the backward pass through a frozen layer does."""
+    packed = [n.inputs[0] for n in graph.nodes if n.op in ("pack", "pack_narrow") and n.inputs[0].rank == 2]
+    return len(set(packed)) < len(packed)
 
 
 # Few models need the passes for other types than float32, so those are imported only when one does.

@@ -72,6 +72,7 @@ class Kernel(enum.IntEnum):
     LOOKUP = 60
     BLEND = 61
     PREPROCESS = 62
+    LINEAR_GRAD = 67
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.
