@@ -57,7 +57,17 @@ _ON_DEMAND = {
     "lite.session.needs": ("MemoryNeeds", "memory_needs"),
     "lite.session.shared_memory": ("SharedWeights",),
     "lite.session.gears": ("Gear",),
-    "lite.train": ("SGD", "Adam", "AdamW", "CosineSchedule", "LoRA", "Loss", "StepSchedule", "TrainConfig", "WarmUp"),
+    "lite.train": (
+        "SGD",
+        "Adam",
+        "AdamW",
+        "CosineSchedule",
+        "LoRA",
+        "Loss",
+        "StepSchedule",
+        "TrainConfig",
+        "WarmUp",
+    ),
     "lite.session.training.fit": ("FitEvent",),
 }
 

@@ -30,7 +30,9 @@ def _lower(steps: Steps, node: Node) -> None:
     (grad, packed, residual, scales, zeros), y = node.inputs, node.output
     columns, depth, form = node.attrs.values()
     operands = [grad, packed, ABSENT, residual, y, scales, zeros]
-    steps.call(Kernel.LINEAR_GRAD, operands, y.count // depth, depth, columns, *form, flops=2 * y.count * columns)
+    steps.call(
+        Kernel.LINEAR_GRAD, operands, y.count // depth, depth, columns, *form, flops=2 * y.count * columns
+    )
 
 
 def _plain_pack(layer: Node) -> Node | None:

@@ -49,15 +49,17 @@ def _alpha(name: str, metadata: Mapping[str, str]) -> float:
         )
     version, alpha = int(metadata[_VERSION_KEY]), float(metadata[_ALPHA_KEY])
     if version != VERSION:
-        raise ModelError(f"{name!r} has adapters of version {version}, and this Lite reads {VERSION}. Upgrade.")
+        raise ModelError(
+            f"{name!r} has adapters of version {version}, and this Lite reads {VERSION}. Upgrade."
+        )
     if not (math.isfinite(alpha) and 0 < alpha < 1e30):
         raise ValueError(f"its alpha is {alpha}")
     return alpha
 
 
-def check_path(path: object) -> None:
-    """Raises now what writing there would for want of a path or of the package."""
-    _safetensors(path)
+def check_package() -> None:
+    """For a caller that will write a file only after long work."""
+    _safetensors("")
 
 
 def _safetensors(path: object) -> Any:

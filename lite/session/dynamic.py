@@ -19,7 +19,9 @@ class PlanEngines:
 
     def __init__(self, graph: Graph, optimize: bool, host: Host, cuts_control: bool = False) -> None:
         state_inputs = len(host.state.inputs) if host.state else None
-        self.plan = Plan(graph, optimize, state_inputs, host.precision, host.fusions_off, cuts_control, host.last_pass)
+        self.plan = Plan(
+            graph, optimize, state_inputs, host.precision, host.fusions_off, cuts_control, host.last_pass
+        )
         last, stateless = self.plan.stages[-1:], host._replace(state=None)
         self.engines = {
             piece.compiled: Engine(piece.compiled, host if piece in last else stateless)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.session import resizing
-from lite.session.engine import Host
+from lite.session.engine import Engine, Host
 from lite.session.observe import Callback, run_observed
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
@@ -28,14 +28,20 @@ class Inference:
         optimize: bool,
         precision: str = "fp32",
         replaces: Inference | None = None,
+        lenders: Sequence[Engine] = (),
     ) -> None:
+        """What `lenders` have packed from the model's weights is not packed again."""
         self.model = model
         self._resources = resources
         self._optimize = optimize
         self._precision = precision
         self.gear_shapes = model.gears
         self._geared: Geared | None = None
-        host = self._host()
+        host = Host.of(model, resources, None, precision)
+        if lenders:
+            from lite.session.borrowing import borrowing
+
+            host = borrowing(host, lenders)
         if self.gear_shapes:
             from lite.session.gears import geared_runner
 
@@ -43,9 +49,6 @@ class Inference:
         self.runner = self._geared or runner_for(model.graph, optimize, host)
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
-
-    def _host(self) -> Host:
-        return Host.of(self.model, self._resources, None, self._precision)
 
     def gears(self) -> list[Gear]:
         return self._geared.gears() if self._geared else []

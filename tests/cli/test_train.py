@@ -34,6 +34,18 @@ def assert_weights(path, expected):
         np.testing.assert_array_equal(found[name], expected[name])
 
 
+def test_adapters_are_merged_and_saved(cli, net):
+    options = "--lr 0.1 --epochs 3 --lora-rank 2 --lora-alpha 4 --lora-target w1 --save-adapters a"
+    cli("train", net, "data.npz", *options.split())
+    session = lite.LiteSession(net)
+    session.load_adapters("a")
+    a, b = (session.get_weights()[f"w1.lora_{half}.weight"] for half in "AB")
+    tuned = lite.Model.load("net-tuned.lite").weights
+    assert b.shape == (8, 2) and b.any() and tuned.keys() == WEIGHTS.keys()
+    np.testing.assert_allclose(tuned["w1"], WEIGHTS["w1"] + 2 * (b @ a).T, atol=1e-6)
+    np.testing.assert_array_equal(tuned["w2"], WEIGHTS["w2"])
+
+
 def test_it_learns_and_reports(cli, net):
     result = cli("train", net, "data.npz", "--epochs", 30, "--lr", 0.1)
     ((_, _, name, accuracy),) = result.rows

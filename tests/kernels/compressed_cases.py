@@ -71,6 +71,21 @@ def linear(stored, rows, depth, columns, transposed=False):
     return Case(name, function, (x(rows, depth), w(columns), *stored.operands(shape)))
 
 
+def there_and_back(stored, rows, depth, columns, transposed=False):
+    """As a frozen layer and its gradient. Without `stored` the weight is float32."""
+    shape = (columns, depth) if transposed else (depth, columns)
+
+    def function(b, left, residual, *weight):
+        matrix = stored.expand(b, shape, *weight) if stored else weight[0]
+        there = b.op("matmul", left, matrix, transpose_b=transposed)
+        back = b.op("matmul", there, matrix, transpose_b=not transposed)
+        return b.op("add", back, residual) if transposed else back
+
+    name = f"there_and_back-{stored}-{rows}x{depth}x{columns}-transposed={transposed}"
+    weight = stored.operands(shape) if stored else [w(*shape)]
+    return Case(name, function, (x(rows, depth), x(rows, depth), *weight))
+
+
 def conv(stored, size, shape, groups=1):
     def function(b, image, *weight):
         pads = [taps // 2 for taps in shape[2:]] * 2
@@ -108,6 +123,9 @@ def compressed_layers():
         yield from (
             linear(stored, *sizes, bool(axis) != bool(block)) for sizes in [(3, 21, 9), (7, 531, 150)]
         )
+    for stored in (None, Stored("float16"), Stored("int8", 0), Stored("uint4", 1, 32, zero=True)):
+        yield from (there_and_back(stored, *sizes, True) for sizes in [(1, 1, 1), (3, 35, 17), (9, 150, 531)])
+    yield from (there_and_back(stored, 7, 40, 33) for stored in (None, Stored("uint8", 1, zero=True)))
     yield linear(Stored("int4", 1, 4), 3, 20, 9)
     for stored in stored_forms(0):
         yield conv(stored, 5, (5, 3, 3, 3))

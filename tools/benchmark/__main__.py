@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tools import benchmark, zoo
-from tools.benchmark import c_library, embedded, machine, measure, preprocess, sessions, tflite
+from tools.benchmark import c_library, embedded, lora, machine, measure, preprocess, sessions, tflite
 from tools.benchmark.accuracy import TOLERANCES
 from tools.benchmark.cases import inference_cases
 from tools.benchmark.process import BenchmarkError
@@ -19,7 +19,7 @@ from tools.benchmark.tables import LEGEND, Table, markdown
 from tools.benchmark.training import RATES, training_cases
 from tools.zoo.tflite import available
 
-TABLES = ("latency", "startup", "sessions", "streams", "training", "tflite", "preprocess")
+TABLES = ("latency", "startup", "sessions", "streams", "training", "lora", "tflite", "preprocess")
 
 
 def count(text: str) -> int:
@@ -63,6 +63,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         parser.error("the tflite table is for the TensorFlow Lite models, and the other tables for the rest")
     if set(options.tables) == {"training"} and not RATES.keys() & options.models:
         parser.error(f"the training tables are for {', '.join(RATES)}; name one in --models")
+    if options.tables == ["lora"] and lora.MODEL not in options.models:
+        parser.error(f"the lora tables are for {lora.MODEL}; name it in --models")
     if options.precision != "fp32":
         options.tables = [table for table in options.tables if table in ("latency", "startup")]
         options.runtimes = [
@@ -100,6 +102,8 @@ def measured(options: argparse.Namespace, runtimes: list[Runtime], folder: Path)
         threads = options.threads or [2]
         if cases := [case for model in options.models for case in training_cases(model, threads, folder)]:
             yield from measure.training(cases, options.rounds, options.starts)
+    if "lora" in options.tables and lora.MODEL in options.models:
+        yield from lora.tables(options.threads or [2], options.rounds, options.starts, folder)
     if "tflite" in options.tables:
         yield tflite.table(options.tflite_models, options.threads or [1, 2], options.rounds, folder)
     if "preprocess" in options.tables:
@@ -112,7 +116,7 @@ def main(arguments: list[str] | None = None) -> None:
         type(runtime)(options.precision) for name, runtime in RUNTIMES.items() if name in options.runtimes
     ]
     described = [*runtimes, LITERT] if "tflite" in options.tables else runtimes
-    setup = machine.describe(described, with_pytorch="training" in options.tables)
+    setup = machine.describe(described, with_pytorch=not {"training", "lora"}.isdisjoint(options.tables))
     print(*(f"- {key}: {value}" for key, value in setup.items()), "", LEGEND, sep="\n", flush=True)
 
     tables = []

@@ -32,7 +32,7 @@ def load_lite(file: str, task: Task, threads: int) -> Call:
     config = lite.TrainConfig(task.loss, lite.SGD(task.rate), batch_norm=task.batch_norm)
     session = lite.LiteSession(file, lite.Context(threads=threads), train=config)
     session.train()
-    return _after_one_step(lambda: session.train_step(task.feeds, task.labels))
+    return after_one_step(lambda: session.train_step(task.feeds, task.labels))
 
 
 def load_pytorch(task: Task, threads: int) -> Call:
@@ -59,10 +59,10 @@ def load_pytorch(task: Task, threads: int) -> Call:
         optimizer.step()
         return float(loss.detach())
 
-    return _after_one_step(step)
+    return after_one_step(step)
 
 
-def _after_one_step(step: Callable[[], float]) -> Call:
+def after_one_step(step: Callable[[], float]) -> Call:
     """The first loss checks the forward pass; the next, the backward pass and the update too."""
     first = step()
 

@@ -7,7 +7,7 @@ from lite.cli.inputs import add_normalisation
 from lite.cli.options import add_context, add_input_shape, add_model, context
 from lite.cli.text import note, say, size_text
 from lite.cli.train import loop, recipe
-from lite.cli.train.targets import checked_targets
+from lite.cli.train.targets import check_adapter_file, checked_targets
 from lite.cli.train.task import prepare
 from lite.errors import InputError
 from lite.exporters import write_model
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="the last layer (default: auto, a new one where a folder's classes are not the model's)",
     )
+    parser.add_argument("--save-adapters", metavar="FILE", help="also write the adapters, as safetensors")
     parser.add_argument("--restart", action="store_true", help="take only the weights from a checkpoint")
     add_input_shape(parser, "resize an input, as in input=N,3,96,96")
     loop.add_arguments(parser)
@@ -42,6 +43,8 @@ def run(options: argparse.Namespace) -> None:
     target, checkpoint = checked_targets(options, resumes)
     loop.complete(options, model.metadata if resumes else {})
     config = recipe.resumed(options, model) if resumes else recipe.objective(options)
+    if options.save_adapters is not None:
+        check_adapter_file(options, config, target, checkpoint)
     if options.input_shape:
         model = convert(options.model, input_shapes=dict(options.input_shape))
 
@@ -62,6 +65,8 @@ def run(options: argparse.Namespace) -> None:
         for line in task.notes:
             note(line)
         metrics = loop.fit(session, task.training, task.validation, options, checkpoint)
+        if options.save_adapters is not None:
+            session.save_adapters(options.save_adapters)
         write_model(stored_as(Model(session.model.graph, metadata), "default"), target)
     say("  ".join(f"{name} {number:.4f}" for name, number in metrics.items()))
     note(f"Wrote {target} ({size_text(os.path.getsize(target))})")

@@ -6,7 +6,9 @@ import os
 import tempfile
 
 from lite.errors import InputError
+from lite.format.adapters import check_package
 from lite.session.exporting import full_path
+from lite.train import TrainConfig
 
 
 def checked_targets(options: argparse.Namespace, resumes: bool) -> tuple[str, str | None]:
@@ -22,8 +24,19 @@ def checked_targets(options: argparse.Namespace, resumes: bool) -> tuple[str, st
     return target, _checked(options.checkpoint, "train", others, "--checkpoint")
 
 
+def check_adapter_file(options: argparse.Namespace, config: TrainConfig, *others: str | None) -> None:
+    if config.lora is None:
+        raise InputError("--save-adapters needs adapters to train. Give --lora-rank too.")
+    check_package()
+    paths = options.model, options.data, options.validation, *others
+    _writable(options.save_adapters, [path for path in paths if isinstance(path, str)], "--save-adapters")
+
+
 def _checked(given: str, model_type: str, others: list[str], option: str) -> str:
-    path = full_path(given, model_type)
+    return _writable(full_path(given, model_type), others, option)
+
+
+def _writable(path: str, others: list[str], option: str) -> str:
     real = os.path.realpath(path)
     for other in others:
         both_exist = os.path.exists(path) and os.path.exists(other)

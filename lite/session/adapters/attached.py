@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from lite.errors import InputError
 from lite.format import Model
 from lite.graph import Array, Graph
-from lite.session.adapters.borrowing import Borrower
-from lite.session.engine import Host
 from lite.session.inference import Inference
-from lite.session.packing import Packed
 from lite.session.weights import named_weights, replace_weights
-from lite.train.lora.branches import Adapters, adapters_in, with_adapters, without_adapters
+from lite.train.lora.branches import ALPHA, Adapters, adapters_in, with_adapters, without_adapters
 
 
 class Attached(Inference):
@@ -24,15 +22,15 @@ class Attached(Inference):
         self.base, self.whole_names = base, list(whole)
         graph = replace_weights(base.model.graph, whole) if whole else base.model.graph
         running = base.model.with_graph(with_adapters(graph, adapters, past_norms=base._optimize))
-        super().__init__(running, base._resources, base._optimize, base._precision, replaces)
+        super().__init__(
+            running, base._resources, base._optimize, base._precision, replaces, base.runner.engines()
+        )
         self.model = base.model.with_graph(with_adapters(graph, adapters))
-
-    def _host(self) -> Host:
-        return super()._host()._replace(find_packed=Packed, last_pass=Borrower(self.base.runner.engines()))
 
     def _for(self, model: Model) -> Inference:
         adapters = adapters_in(model.graph)
-        assert adapters is not None
+        if adapters is None:
+            raise InputError(f"The weight {ALPHA!r} must stay a single number.")
         old, new = self.base.model.graph, without_adapters(model.graph, adapters)
         originals, whole = (_arrays(graph, self.whole_names) for graph in (old, new))
         new, base = replace_weights(new, originals), self.base

@@ -84,5 +84,10 @@ def _load_for_training(modes: Modes, adapters: Adapters, whole: Mapping[str, Arr
             f"The file has adapters of rank {', '.join(map(str, ranks))} and alpha {adapters.alpha:g} on "
             f"{sorted(adapters.pairs)}. To train them, make the session with a `LoRA` that says the same."
         )
+    if frozen := whole.keys() - modes.trainer.state.weights().keys():
+        raise InputError(
+            f"The file also has {sorted(frozen)}, which this session does not train. "
+            "Make it with the `trainable` and `batch_norm` that they trained with."
+        )
     arrays = checked_arrays({**whole, **adapters.weights()}, named_weights(graph), "weight", may_reshape=True)
     return modes.with_weights(arrays)

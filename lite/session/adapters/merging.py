@@ -56,12 +56,14 @@ def _moves(layer: Layer) -> list[Node]:
 
 
 def _updated(layer: Layer, update: Array) -> Array:
-    """The layer's weight with `update`, which is [outputs, inputs], back in the layout that it is stored in."""
+    """The layer's weight plus `update`, which is [outputs, inputs], in the layout that it is stored in."""
     node, read = layer.node, layer.node.inputs[1]
     if node.op == "matmul" and not node.attrs["transpose_b"]:
         update = update.T
     total = (evaluate(read.producer) if read.producer else read.data) + update.reshape(read.sizes)
     for move in reversed(_moves(layer)):
         is_turn = move.op == "transpose"
-        total = total.transpose(inverse(move.attrs["perm"])) if is_turn else total.reshape(move.inputs[0].sizes)
+        total = (
+            total.transpose(inverse(move.attrs["perm"])) if is_turn else total.reshape(move.inputs[0].sizes)
+        )
     return np.ascontiguousarray(total, np.float32)

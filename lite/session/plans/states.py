@@ -17,6 +17,7 @@ from lite.session.training.modes import Modes
 from lite.session.training.place import FitPlace
 from lite.session.training.trainer import Trainer
 from lite.session.weights import checked_arrays, named_weights, replace_weights
+from lite.train.lora.layers import A_SUFFIX, B_SUFFIX
 from lite.train.update import Block, moment_blocks
 
 _COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
@@ -54,6 +55,11 @@ def _rounded_masters(graph: Graph, stored: Mapping[str, Array]) -> dict[str, Arr
 
 def _arrays(stored: Mapping[str, Array], known: Mapping[str, Value]) -> dict[str, Array]:
     for name, data in stored.items():
+        if name not in known and name.endswith((A_SUFFIX, B_SUFFIX)):
+            raise InputError(
+                f"The state has the adapter {name!r}, which this session lacks. Make it with the plan's "
+                "`TrainConfig`; `save_adapters` then writes a file that any session of the model takes."
+            )
         if name not in known or (data.dtype, data.size) != (known[name].dtype, known[name].count):
             raise InputError(
                 f"The state's {name!r} does not fit this model. Open the one that the plan was compiled "

@@ -93,7 +93,10 @@ class Modes:
 
     def _current_inference(self) -> Inference:
         if self._inference is None:
-            self._inference = Inference(self.model, self.trainer.resources, self.trainer.optimize)
+            trainer = self.trainer
+            self._inference = Inference(
+                self.model, trainer.resources, trainer.optimize, lenders=trainer.lenders()
+            )
         self.trainer.repack(self._inference.runner)
         return self._inference
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lite.errors import InputError, StateError
 from lite.format import Model
 from lite.graph import Array, Graph
+from lite.session.borrowing import borrowing
 from lite.session.engine import Engine, Host
 from lite.session.observe import Callback, run_observed
 from lite.session.resizing import Shapes
@@ -132,6 +133,10 @@ class Trainer:
                 engine.prepare()
                 self._packed_versions[engine] = version
 
+    def lenders(self) -> list[Engine]:
+        """The engines whose packed weights also serve inference. Under adapters those are nearly all."""
+        return self.runner.engines() if self.config.lora else []
+
     def evaluate(self, inputs: Any, labels: Any) -> Tally:
         feeds, forms = self.labels.feeds(inputs, labels, self._forms)
         self.labels.check(feeds, forms)
@@ -141,6 +146,8 @@ class Trainer:
                 evaluation_graph(self.model.graph, self.config, forms),
                 Host.of(self.model, self.resources),
             )
+            if lenders := self.lenders():
+                host = borrowing(host, lenders)
             self._evaluation = forms, runner_for(graph, self.optimize, host)
         _, runner = self._evaluation
         self.repack(runner)

@@ -51,12 +51,14 @@ def new_adapters(targets: Mapping[str, Target], rank: int, alpha: float, seed: i
 def adapters_in(graph: Graph) -> Adapters | None:
     """The arrays are the graph's own."""
     floats = {w.name: w.data for w in graph.weights() if w.data is not None and w.dtype == np.float32}
-    if ALPHA not in floats or floats[ALPHA].ndim or not any(map(_is_sum, graph.nodes)):
+    if ALPHA not in floats or floats[ALPHA].ndim:
         return None
+    summed = {node.inputs[0].producer for node in graph.nodes if _is_sum(node)}
     pairs = {
         stem: (floats[stem + A_SUFFIX], floats[stem + B_SUFFIX])
-        for stem in find_targets(graph)
-        if stem + A_SUFFIX in floats and stem + B_SUFFIX in floats
+        for stem, target in find_targets(graph).items()
+        if {stem + A_SUFFIX, stem + B_SUFFIX} <= floats.keys()
+        and all(x.node in summed for x in target.layers)
     }
     return Adapters(pairs, float(floats[ALPHA])) if pairs else None
 
@@ -117,7 +119,9 @@ def with_adapters(graph: Graph, adapters: Adapters, past_norms: bool = False) ->
     return _finished(b, graph, new)
 
 
-def _branch(b: Builder, node: Node, layer: Layer, reverse: bool, down: Value, up: Value, alpha: Value) -> Value:
+def _branch(
+    b: Builder, node: Node, layer: Layer, reverse: bool, down: Value, up: Value, alpha: Value
+) -> Value:
     x, rank = node.inputs[0], down.sizes[0]
     b.sources = (f"{node.name}/lora_A",)
     scale = b.op("div", alpha, rank)

@@ -6,10 +6,16 @@ import numpy as np
 
 from lite.graph import Array, Graph, Role, Value
 from lite.graph.program import PACKED
-from lite.session.engine import Engine
+from lite.session.engine import Engine, Host
+from lite.session.packing import Packed
 
 
-class Borrower:
+def borrowing(host: Host, lenders: Iterable[Engine]) -> Host:
+    """Its engines pack only what the lenders lack, into memory of their own."""
+    return host._replace(find_packed=Packed, last_pass=_Borrower(lenders))
+
+
+class _Borrower:
     """Two fixed values are the same if the same ops make them from the same weights."""
 
     def __init__(self, lenders: Iterable[Engine]) -> None:
