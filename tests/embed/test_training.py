@@ -28,7 +28,6 @@ CONFIGS = {
         "clip_norm": 0.1,
     },
     "adamw": {"optimizer": lite.AdamW(0.01, groups={"fc.*": 0.1}), "batch_norm": "train", "seed": 7},
-    "lora": {"optimizer": lite.AdamW(0.01), "lora": lite.LoRA(2, alpha=3), "trainable": ["fc.bias"]},
     "head": {"optimizer": lite.Adam(0.01), "trainable": ["fc.*"], "schedule": lite.WarmUp(3)},
 }
 CONFIGS = {name: lite.TrainConfig(**settings) for name, settings in CONFIGS.items()}
@@ -226,6 +225,25 @@ def test_quantization_aware_training(library, trainable, tmp_path):
     assert c.step(*batch) == resumed.train_step(*batch)
     with pytest.raises(lite.InputError, match="does not fit"):
         library.session(compiled(small), mutable_weights=1).read_state(c.state())
+
+
+@pytest.mark.parametrize("mode", [None, "weight"])
+def test_adapters_train_and_come_back(library, mode, tmp_path):
+    model = lite.quantize(bytes(NET), mode) if mode else lite.convert(bytes(NET))
+    config = lite.TrainConfig(optimizer=lite.AdamW(0.01), lora=lite.LoRA(2, alpha=3), trainable=["fc.bias"])
+    (c, python), batch = pair(library, config, model), images(4)
+    assert [c.step(*batch) for _ in range(3)] == [python.train_step(*batch) for _ in range(3)]
+    c.eval()
+    assert_equal(c.infer(FEEDS), python.run(FEEDS))
+
+    back, inference = in_python(model, config), in_python(model)
+    back.load_state(c.state().tobytes())
+    assert_equal(back.get_feature_maps(), python.get_feature_maps())
+    with pytest.raises(lite.InputError, match="plan's `TrainConfig`"):
+        inference.load_state(c.state().tobytes())
+    back.save_adapters(tmp_path / "adapters")
+    inference.load_adapters(tmp_path / "adapters")
+    np.testing.assert_allclose(inference.run(FEEDS)["y"], python.run(FEEDS)["y"], atol=1e-5)
 
 
 def test_states_that_do_not_fit_change_nothing(library):
