@@ -243,6 +243,7 @@ def test_adapters_train_and_come_back(library, mode, tmp_path):
         inference.load_state(c.state().tobytes())
     back.save_adapters(tmp_path / "adapters")
     inference.load_adapters(tmp_path / "adapters")
+    inference.resize({"x": FEEDS["x"].shape})
     np.testing.assert_allclose(inference.run(FEEDS)["y"], python.run(FEEDS)["y"], atol=1e-5)
 
 
