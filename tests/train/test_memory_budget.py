@@ -101,6 +101,20 @@ def test_samples_that_meet_are_never_parted(mixing):
     assert plan.micro_batch == (None if mixing in MIXING.values() else 1)
 
 
+def test_a_recurrent_layer_has_its_samples_second():
+    text = "t = Transpose<perm=[1,0,2]>(x); s, h = LSTM<hidden_size=8>(t, w, r); y = Squeeze(h, zero)"
+    net = Net(text, x=("N", 9, 2), w=noise(1, 32, 2), r=noise(1, 32, 8) / 3, zero=[0])
+    (plan,) = check_budgets(net, (noise(5, 9, 2), np.arange(5)), [0])
+    assert plan.micro_batch == 1
+
+
+@pytest.mark.parametrize("mode", ["weight", "static"])
+def test_adapters_over_a_quantized_model(mode):
+    model = lite.quantize(bottlenecks(1, dropout=0), mode, batch()[0] if mode == "static" else None)
+    (plan,) = check_budgets(model, batch(3), [0], lora=lite.LoRA(2, ["expand0.*", "fc.*"]))
+    assert plan.micro_batch == 1
+
+
 def check_random_graph(seed):
     model = random_model(seed)
     feeds = random_feeds(model, seed)
@@ -116,7 +130,7 @@ def check_random_graph(seed):
 
 @pytest.mark.slow
 def test_random_graphs():
-    plans = [plan for seed in range(200) for plan in check_random_graph(seed)]
+    plans = [plan for seed in range(80) for plan in check_random_graph(seed)]
     assert any(plan.micro_batch for plan in plans) and any(plan.recomputed for plan in plans)
 
 

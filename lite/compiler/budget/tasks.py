@@ -16,6 +16,7 @@ from lite.graph.program import aligned
 _FLOPS_PER_SECOND = 100e9
 _BYTES_PER_SECOND = 25e9
 _SECONDS_PER_STEP = 1e-6
+_ON_SOME_ROWS = ("gather", "sparse_gather_grad")  # of a table
 
 
 class Task:
@@ -149,8 +150,10 @@ class Sizing:
 
     def _estimate(self, task: Task) -> float:
         calls = self.lowered[task].calls
-        read = task.outputs if task.node.op == "gather" else task.inputs  # and not its whole table
-        moved = sum(self.values[cell].nbytes for cell in (*read, *task.outputs) if cell)
+        sides = [
+            sum(self.values[cell].nbytes for cell in side if cell) for side in (task.inputs, task.outputs)
+        ]
+        moved = 2 * min(sides) if task.node.op in _ON_SOME_ROWS else sum(sides)
         flops = sum(call.flops for call in calls)
         return flops / _FLOPS_PER_SECOND + moved / _BYTES_PER_SECOND + (len(calls) or 1) * _SECONDS_PER_STEP
 
