@@ -2,8 +2,9 @@
 
 import argparse
 from collections.abc import Callable, Mapping
+from typing import Any
 
-from lite.cli.options import count
+from lite.cli.options import byte_count, count
 from lite.data.samples import Samples
 from lite.errors import ModelError
 from lite.session import LiteSession
@@ -24,6 +25,10 @@ def _fraction_or_path(text: str) -> float | str:
         return text
 
 
+def _size_or_zero(text: str) -> int:
+    return 0 if text == "0" else byte_count(text)
+
+
 # How each is read, and its default. A path is never kept: a model must not choose which files are opened.
 _KEPT: dict[str, tuple[Callable[[str], float], int | None]] = {
     "epochs": (count, 1),
@@ -41,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--patience", type=count, metavar="N", help="stop after N epochs with no lower loss; keep the best")
     add("--checkpoint", metavar="FILE", help="written after each epoch")
     add("--checkpoint-every", type=count, metavar="N", help="and after every N batches")
+    add("--cache-limit", type=_size_or_zero, metavar="SIZE", help="for frozen layers' results; 0 for none")
 
 
 def complete(options: argparse.Namespace, metadata: Mapping[str, str]) -> None:
@@ -71,6 +77,7 @@ def fit(
     checkpoint: str | None,
 ) -> dict[str, float]:
     """Returns the metrics of the epoch whose weights the session ends with."""
+    cache: dict[str, Any] = {} if options.cache_limit is None else {"cache_limit": options.cache_limit}
     history = session.fit(
         training.inputs,
         training.labels,
@@ -81,6 +88,7 @@ def fit(
         restore_best=bool(options.patience),
         checkpoint=checkpoint,
         checkpoint_every=options.checkpoint_every,
+        **cache,
     )
     losses = history.get("val_loss", history["loss"])
     # Counted from the end, since a run that was resumed may have validated only its later epochs.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lite
+from lite.cli import main
 from lite.session.training.prefix_cache import _Split
 from tests.support.nets import noise
 from tests.support.training import assert_equal, assert_near, resumed, training
@@ -168,9 +169,20 @@ def test_it_keeps_within_a_budget(budget, is_cached, computed):
 
     session = assert_as_uncached(run, lambda: start(net, memory_budget=budget))
     assert max(usage.arena + usage.scratch + usage.tensors for usage in seen) <= budget
+    assert sum(session.memory_usage(peak=True)[1:4]) <= budget
     assert (len(computed) == 4 + 1) == is_cached
     session.train_step(*data(8))
     assert session.get_memory_plan().gradients < 1024
+
+
+@pytest.mark.parametrize(("options", "runs"), [([], BATCHES), (["--cache-limit", "0"], 0)])
+def test_the_command(options, runs, tmp_path, computed):
+    net, samples, (x, y) = tmp_path / "net.lite", tmp_path / "data.npz", data()
+    model().save(net)
+    np.savez(samples, x=x, labels=y)
+    loop = ["--trainable", "head.*", "--epochs", "2", "--batch-size", BATCH, "-o", tmp_path / "tuned.lite"]
+    assert not main([*map(str, ["train", net, samples, *loop]), *options])
+    assert len(computed) == runs
 
 
 @pytest.mark.parametrize("limit", [-1, 1.5, None])
