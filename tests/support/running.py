@@ -41,7 +41,7 @@ class Compiled:
             for size, given in zip(value.shape, array.shape)
             if not isinstance(size, int)
         }
-        self.program, self._outputs, _ = self.graph.specialize(symbols)
+        self.program, self._outputs, *_ = self.graph.specialize(symbols)
         self.steps = self.graph.prepare.steps + self.program.steps
 
     def run(self, threads=1, run_program=run_program):
