@@ -108,7 +108,7 @@ class PrefixCache:
         shapes, samples = {name: x.shape for name, x in feeds.items()}, data.shuffled_samples
         try:
             cut = cut_prefix(trainer.model.graph, trainer.state.weights(), shapes, by_sample=bool(samples))
-            if not cut or is_dynamic(cut.prefix) or not any(node.op in _LAYERS for node in cut.prefix.nodes):
+            if not cut or not _is_deep(cut) or is_dynamic(cut.prefix):
                 return None
             self._share.start(trainer, self._allowance(trainer))
             split = _Split(trainer, cut, min(data.batch_size, samples), self._share)
@@ -201,6 +201,12 @@ class _Split:
         self._entries = {key: entry for key, entry in self._entries.items() if key in self._used}
         self._used, self._runner = set(), None if is_complete else self._runner
         self._account(sum(map(_size_of, self._entries.values())))
+
+
+def _is_deep(cut: Cut) -> bool:
+    """Each part packs its frozen weights anew, which a short prefix would not repay."""
+    prefix, rest = (sum(node.op in _LAYERS for node in graph.nodes) for graph in cut)
+    return prefix > 0 and prefix * 4 >= rest
 
 
 def _size_of(arrays: Iterable[Array]) -> int:

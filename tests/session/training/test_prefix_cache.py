@@ -141,6 +141,15 @@ def test_where_it_is_not_used(given, options, config, computed):
     assert not computed
 
 
+def test_not_for_the_first_of_many_layers(computed):
+    b = lite.ModelBuilder(model("dropout"))
+    x = b.tensor("y")
+    for depth in range(3):
+        x = b.linear(x, 3, name=f"head.{depth}")
+    fit(start(b.build({"z": x})), data())
+    assert not computed
+
+
 def test_a_list_is_kept_as_far_as_it_fits(computed):
     batches, net = as_list(*data(12)), model("dropout")
     limit = BATCH * WIDTH * 4 * 5 // 2
