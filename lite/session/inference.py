@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.session import resizing
-from lite.session.engine import Host
+from lite.session.engine import Engine, Host
 from lite.session.observe import Callback, run_observed
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
@@ -28,7 +28,9 @@ class Inference:
         optimize: bool,
         precision: str = "fp32",
         replaces: Inference | None = None,
+        lenders: Sequence[Engine] = (),
     ) -> None:
+        """What `lenders` have packed from the model's weights is not packed again."""
         self.model = model
         self._resources = resources
         self._optimize = optimize
@@ -36,6 +38,10 @@ class Inference:
         self.gear_shapes = model.gears
         self._geared: Geared | None = None
         host = Host.of(model, resources, None, precision)
+        if lenders:
+            from lite.session.borrowing import borrowing
+
+            host = borrowing(host, lenders)
         if self.gear_shapes:
             from lite.session.gears import geared_runner
 

@@ -131,7 +131,7 @@ class Runner(Tensors):
         compiled: CompiledGraph | None = None,
     ) -> None:
         compiled = compiled or CompiledGraph(
-            graph, optimize, precision=host.precision, fusions_off=host.fusions_off
+            graph, optimize, False, host.precision, host.fusions_off, host.last_pass
         )
         self.engine = Engine(compiled, host)
         super().__init__(self.engine.inputs, graph.outputs)

@@ -41,7 +41,7 @@ def lite_session(file: str, task: Task, threads: int) -> LiteSession:
 
 def load_lite(file: str, task: Task, threads: int) -> Call:
     session = lite_session(file, task, threads)
-    return _after_one_step(lambda: session.train_step(task.feeds, task.labels))
+    return after_one_step(lambda: session.train_step(task.feeds, task.labels))
 
 
 def load_pytorch(task: Task, threads: int) -> Call:
@@ -68,10 +68,10 @@ def load_pytorch(task: Task, threads: int) -> Call:
         optimizer.step()
         return float(loss.detach())
 
-    return _after_one_step(step)
+    return after_one_step(step)
 
 
-def _after_one_step(step: Callable[[], float]) -> Call:
+def after_one_step(step: Callable[[], float]) -> Call:
     """The first loss checks the forward pass; the next, the backward pass and the update too."""
     first = step()
 

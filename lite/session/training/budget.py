@@ -76,7 +76,7 @@ class BudgetedRunner(Runner):
                 "A memory_budget is planned from the shapes, and some of this model's depend on its data. "
                 "Use `Context(memory_limit=...)`, or have the loss read an earlier tensor."
             )
-        self._compiled = BudgetedGraph(graph, optimize, host.fusions_off, budget)
+        self._compiled = BudgetedGraph(graph, optimize, host.fusions_off, budget, last_pass=host.last_pass)
         super().__init__(graph, unfused, optimize, host, self._compiled)
         self._memory, self._held = host.resources.device.memory, held
         self._planned_for: int | None = None

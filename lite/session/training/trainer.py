@@ -12,6 +12,7 @@ from lite.compiler.budget.planner import Budget, OverBudget
 from lite.errors import InputError, StateError
 from lite.format import Model
 from lite.graph import Array, Graph
+from lite.session.borrowing import borrowing
 from lite.session.engine import Engine, Host
 from lite.session.observe import Callback, run_observed
 from lite.session.resizing import Shapes
@@ -191,6 +192,10 @@ class Trainer:
                 engine.prepare()
                 self._packed_versions[engine] = version
 
+    def lenders(self) -> list[Engine]:
+        """The engines whose packed weights also serve inference. Under adapters those are nearly all."""
+        return self.runner.engines() if self.config.lora else []
+
     def evaluate(self, inputs: Any, labels: Any) -> Tally:
         feeds, forms = self.labels.feeds(inputs, labels, self._forms)
         self.labels.check(feeds, forms)
@@ -202,6 +207,8 @@ class Trainer:
                 self.runner.pause()
                 held += self.runner.tensor_size()
             host = Host.of(self.model, self.resources)
+            if lenders := self.lenders():
+                host = borrowing(host, lenders)
             self._evaluation = forms, self._new_runner(step, host, lambda: step.graph, lambda: held)
         _, runner = self._evaluation
         self.repack(runner)
