@@ -1,4 +1,4 @@
-/* linear_grad(grad[rows][columns], packed, -, residual[rows][depth]?) -> out[rows][depth]
+/* linear_grad(grad[rows][columns], packed, bias[depth]?, residual[rows][depth]?) -> out[rows][depth]
  *
  * The product with the transpose of a linear step's matrix, from that step's own packed weights, so that a
  * frozen layer needs no second copy for the backward pass. Operands are in linear's places. A tile transposes
@@ -23,6 +23,7 @@ static void plan_linear_grad(void *self, planner *plan) {
     lite_require(plan, !step->params.form.across && !rounds_rows(&step->params.form),
                  "the weights are not in a form that can be transposed");
     lite_reads(plan, IN, PRODUCT(plan, rows, columns), sizeof(float));
+    lite_may_read(plan, BIAS, depth, sizeof(float));
     lite_may_read(plan, RESIDUAL, PRODUCT(plan, rows, depth), sizeof(float));
     lite_writes(plan, OUT, PRODUCT(plan, rows, depth), sizeof(float));
     step->matrix = lite_plan_layer(plan, step->params.form, 1, rows, columns, 1, depth).matrix;
@@ -62,6 +63,7 @@ static void run_linear_grad(const void *self, const kernel_call *call, int64_t t
         .runs = 1,
         .packed = block,
         .columns = at.columns,
+        .bias = optional_at(call->operands[BIAS], at.column),
         .initial = optional_at(call->operands[RESIDUAL], offset),
         .out = (float *)call->operands[OUT] + offset,
         .out_stride = depth,
@@ -78,6 +80,7 @@ static void run_linear_grad(const void *self, const kernel_call *call, int64_t t
         for (int64_t r = 0; r < at.rows; r++)
             pointers[r] = (const float *)call->operands[IN] + (at.row + r) * columns + start;
         lite_gemm(&product);
+        product.bias = NULL;
         product.initial = product.out;
     }
 }

@@ -56,6 +56,7 @@ class Case:
     tolerance: float = 1e-5
     # For requantized results, the share that may be one step off, where a half falls to either side.
     near_ties: float = 0
+    is_one_layer: bool = False  # whether its nodes share a name, as a layer does with its gradient
 
     def __str__(self):
         return self.name
@@ -70,7 +71,10 @@ class Case:
             given = dict(zip(feeds, inputs))
             return self.function(builder, *(given.get(n) or parameter(a, n) for n, a in arrays.items()))
 
-        return build(function, feeds), feeds
+        model = build(function, feeds)
+        for node in model.graph.nodes if self.is_one_layer else ():
+            node.sources = ("layer",)
+        return model, feeds
 
     def expect(self, model, feeds):
         """The reference's result, rounded to the output's type."""

@@ -75,15 +75,15 @@ def there_and_back(stored, rows, depth, columns, transposed=False):
     """As a frozen layer and its gradient. Without `stored` the weight is float32."""
     shape = (columns, depth) if transposed else (depth, columns)
 
-    def function(b, left, residual, *weight):
+    def function(b, left, residual, bias, *weight):
         matrix = stored.expand(b, shape, *weight) if stored else weight[0]
         there = b.op("matmul", left, matrix, transpose_b=transposed)
-        back = b.op("matmul", there, matrix, transpose_b=not transposed)
+        back = b.op("matmul", there, matrix, bias if transposed else ABSENT, transpose_b=not transposed)
         return b.op("add", back, residual) if transposed else back
 
     name = f"there_and_back-{stored}-{rows}x{depth}x{columns}-transposed={transposed}"
     weight = stored.operands(shape) if stored else [w(*shape)]
-    return Case(name, function, (x(rows, depth), x(rows, depth), *weight))
+    return Case(name, function, (x(rows, depth), x(rows, depth), w(depth), *weight), is_one_layer=True)
 
 
 def conv(stored, size, shape, groups=1):

@@ -8,7 +8,7 @@ from lite.graph import Dim
 from lite.graph.program import NOWHERE, Kernel, Program, Step
 from lite.runtime import LoadedProgram, Pool
 from tests.kernels.case import Case, w, x
-from tests.kernels.compressed_cases import Stored, conv, linear
+from tests.kernels.compressed_cases import Stored, conv, linear, there_and_back
 from tests.support.graphs import build, evaluate, parameter, relative_error
 from tests.support.running import Compiled
 
@@ -31,6 +31,13 @@ def test_a_tied_table_is_never_expanded(stored, size):
         usage = session.memory_usage()
     assert usage.packed_weights < size * 1024 * 256
     assert usage.arena < 1024 * 256 / 4
+
+
+@pytest.mark.parametrize("stored", [None, *(stored for stored, _ in FORMS)], ids=str)
+def test_a_frozen_layers_gradient_packs_nothing_of_its_own(stored):
+    model, feeds = there_and_back(stored, 5, 64, 48, transposed=True).build()
+    kernels = [step.kernel for step in Compiled(model.graph, feeds).program.steps]
+    assert kernels == [Kernel.LINEAR, Kernel.LINEAR_GRAD]
 
 
 @pytest.mark.parametrize("stored", [stored for stored, _ in FORMS], ids=str)

@@ -52,6 +52,7 @@ VALID = {
     Kernel.LAYER_NORM: (4, ROWS),
     Kernel.FOLD_NORM: (7, {"channels": 4}),
     Kernel.PACK: (3, PACKING),
+    Kernel.LINEAR_GRAD: (5, {"rows": 2, "depth": 3, "columns": 4}),
     Kernel.LINEAR: (5, {**MATRICES, "activation": 0}),
     Kernel.MATMUL: (3, MATRICES | STRIDES | NEST | {"stride2": 8}),
     Kernel.CONV: (5, {**WINDOW, "groups": 1, "depth": 2, "columns": 3, "activation": 0}),
