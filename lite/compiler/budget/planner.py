@@ -46,7 +46,13 @@ class BudgetedGraph(CompiledGraph):
     """Its programs have the same regions and results as a `CompiledGraph`'s, up to rounding."""
 
     def __init__(
-        self, graph: Graph, optimize: bool, fusions_off: FusionsOff, budget: Budget, precision: str = "fp32", last_pass: Callable[[Graph], Graph] | None = None
+        self,
+        graph: Graph,
+        optimize: bool,
+        fusions_off: FusionsOff,
+        budget: Budget,
+        precision: str = "fp32",
+        last_pass: Callable[[Graph], Graph] | None = None,
     ) -> None:
         super().__init__(graph, optimize, False, precision, fusions_off, last_pass)
         self.budget = budget

@@ -92,6 +92,12 @@ def test_images_of_free_sizes_under_a_norm_that_trains(computed):
     assert len(computed) == 2  # those of the first size
 
 
+def test_adapters_on_a_late_layer(computed):
+    config = {"trainable": None, "lora": lite.LoRA(2, ["second*"])}
+    assert_as_uncached(lambda s, **more: fit(s, data(), validation=data(4), **more), lambda: start(**config))
+    assert len(computed) == BATCHES + 1
+
+
 def test_a_quantized_backbone(computed):
     net = lite.quantize(model(), "static", [data()[0]], keep_float=["head*"])
     assert_as_uncached(lambda session, **more: fit(session, data(), **more), lambda: start(net))
