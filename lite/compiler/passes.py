@@ -74,7 +74,7 @@ def _optimized(graph: Graph, fusions_off: FusionsOff) -> Graph:
 
 def _packs_a_matrix_twice(graph: Graph) -> bool:
     """As the backward pass through a frozen layer does."""
-    packed = [n.inputs[0] for n in graph.nodes if n.op in ("pack", "pack_narrow") and n.inputs[0].rank == 2]
+    packed = [n.inputs[0] for n in graph.nodes if n.op in ("pack", "pack_narrow") and n.inputs[0].rank <= 2]
     return len(set(packed)) < len(packed)
 
 

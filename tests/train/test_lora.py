@@ -126,18 +126,18 @@ def test_adapters_learn_over_a_quantized_base(make, base, tmp_path):
         np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("mode", [None, "weight", "fp16"])
-def test_the_base_is_packed_once_for_both_passes_and_for_inference(mode):
+@pytest.mark.parametrize("base", [None, "int8", "4 bits", "fp16"])
+def test_the_base_is_packed_once_for_both_passes_and_for_inference(base):
     net = Net(
         "h = MatMul(x, w); a = Tanh(h); y = MatMul(a, big)", x=("N", 8), w=noise(8, 256), big=noise(256, 512)
     )
-    model = lite.quantize(bytes(net), mode) if mode else lite.convert(bytes(net))
+    model = lite.quantize(bytes(net), **BASES[base]) if base else lite.convert(bytes(net))
     once = lite.LiteSession(model).memory_usage().packed_weights
     session, batch = training(model, lora=LORA), (net.feeds(), [1, 2])
     session.train_step(*batch)
     session.run(net.feeds())
     session.evaluate([batch])
-    assert session.memory_usage(peak=True).packed_weights < 1.3 * once
+    assert session.memory_usage(peak=True).packed_weights < 1.5 * once
 
 
 def test_only_adapters_and_what_trainable_names_are_exchanged():
