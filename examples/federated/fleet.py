@@ -23,7 +23,9 @@ def free_port() -> int:
 
 def pairs(config: Mapping[str, object]) -> str:
     """A configuration as Flower's command line takes it."""
-    return " ".join(f"{key}={json.dumps(value, default=str, ensure_ascii=False)}" for key, value in config.items())
+    return " ".join(
+        f"{key}={json.dumps(value, default=str, ensure_ascii=False)}" for key, value in config.items()
+    )
 
 
 def _before(variable: str, folder: object) -> str:
@@ -47,7 +49,9 @@ class Fleet:
 
     def start_client(self, name: str, config: Mapping[str, object]) -> None:
         link = "--superlink", f"{HOST}:{self._port}"
-        self._start(name, "flower-supernode", *self._listening(free_port()), *link, "--node-config", pairs(config))
+        self._start(
+            name, "flower-supernode", *self._listening(free_port()), *link, "--node-config", pairs(config)
+        )
 
     def start_run(self, app: Path, config: Mapping[str, object]) -> None:
         (self._folder / "run").mkdir()
@@ -98,5 +102,10 @@ class Fleet:
         }
         with open(self._folder / f"{name}.log", "wb") as log:
             self._processes[name] = subprocess.Popen(
-                command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )

@@ -42,4 +42,6 @@ class Counted:
         self._passed = 0
         for batch in batches:
             yield batch
-            self._passed += _length(batch[0] if isinstance(batch, tuple | list) and len(batch) == 2 else batch)
+            self._passed += _length(
+                batch[0] if isinstance(batch, tuple | list) and len(batch) == 2 else batch
+            )

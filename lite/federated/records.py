@@ -57,7 +57,9 @@ def decode(record: ArrayRecord, shapes: Shapes) -> dict[str, Array]:
         "has the unknown": [name for name in record if name not in shapes],
     }
     if faults := [f"{fault} {_some(names)}" for fault, names in strays.items() if names]:
-        raise _refusal(f"it {' and '.join(faults)}", "Give both sides the same model, `trainable` and `lora`.")
+        raise _refusal(
+            f"it {' and '.join(faults)}", "Give both sides the same model, `trainable` and `lora`."
+        )
     return {name: _decoded(name, array, shapes[name]) for name, array in record.items()}
 
 

@@ -24,6 +24,7 @@ class CheckedStrategy(Strategy):
         self.strategy = strategy
         self._keys: set[str] = set()
         self._shapes: Shapes = {}
+        self._sent: dict[int, Message] = {}
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -31,6 +32,7 @@ class CheckedStrategy(Strategy):
         messages = list(self.strategy.configure_train(server_round, arrays, config, grid))
         self._keys = {key for message in messages for key in message.content.array_records}
         self._shapes = shapes_of(arrays)
+        self._sent = {message.metadata.dst_node_id: message for message in messages}
         return messages
 
     def aggregate_train(
@@ -54,7 +56,8 @@ class CheckedStrategy(Strategy):
             if reply.has_content():
                 self._check(reply.content)
         except InputError as error:
-            return Message(Error(ErrorCode.UNKNOWN, str(error)), metadata=reply.metadata)  # type: ignore[call-overload, no-any-return]
+            request = self._sent[reply.metadata.src_node_id]
+            return Message(Error(ErrorCode.UNKNOWN, str(error)), reply_to=request)
         return reply
 
     def _check(self, content: RecordDict) -> None:
