@@ -11,6 +11,8 @@ C_FILES = $(shell find kernels tests tools examples -name '*.[ch]')
 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
+export FLWR_TELEMETRY_ENABLED := 0
+export FLWR_DISABLE_UPDATE_CHECK := 1
 
 .PHONY: requirements build demo test test-all lint format bench schema
 # Two pips must not write to one environment at once. The kernels compile in parallel all the same.

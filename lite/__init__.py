@@ -63,8 +63,8 @@ _ON_DEMAND = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "debug":
-        return importlib.import_module("lite.debug")
+    if name in ("debug", "federated"):
+        return importlib.import_module(f"lite.{name}")
     for module, names in _ON_DEMAND.items():
         if name in names:
             return getattr(importlib.import_module(module), name)

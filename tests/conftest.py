@@ -10,6 +10,7 @@ LONGEST_GROUPS = [
     "embed",
     "arm",
     "test_models",
+    "test_federated_example",
     "test_avx512",
     "test_sanitizers",
     "test_onnx_conformance",

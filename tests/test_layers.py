@@ -24,6 +24,7 @@ HEIGHTS = {package: -depth for depth, line in enumerate(LAYERS) for package in l
 SIDEWAYS = {("compiler", "simplify"), ("exporters", "quantization")}
 HOMES = {"lite.runtime._kernels": {"runtime"}, "flatbuffers": {"format", "importers", "exporters"}}
 HOMES |= {"onnx": {"importers", "exporters", "backend", "debug"}, "torch": set(), "tools": set()}
+HOMES |= {"flwr": {"federated"}}
 HOMES |= {"onnxruntime": {"debug"}}  # `lite compare` shows its results, and computes nothing with them
 
 
