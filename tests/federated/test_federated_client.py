@@ -126,6 +126,21 @@ def test_only_what_trains_is_sent(flower, config, names):
 
 
 @slow
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_with_lora_only_the_adapters_are_sent(flower, is_quantized):
+    model = lite.quantize(linear(64, 32), "weight") if is_quantized else linear(64, 32)
+    device, server = (session(model, lora=lite.LoRA(2, ["fc.weight"])) for _ in range(2))
+    x, _ = data = samples(features=64)
+    before = server.evaluate(data)["loss"]
+    start = flower.arrays(lite.federated.to_record(server))
+    found, _ = flower.train(lite.federated.Client(device, data, epochs=5), start)
+    assert sorted(array.shape for array in found.values()) == [(2, 64), (32, 2)]
+    lite.federated.load_record(server, flower.record(found))
+    np.testing.assert_array_equal(server.run(x)["y"], device.run(x)["y"])
+    assert server.evaluate(data)["loss"] < before
+
+
+@slow
 def test_a_new_process_for_each_round_trains_as_one_session_would(flower):
     """Moments, the schedule, the shuffle and dropout all go on."""
 
