@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "ops/compressed.h"
-#include "ops/window.h"
+#include "ops/winograd.h"
 
 enum { SHORT_RUN = 32 };
 
@@ -19,7 +19,8 @@ typedef struct {
         weight_form form;
     } params;
     layer_plan layer;
-    bool runs_are_rows;
+    winograd_plan winograd;
+    bool is_winograd, runs_are_rows;
     int64_t runs, run_length;
 } conv_step;
 
@@ -38,6 +39,10 @@ static void plan_conv(void *self, planner *plan) {
     step->layer =
         lite_plan_layer(plan, step->params.form, groups, counts.out_pixels, columns, counts.taps, depth);
     if (plan->refusal) return;
+
+    step->winograd = (winograd_plan){*w, depth, columns, .activation = step->params.activation};
+    step->is_winograd = groups == 1 && step->params.form.format == WEIGHTS_FLOAT32 && lite_plan_winograd(plan, &step->winograd);
+    if (step->is_winograd) return;
 
     step->runs_are_rows = depth < SHORT_RUN && groups == 1 && w->x.dilation == 1 && w->x.taps > 1;
     step->runs = step->runs_are_rows ? w->y.taps : counts.taps;
@@ -91,6 +96,10 @@ static void point_at_rows(const conv_step *step, const float *in, gemm_place at,
 
 static void run_conv(const void *self, const kernel_call *call, int64_t tile) {
     const conv_step *step = self;
+    if (step->is_winograd) {
+        lite_run_winograd(&step->winograd, call, tile);
+        return;
+    }
     gemm_place at = locate_gemm_tile(&step->layer.tiling, tile);
     const float **pointers = (void *)((char *)call->scratch + step->layer.scratch_bytes);
     float *zeros = memset(pointers + step->runs * at.rows, 0, (size_t)step->run_length * sizeof(float));

@@ -1,7 +1,7 @@
 /* depthwise(in[n][y][x][channels], packed, bias?) -> out[n][y][x][channels]. The weights are packed as a
  * matrix [taps][channels].
  *
- * A span of SPAN pixels in a row is summed in registers, a vector of channels at a time. For the common
+ * A span of pixels in a row is summed in registers, a few vectors of channels at a time. For the common
  * windows each input vector is loaded once and feeds every pixel that sees it. */
 #include "ops/pack.h"
 #include "ops/unary.h"
@@ -9,21 +9,22 @@
 
 enum { IN, PACKED, BIAS, OUT };
 
-/* Seven sums, five weights and an input fit in 16 registers. */
-enum { SPAN = 7, MAX_FIXED_TAPS = 5 };
+enum { MOST_PIXELS = 7, MOST_VECTORS = 2, MOST_TAPS = 7 };
+/* An input of this many times the level 2 cache comes from main memory. */
+enum { UNCACHED_L2S = 12 };
 
-/* One span, with what is needed for all its channels. */
+/* One row of the output, with what is needed for all its channels. */
 typedef struct {
     const float *in; /* the first input row that the window sees, at x = 0 */
-    int64_t rows, row_stride, origin;
+    int64_t rows, row_stride;
     const float *packed; /* the taps for that row */
     int64_t panel_stride, channels;
     const float *bias;
     float *out;
-    int64_t pixels;
     window_axis x;
     float low, high;
-} span;
+    bool prefetches;
+} image_row;
 
 typedef struct {
     struct {
@@ -31,85 +32,135 @@ typedef struct {
         int64_t channels;
         activation activation;
     } params;
-    void (*inner)(const span *), (*edge)(const span *);
+    void (*convolve)(const image_row *);
+    bool prefetches;
     int64_t per_tile;
 } depthwise_step;
 
-INLINE void add_fixed_row(int taps, int stride, bool edge, const span *s, vf sums[SPAN], const float *row,
+/* All are constants where this is used. `taps` is 0 for a window of any shape. */
+typedef struct {
+    int taps, stride, pixels, vectors;
+    bool is_edge; /* whether it may be short, or see padding */
+} span_shape;
+
+/* The first output, and the first input that it sees. Bit i of `inside` says whether input origin + i is. */
+typedef struct {
+    int64_t x, origin, pixels;
+    uint32_t inside;
+} span;
+
+INLINE void add_fixed_row(span_shape shape, span at, int64_t channels, vf sums[MOST_PIXELS], const float *row,
                           const float *packed, int64_t n) {
-    vf weights[MAX_FIXED_TAPS];
-    UNROLLED_FOR (int tap = 0; tap < taps; tap++) weights[tap] = vf_load(packed + tap * PANEL);
-    int64_t at = s->origin * s->channels;
-    UNROLLED_FOR (int i = 0; i < (SPAN - 1) * stride + taps; i++, at += s->channels) {
-        if (edge && !is_inside(&s->x, s->origin + i)) continue;
-        vf value = vf_load_upto(row + at, n);
-        UNROLLED_FOR (int tap = 0; tap < taps; tap++) {
-            int p = (i - tap) / stride;
-            if (i >= tap && (i - tap) % stride == 0 && p < SPAN)
-                sums[p] = vf_fma(value, weights[tap], sums[p]);
+    vf weights[MOST_TAPS];
+    UNROLLED_FOR (int tap = 0; tap < shape.taps; tap++) weights[tap] = vf_load(packed + tap * PANEL);
+    /* Only an address, since padding lies outside the buffer. */
+    uintptr_t from = (uintptr_t)row + (uintptr_t)(at.origin * channels) * sizeof(float);
+    UNROLLED_FOR (int i = 0; i < (shape.pixels - 1) * shape.stride + shape.taps; i++) {
+        if (!shape.is_edge || __builtin_expect(at.inside >> i & 1, 1)) {
+            vf value = vf_load_upto((const float *)from, n);
+            UNROLLED_FOR (int tap = 0; tap < shape.taps; tap++) {
+                int p = (i - tap) / shape.stride;
+                if (i >= tap && (i - tap) % shape.stride == 0 && p < shape.pixels)
+                    sums[p] = vf_fma(value, weights[tap], sums[p]);
+            }
         }
+        from += (uintptr_t)channels * sizeof(float);
+        KEEP_STEPPING(from);
     }
 }
 
-INLINE void add_any_row(const span *s, vf sums[SPAN], const float *row, const float *packed, int64_t n) {
-    for (int64_t tap = 0; tap < s->x.taps; tap++) {
+INLINE void add_any_row(span_shape shape, span at, const image_row *r, vf sums[MOST_PIXELS], const float *row,
+                        const float *packed, int64_t n) {
+    for (int64_t tap = 0; tap < r->x.taps; tap++) {
         vf weight = vf_load(packed + tap * PANEL);
-        int64_t x = s->origin + tap * s->x.dilation;
-        UNROLLED_FOR (int p = 0; p < SPAN; p++, x += s->x.stride) {
-            if (is_inside(&s->x, x))
-                sums[p] = vf_fma(vf_load_upto(row + x * s->channels, n), weight, sums[p]);
+        int64_t x = at.origin + tap * r->x.dilation;
+        UNROLLED_FOR (int p = 0; p < shape.pixels; p++, x += r->x.stride) {
+            if (is_inside(&r->x, x)) sums[p] = vf_fma(vf_load_upto(row + x * r->channels, n), weight, sums[p]);
         }
     }
 }
 
-/* `taps` is 0 for a window of any shape. Only an `edge` span may be short or see padding. */
-INLINE void convolve_vector(int taps, int stride, bool edge, const span *s, int64_t channel, int64_t n) {
-    vf sums[SPAN], bias = s->bias ? vf_load_upto(s->bias + channel, n) : vf_zero();
-    UNROLLED_FOR (int p = 0; p < SPAN; p++) sums[p] = bias;
-    const float *packed =
-        s->packed + (uint64_t)channel / PANEL * (uint64_t)s->panel_stride + (uint64_t)channel % PANEL;
-    for (int64_t y = 0; y < s->rows; y++) {
-        const float *row = s->in + y * s->row_stride + channel;
-        if (taps) {
-            add_fixed_row(taps, stride, edge, s, sums, row, packed + y * taps * PANEL, n);
-        } else {
-            add_any_row(s, sums, row, packed + y * s->x.taps * PANEL, n);
+/* `n` lanes are in use of each vector. */
+INLINE void convolve_vectors(span_shape shape, span at, const image_row *r, int64_t channel, int64_t n) {
+    vf sums[MOST_VECTORS][MOST_PIXELS];
+    const float *packed[MOST_VECTORS];
+    UNROLLED_FOR (int v = 0; v < shape.vectors; v++) {
+        uint64_t own = (uint64_t)(channel + v * LANES);
+        vf bias = r->bias ? vf_load_upto(r->bias + own, n) : vf_zero();
+        UNROLLED_FOR (int p = 0; p < shape.pixels; p++) sums[v][p] = bias;
+        packed[v] = r->packed + own / PANEL * (uint64_t)r->panel_stride + own % PANEL;
+    }
+    for (int64_t y = 0; y < r->rows; y++) {
+        UNROLLED_FOR (int v = 0; v < shape.vectors; v++) {
+            const float *row = r->in + y * r->row_stride + channel + v * LANES;
+            if (shape.taps) {
+                add_fixed_row(shape, at, r->channels, sums[v], row, packed[v] + y * shape.taps * PANEL, n);
+            } else {
+                add_any_row(shape, at, r, sums[v], row, packed[v] + y * r->x.taps * PANEL, n);
+            }
         }
     }
-    UNROLLED_FOR (int p = 0; p < SPAN; p++) {
-        if (edge && p >= s->pixels) break;
-        vf_store_upto(s->out + p * s->channels + channel,
-                      vf_clamp(sums[p], vf_splat(s->low), vf_splat(s->high)), n);
+    int64_t to = at.x * r->channels + channel;
+    UNROLLED_FOR (int p = 0; p < shape.pixels; p++) {
+        if (shape.is_edge && p >= at.pixels) break;
+        UNROLLED_FOR (int v = 0; v < shape.vectors; v++)
+            vf_store_upto(r->out + to + v * LANES, vf_clamp(sums[v][p], vf_splat(r->low), vf_splat(r->high)), n);
+        to += r->channels;
+        KEEP_STEPPING(to);
     }
 }
 
-/* One vector's share of the next span's output, and of the input that the span below will be first to see. */
-INLINE void prefetch_ahead(int stride, const span *s, int64_t channel) {
-    if (LANES == 1 || !stride) return;
-    prefetch_floats(s->out, SPAN * (s->channels + channel), SPAN * LANES);
-    UNROLLED_FOR (int y = 0; y < stride; y++) {
-        int64_t start = (s->rows + y) * s->row_stride + s->origin * s->channels;
-        prefetch_floats(s->in, start + SPAN * stride * channel, SPAN * stride * LANES);
+/* These channels' share of the next span's output, and of the input that the span below is first to see. */
+INLINE void prefetch_ahead(span_shape shape, span at, const image_row *r, int64_t channel) {
+    int64_t count = shape.pixels * shape.vectors * LANES;
+    prefetch_floats(r->out, (at.x + shape.pixels) * r->channels + shape.pixels * channel, count);
+    UNROLLED_FOR (int y = 0; y < shape.stride; y++) {
+        int64_t start = (r->rows + y) * r->row_stride + at.origin * r->channels;
+        prefetch_floats(r->in, start + shape.pixels * shape.stride * channel, shape.stride * count);
     }
 }
 
-INLINE void convolve_span(int taps, int stride, bool edge, const span *given) {
-    span s = *given; /* a local, which stores to the output cannot alias */
+/* The channels from `channel` on, which are fewer than a span takes at once. */
+static void convolve_rest(span at, const image_row *r, int64_t channel) {
+    for (; channel < r->channels; channel += LANES)
+        convolve_vectors((span_shape){0, 0, MOST_PIXELS, 1, true}, at, r, channel, r->channels - channel);
+}
+
+INLINE void convolve_span(span_shape shape, span at, const image_row *r) {
     int64_t channel = 0;
-    for (; channel + LANES <= s.channels; channel += LANES) {
-        prefetch_ahead(stride, &s, channel);
-        convolve_vector(taps, stride, edge, &s, channel, LANES);
+    for (; channel + shape.vectors * LANES <= r->channels; channel += shape.vectors * LANES) {
+        if (LANES > 1 && r->prefetches) prefetch_ahead(shape, at, r, channel);
+        convolve_vectors(shape, at, r, channel, LANES);
     }
-    if (channel < s.channels) convolve_vector(0, 0, true, &s, channel, s.channels - channel);
 }
 
-#define FIXED_WINDOWS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2)
-#define SPAN_FUNCTIONS(taps, stride)                                                              \
-    static void inner_##taps##_##stride(const span *s) { convolve_span(taps, stride, false, s); } \
-    static void edge_##taps##_##stride(const span *s) { convolve_span(taps, stride, true, s); }
-FIXED_WINDOWS(SPAN_FUNCTIONS)
+INLINE void convolve_row(span_shape shape, const image_row *given) {
+    image_row r = *given; /* a local, which stores to the output cannot alias */
+    const int reach = (shape.pixels - 1) * shape.stride + shape.taps;
+    for (int64_t x = 0; x < r.x.out; x += shape.pixels) {
+        span at = {x, window_origin(&r.x, x), min_i64(shape.pixels, r.x.out - x), 0};
+        if (shape.taps && at.pixels == shape.pixels && at.origin >= 0 && at.origin + reach <= r.x.in) {
+            convolve_span(shape, at, &r);
+        } else {
+            int64_t first = min_i64(max_i64(-at.origin, 0), reach);
+            int64_t end = max_i64(min_i64(r.x.in - at.origin, reach), first);
+            at.inside = (1u << end) - (1u << first);
+            convolve_span((span_shape){shape.taps, shape.stride, shape.pixels, shape.vectors, true}, at, &r);
+        }
+        int64_t rest = r.channels % (shape.vectors * LANES);
+        if (rest) convolve_rest(at, given, r.channels - rest);
+    }
+}
 
-static void any_span(const span *s) { convolve_span(0, 0, true, s); }
+/* Taps, stride, pixels and vectors. The sums, a row of weights and an input fit in 16 registers. Of those that
+ * suit a window, the first that wastes little is taken. */
+#define SPAN_SHAPES(X) X(1, 1, 7, 1) X(3, 1, 7, 1) X(3, 2, 4, 2) X(3, 2, 7, 1) X(5, 1, 5, 2) X(5, 1, 7, 1) X(5, 2, 4, 2) X(5, 2, 7, 1) X(7, 1, 7, 1)
+#define ROW_FUNCTION(taps, stride, pixels, vectors) \
+    static void row_##taps##_##stride##_##vectors(const image_row *r) { \
+        convolve_row((span_shape){taps, stride, pixels, vectors, false}, r); \
+    }
+SPAN_SHAPES(ROW_FUNCTION)
+ROW_FUNCTION(0, 0, MOST_PIXELS, 1)
 
 static void plan_depthwise(void *self, planner *plan) {
     depthwise_step *step = self;
@@ -129,22 +180,24 @@ static void plan_depthwise(void *self, planner *plan) {
     step->per_tile =
         lite_share_out(plan, w->batch * w->y.out, PRODUCT(plan, w->x.out, channels, 1 + counts.taps / 4), 1);
 
-    step->inner = step->edge = any_span;
-#define CHOOSE(taps_, stride_)                                                \
-    if (w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1) { \
-        step->inner = inner_##taps_##_##stride_;                              \
-        step->edge = edge_##taps_##_##stride_;                                \
-    }
-    FIXED_WINDOWS(CHOOSE)
+    /* From the outer caches the hardware fetches well enough, and asking costs a fifth of the time. */
+    step->prefetches = counts.in_pixels * channels * (int64_t)sizeof(float) > UNCACHED_L2S * plan->l2_bytes;
+
+#define CHOOSE(taps_, stride_, pixels, vectors) \
+    if (!step->convolve && w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1 && \
+        (vectors == 1 || (channels % (vectors * LANES) == 0 && 8 * round_up(w->x.out, pixels) <= 10 * w->x.out))) \
+        step->convolve = row_##taps_##_##stride_##_##vectors;
+    SPAN_SHAPES(CHOOSE)
+    if (!step->convolve) step->convolve = row_0_0_1;
 }
 
-static void convolve_row(const depthwise_step *step, const kernel_call *call, int64_t out_row) {
+static void run_row(const depthwise_step *step, const kernel_call *call, int64_t out_row) {
     const window *w = &step->params.window;
     const activation *f = &step->params.activation;
     int64_t channels = step->params.channels;
     tap_range down = taps_inside(&w->y, out_row % w->y.out);
     int64_t rows = down.end - down.first, first_y = rows ? down.origin + down.first * w->y.dilation : 0;
-    span s = {
+    image_row r = {
         .in = (float *)call->operands[IN] + (out_row / w->y.out * w->y.in + first_y) * w->x.in * channels,
         .rows = rows,
         .row_stride = w->y.dilation * w->x.in * channels,
@@ -155,21 +208,17 @@ static void convolve_row(const depthwise_step *step, const kernel_call *call, in
         .x = w->x,
         .low = activation_low(f),
         .high = activation_high(f),
+        .out = (float *)call->operands[OUT] + out_row * w->x.out * channels,
+        .prefetches = step->prefetches,
     };
-    for (int64_t x = 0; x < w->x.out; x += SPAN) {
-        s.origin = window_origin(&w->x, x);
-        s.pixels = min_i64(SPAN, w->x.out - x);
-        s.out = (float *)call->operands[OUT] + (out_row * w->x.out + x) * channels;
-        int64_t last = window_origin(&w->x, x + SPAN - 1) + (w->x.taps - 1) * w->x.dilation;
-        (s.pixels == SPAN && s.origin >= 0 && last < w->x.in ? step->inner : step->edge)(&s);
-        if (needs_own_pass(f)) lite_activate(f, s.out, s.out, s.pixels * channels);
-    }
+    step->convolve(&r);
+    if (needs_own_pass(f)) lite_activate(f, r.out, r.out, w->x.out * channels);
 }
 
 static void run_depthwise(const void *self, const kernel_call *call, int64_t tile) {
     const depthwise_step *step = self;
     int64_t end = min_i64((tile + 1) * step->per_tile, step->params.window.batch * step->params.window.y.out);
-    for (int64_t row = tile * step->per_tile; row < end; row++) convolve_row(step, call, row);
+    for (int64_t row = tile * step->per_tile; row < end; row++) run_row(step, call, row);
 }
 
 DEFINE_VECTOR_KERNEL(depthwise);

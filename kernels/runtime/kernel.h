@@ -16,6 +16,8 @@ enum { MAX_OPERANDS = 12, MAX_RANK = 8, CACHE_LINE = 64 };
 
 #define INLINE static inline __attribute__((always_inline))
 #define PARTLY_UNROLLED_FOR(...) _Pragma("GCC unroll 4") for (__VA_ARGS__)
+/* Hides how a variable was stepped. A compiler would work out all its values ahead, and spill them. */
+#define KEEP_STEPPING(variable) __asm__("" : "+r"(variable))
 
 INLINE int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
