@@ -1,6 +1,8 @@
 /* binary(left, right) -> result: float32 arithmetic with broadcasting. */
 #include "ops/binary.h"
 
+#include <string.h>
+
 #include "ops/nest.h"
 #include "simd/simd.h"
 
@@ -30,7 +32,7 @@ INLINE void combine_row(vf function(vf, vf), const float *a, bool a_varies, cons
                         float *out, int64_t count) {
     vf a_all = vf_splat(*a), b_all = vf_splat(*b);
     int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
+    PARTLY_UNROLLED_FOR (; i + LANES <= count; i += LANES) {
         vf_store(out + i, function(a_varies ? vf_load(a + i) : a_all, b_varies ? vf_load(b + i) : b_all));
     }
     int rest = (int)(count - i);
@@ -42,13 +44,32 @@ INLINE void combine_row(vf function(vf, vf), const float *a, bool a_varies, cons
     }
 }
 
+/* Short rows that all have the same right side, as a channel's scale or slope is, become LANES times as long.
+ */
+enum { SHORT_ROW = 64 };
+
+INLINE bool repeats_short_rows(const loop_nest *nest, const nest_block *block) {
+    const int64_t *across = nest->axes[0].strides, *down = nest->axes[1].strides;
+    return across[LEFT] && across[RIGHT] && down[LEFT] == block->columns && !down[RIGHT] &&
+           block->columns <= SHORT_ROW && block->rows >= 4 * LANES;
+}
+
 INLINE void combine_block(vf function(vf, vf), const loop_nest *nest, const kernel_call *call,
                           const nest_block *block) {
     bool a_varies = nest->axes[0].strides[LEFT], b_varies = nest->axes[0].strides[RIGHT];
-    for (int64_t row = 0, columns = block->columns; row < block->rows; row++) {
+    const float *right = (float *)call->operands[RIGHT] + block->offsets[RIGHT];
+    float repeated[LANES * SHORT_ROW];
+    int64_t together = repeats_short_rows(nest, block) ? LANES : 1;
+    if (together > 1) {
+        for (int64_t i = 0; i < together; i++)
+            memcpy(repeated + i * block->columns, right, (size_t)block->columns * sizeof(float));
+        right = repeated;
+    }
+    for (int64_t row = 0; row < block->rows; row += together) {
+        int64_t columns = block->columns * min_i64(together, block->rows - row);
         const float *a = (float *)call->operands[LEFT] + row_offset(nest, block, LEFT, row);
-        const float *b = (float *)call->operands[RIGHT] + row_offset(nest, block, RIGHT, row);
-        float *out = (float *)call->operands[RESULT] + block->first + row * columns;
+        const float *b = right + row * nest->axes[1].strides[RIGHT];
+        float *out = (float *)call->operands[RESULT] + block->first + row * block->columns;
         /* Constant flags take the choice out of the inner loop. */
         if (a_varies && b_varies) {
             combine_row(function, a, true, b, true, out, columns);

@@ -1,11 +1,13 @@
 /* conv(in[n][y][x][groups][depth], packed, bias?, residual?) -> out[n][y][x][groups][columns]
  *
- * An indirect GEMM: each output pixel is a row of pointers into the input, one a tap, and padding points
- * at zeros. With few channels such runs would be too short, so a whole row of taps is then one run, and
- * only the rows that cross a side of the image are copied. Compressed weights have their scales and zeros
- * after `out`. */
+ * With `is_planar` the input is [n][depth][y][x]. Compressed weights have their scales and zeros after `out`.
+ *
+ * Unless it suits Winograd's way or a box, it is an indirect GEMM: each output pixel is a row of pointers
+ * into the input, one a tap, and padding points at zeros. With few channels such runs would be too short, so
+ * a whole row of taps is then one run, and only the rows that cross a side of the image are copied. */
 #include <string.h>
 
+#include "ops/boxed.h"
 #include "ops/compressed.h"
 #include "ops/winograd.h"
 
@@ -17,10 +19,15 @@ typedef struct {
         int64_t groups, depth, columns;
         activation activation;
         weight_form form;
+        int64_t is_planar;
     } params;
     layer_plan layer;
-    winograd_plan winograd;
-    bool is_winograd, runs_are_rows;
+    enum { INDIRECT, WINOGRAD, BOXED } way;
+    union {
+        winograd_plan winograd;
+        boxed_plan boxed;
+    };
+    bool runs_are_rows;
     int64_t runs, run_length;
 } conv_step;
 
@@ -40,9 +47,20 @@ static void plan_conv(void *self, planner *plan) {
         lite_plan_layer(plan, step->params.form, groups, counts.out_pixels, columns, counts.taps, depth);
     if (plan->refusal) return;
 
-    step->winograd = (winograd_plan){*w, depth, columns, .activation = step->params.activation};
-    step->is_winograd = groups == 1 && step->params.form.format == WEIGHTS_FLOAT32 && lite_plan_winograd(plan, &step->winograd);
-    if (step->is_winograd) return;
+    bool is_planar = step->params.is_planar;
+    if (groups == 1 && step->params.form.format == WEIGHTS_FLOAT32) {
+        step->winograd = (winograd_plan){*w, depth, columns, .activation = step->params.activation};
+        if (!is_planar && lite_plan_winograd(plan, &step->winograd)) {
+            step->way = WINOGRAD;
+            return;
+        }
+        step->boxed = (boxed_plan){*w, depth, columns, step->params.activation, .is_planar = is_planar};
+        if (lite_plan_boxed(plan, &step->boxed)) {
+            step->way = BOXED;
+            return;
+        }
+    }
+    lite_require(plan, !is_planar, "a planar input needs a small, dense window of float32 weights");
 
     step->runs_are_rows = depth < SHORT_RUN && groups == 1 && w->x.dilation == 1 && w->x.taps > 1;
     step->runs = step->runs_are_rows ? w->y.taps : counts.taps;
@@ -94,12 +112,7 @@ static void point_at_rows(const conv_step *step, const float *in, gemm_place at,
     }
 }
 
-static void run_conv(const void *self, const kernel_call *call, int64_t tile) {
-    const conv_step *step = self;
-    if (step->is_winograd) {
-        lite_run_winograd(&step->winograd, call, tile);
-        return;
-    }
+static void run_indirect(const conv_step *step, const kernel_call *call, int64_t tile) {
     gemm_place at = locate_gemm_tile(&step->layer.tiling, tile);
     const float **pointers = (void *)((char *)call->scratch + step->layer.scratch_bytes);
     float *zeros = memset(pointers + step->runs * at.rows, 0, (size_t)step->run_length * sizeof(float));
@@ -125,6 +138,13 @@ static void run_conv(const void *self, const kernel_call *call, int64_t tile) {
         .activation = step->params.activation,
     };
     lite_multiply_layer(&step->layer, call, at.product * round_up(columns, PANEL) + at.column, &product);
+}
+
+static void run_conv(const void *self, const kernel_call *call, int64_t tile) {
+    const conv_step *step = self;
+    if (step->way == WINOGRAD) lite_run_winograd(&step->winograd, call, tile);
+    if (step->way == BOXED) lite_run_boxed(&step->boxed, call, tile);
+    if (step->way == INDIRECT) run_indirect(step, call, tile);
 }
 
 DEFINE_VECTOR_KERNEL(conv);

@@ -10,8 +10,6 @@
 enum { IN, PACKED, BIAS, OUT };
 
 enum { MOST_PIXELS = 7, MOST_VECTORS = 2, MOST_TAPS = 7 };
-/* An input of this many times the level 2 cache comes from main memory. */
-enum { UNCACHED_L2S = 12 };
 
 /* One row of the output, with what is needed for all its channels. */
 typedef struct {
@@ -75,7 +73,8 @@ INLINE void add_any_row(span_shape shape, span at, const image_row *r, vf sums[M
         vf weight = vf_load(packed + tap * PANEL);
         int64_t x = at.origin + tap * r->x.dilation;
         UNROLLED_FOR (int p = 0; p < shape.pixels; p++, x += r->x.stride) {
-            if (is_inside(&r->x, x)) sums[p] = vf_fma(vf_load_upto(row + x * r->channels, n), weight, sums[p]);
+            if (is_inside(&r->x, x))
+                sums[p] = vf_fma(vf_load_upto(row + x * r->channels, n), weight, sums[p]);
         }
     }
 }
@@ -104,7 +103,8 @@ INLINE void convolve_vectors(span_shape shape, span at, const image_row *r, int6
     UNROLLED_FOR (int p = 0; p < shape.pixels; p++) {
         if (shape.is_edge && p >= at.pixels) break;
         UNROLLED_FOR (int v = 0; v < shape.vectors; v++)
-            vf_store_upto(r->out + to + v * LANES, vf_clamp(sums[v][p], vf_splat(r->low), vf_splat(r->high)), n);
+            vf_store_upto(r->out + to + v * LANES, vf_clamp(sums[v][p], vf_splat(r->low), vf_splat(r->high)),
+                          n);
         to += r->channels;
         KEEP_STEPPING(to);
     }
@@ -152,11 +152,14 @@ INLINE void convolve_row(span_shape shape, const image_row *given) {
     }
 }
 
-/* Taps, stride, pixels and vectors. The sums, a row of weights and an input fit in 16 registers. Of those that
- * suit a window, the first that wastes little is taken. */
-#define SPAN_SHAPES(X) X(1, 1, 7, 1) X(3, 1, 7, 1) X(3, 2, 4, 2) X(3, 2, 7, 1) X(5, 1, 5, 2) X(5, 1, 7, 1) X(5, 2, 4, 2) X(5, 2, 7, 1) X(7, 1, 7, 1)
-#define ROW_FUNCTION(taps, stride, pixels, vectors) \
-    static void row_##taps##_##stride##_##vectors(const image_row *r) { \
+/* Taps, stride, pixels and vectors. The sums, a row of weights and an input fit in 16 registers. Of those
+ * that suit a window, the first that wastes little is taken. */
+#define SPAN_SHAPES(X) \
+    X(1, 1, 7, 1)      \
+    X(3, 1, 7, 1)      \
+    X(3, 2, 4, 2) X(3, 2, 7, 1) X(5, 1, 5, 2) X(5, 1, 7, 1) X(5, 2, 4, 2) X(5, 2, 7, 1) X(7, 1, 7, 1)
+#define ROW_FUNCTION(taps, stride, pixels, vectors)                          \
+    static void row_##taps##_##stride##_##vectors(const image_row *r) {      \
         convolve_row((span_shape){taps, stride, pixels, vectors, false}, r); \
     }
 SPAN_SHAPES(ROW_FUNCTION)
@@ -180,12 +183,12 @@ static void plan_depthwise(void *self, planner *plan) {
     step->per_tile =
         lite_share_out(plan, w->batch * w->y.out, PRODUCT(plan, w->x.out, channels, 1 + counts.taps / 4), 1);
 
-    /* From the outer caches the hardware fetches well enough, and asking costs a fifth of the time. */
-    step->prefetches = counts.in_pixels * channels * (int64_t)sizeof(float) > UNCACHED_L2S * plan->l2_bytes;
+    step->prefetches = is_uncached(plan, counts.in_pixels * channels);
 
-#define CHOOSE(taps_, stride_, pixels, vectors) \
-    if (!step->convolve && w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1 && \
-        (vectors == 1 || (channels % (vectors * LANES) == 0 && 8 * round_up(w->x.out, pixels) <= 10 * w->x.out))) \
+#define CHOOSE(taps_, stride_, pixels, vectors)                                                   \
+    if (!step->convolve && w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1 &&  \
+        (vectors == 1 ||                                                                          \
+         (channels % (vectors * LANES) == 0 && 8 * round_up(w->x.out, pixels) <= 10 * w->x.out))) \
         step->convolve = row_##taps_##_##stride_##_##vectors;
     SPAN_SHAPES(CHOOSE)
     if (!step->convolve) step->convolve = row_0_0_1;

@@ -5,12 +5,13 @@
 
 #include "ops/compressed.h"
 #include "ops/strip.h"
+#include "ops/sweep.h"
 #include "simd/narrow.h"
 
 enum { WIDTH_PANELS = (WIDTH + PANEL - 1) / PANEL, COLUMN_GRANULE = WIDTH_PANELS * PANEL };
 /* So much of each of the next strip's rows is prefetched; from there the hardware has found the stream. */
 enum { ROW_HEAD = 128 };
-enum { MAX_TILE_ROWS = 32 * GEMM_ROWS };
+enum { MAX_TILE_ROWS = 36 * GEMM_ROWS };
 
 DEFINE_STRIP_FUNCTIONS;
 
@@ -89,6 +90,7 @@ static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t run
         .panel_stride = depth * PANEL,
         .bias = first ? tile->bias : NULL,
         .out_stride = tile->out_stride,
+        .fetches_out = tile->fetches_out,
         .clip = last && tile->activation.function == UNARY_CLIP,
         .low = activation_low(&tile->activation),
         .high = activation_high(&tile->activation),
@@ -112,10 +114,7 @@ static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t run
         } else {
             strip_functions[rows](&s, tile->columns);
         }
-        for (int64_t r = 0; r < rows && last && needs_own_pass(&tile->activation); r++) {
-            lite_activate(&tile->activation, s.out + r * s.out_stride, s.out + r * s.out_stride,
-                          tile->columns);
-        }
+        if (last) activate_rows(&tile->activation, s.out, rows, tile->columns, s.out_stride);
         s.pointers += rows;
         s.prefetch += s.prefetch_step * (uintptr_t)(steps / DEPTH_UNROLL);
         row += rows;
@@ -130,10 +129,16 @@ static int64_t even_part(int64_t total, int64_t limit, int64_t granule) {
 void lite_gemm(const gemm_tile *tile) {
     int64_t length = min_i64(even_part(tile->run_length, GEMM_DEPTH, PANEL), tile->run_length);
     int64_t runs = length < tile->run_length ? 1 : even_part(tile->runs, GEMM_DEPTH / length, 1);
+    bool sweeps = tile->runs == 1 && !tile->compressed && !tile->upcoming &&
+                  lite_suits_sweep(tile->rows, tile->run_length, tile->columns);
     for (int64_t run = 0; run < tile->runs; run += runs) {
         for (int64_t start = 0; start < tile->run_length; start += length) {
-            multiply_depth_block(tile, run, min_i64(runs, tile->runs - run), start,
-                                 min_i64(length, tile->run_length - start));
+            int64_t part = min_i64(length, tile->run_length - start);
+            if (sweeps) {
+                lite_sweep(tile, NULL, start, part);
+            } else {
+                multiply_depth_block(tile, run, min_i64(runs, tile->runs - run), start, part);
+            }
         }
     }
 }
@@ -147,11 +152,12 @@ gemm_tiling lite_plan_gemm(planner *plan, int64_t products, int64_t rows, int64_
 
 gemm_tiling lite_plan_sized_gemm(planner *plan, int64_t products, int64_t rows, int64_t columns,
                                  int64_t depth, int64_t weight_size) {
-    gemm_tiling t = {rows, columns, 1, COLUMN_GRANULE, 1, 1, columns > rows};
+    gemm_tiling t = {rows, columns, 1, COLUMN_GRANULE, 1, 1, columns > rows, false};
     PRODUCT(plan, products, rows, columns);
     PRODUCT(plan, depth);
     if (plan->refusal) return t;
 
+    t.is_uncached = is_uncached(plan, products * rows * columns);
     /* A quarter of the cache for the block in use, and as much for the one on its way. */
     int64_t block_columns = plan->l2_bytes / 4 / (min_i64(depth, GEMM_DEPTH) * weight_size);
     int64_t row_tiles = divide_up(rows, MAX_TILE_ROWS);

@@ -16,7 +16,8 @@ typedef struct {
     const float *packed;                 /* the panel of the first column */
     const compressed_matrix *compressed; /* what the panels hold, if not float32 */
     int64_t columns;
-    bool prefetch; /* whether the panels after these are likely to be wanted next */
+    bool fetches_out; /* whether the rows and the output are in main memory, and must be asked for ahead */
+    bool prefetch;    /* whether the panels after these are likely to be wanted next */
 
     /* Or else other memory that is, for the product to fetch while it works. */
     const float *upcoming;
@@ -41,6 +42,7 @@ typedef struct {
     int64_t rows, columns;
     int64_t tile_rows, tile_columns, row_tiles, column_tiles;
     bool rows_first; /* whether neighbouring tiles share their columns, not their rows */
+    bool is_uncached;
 } gemm_tiling;
 
 #define lite_plan_gemm PER_ISA(lite_plan_gemm)
@@ -68,6 +70,19 @@ INLINE gemm_place locate_gemm_tile(const gemm_tiling *tiling, int64_t tile) {
 /* `data + offset`, where `data` may be an operand that was left out. */
 INLINE const float *optional_at(const void *data, int64_t offset) {
     return data ? (const float *)data + offset : NULL;
+}
+
+/* A vector of some columns, in a row of a packed matrix. */
+INLINE vf load_packed(const float *packed, int vector, int64_t panel_stride) {
+    return vf_load(packed + vector * LANES / PANEL * panel_stride + vector * LANES % PANEL);
+}
+
+/* The activation of rows that are still in cache, if that is not a clip. */
+INLINE void activate_rows(const activation *f, float *out, int64_t rows, int64_t columns, int64_t stride) {
+    if (!needs_own_pass(f)) return;
+    if (columns == stride) lite_activate(f, out, out, rows * columns);
+    for (int64_t r = 0; r < rows && columns != stride; r++)
+        lite_activate(f, out + r * stride, out + r * stride, columns);
 }
 
 #endif

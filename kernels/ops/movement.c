@@ -42,6 +42,14 @@ static void plan_copy(void *self, planner *plan) {
 
 INLINE void copy_strided(int64_t size, char *to, int64_t to_stride, const char *from, int64_t from_stride,
                          int64_t count) {
+    enum { PIECE = 16, SHORT_ROW = 8 * PIECE };
+    if (to_stride == 1 && from_stride == 1 && count * size <= SHORT_ROW && count * size % PIECE == 0) {
+        for (int64_t at = 0; at < count * size; at += PIECE) { /* a call would take longer */
+            char piece[PIECE];
+            memcpy(to + at, memcpy(piece, from + at, PIECE), PIECE);
+        }
+        return;
+    }
     if (to_stride == 1 && from_stride == 1) {
         memmove(to, from, (size_t)(count * size));
         return;

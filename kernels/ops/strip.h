@@ -29,7 +29,7 @@ typedef struct {
     const float *bias, *initial;
     float *out;
     int64_t out_stride;
-    bool clip;
+    bool clip, fetches_out;
     float low, high;
 } strip;
 
@@ -38,15 +38,11 @@ INLINE int64_t lanes_in_use(int vector, int vectors, int64_t last_lanes) {
     return vector == vectors - 1 ? last_lanes : LANES;
 }
 
-INLINE vf load_right(const float *packed, int vector, int64_t panel_stride) {
-    return vf_load(packed + vector * LANES / PANEL * panel_stride + vector * LANES % PANEL);
-}
-
 STRIP_TARGET INLINE void multiply_add(int rows, int vectors, vf sums[GEMM_ROWS][GEMM_VECTORS],
                                       const float *const left[GEMM_ROWS], int64_t k, const float *packed,
                                       int64_t panel_stride) {
     vf right[GEMM_VECTORS];
-    UNROLLED_FOR (int v = 0; v < vectors; v++) right[v] = load_right(packed, v, panel_stride);
+    UNROLLED_FOR (int v = 0; v < vectors; v++) right[v] = load_packed(packed, v, panel_stride);
     UNROLLED_FOR (int r = 0; r < rows; r++) {
         vf a = vf_splat(left[r][k]);
         UNROLLED_FOR (int v = 0; v < vectors; v++) sums[r][v] = STRIP_MULTIPLY_ADD(a, right[v], sums[r][v]);
@@ -62,7 +58,7 @@ STRIP_TARGET INLINE void multiply_add_unrolled(int rows, int vectors, vf sums[GE
     UNROLLED_FOR (int r = 0; r < rows; r++) a[r] = vf_load(left[r] + k);
     UNROLLED_FOR (int u = 0; u < DEPTH_UNROLL; u++) {
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
-            vf right = load_right(packed + u * PANEL, v, panel_stride);
+            vf right = load_packed(packed + u * PANEL, v, panel_stride);
             UNROLLED_FOR (int r = 0; r < rows; r++) sums[r][v] = vf_fma_lane(a[r], u, right, sums[r][v]);
         }
     }
@@ -84,17 +80,18 @@ STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *
     if (s->initial) {
         const float *initial = s->initial + column;
         UNROLLED_FOR (int r = 0; r < rows; r++) {
+            if (r) initial += s->out_stride;
+            KEEP_STEPPING(initial);
             UNROLLED_FOR (int v = 0; v < vectors; v++) {
-                vf before = vf_load_upto(initial + r * s->out_stride + v * LANES,
-                                         lanes_in_use(v, vectors, last_lanes));
+                vf before = vf_load_upto(initial + v * LANES, lanes_in_use(v, vectors, last_lanes));
                 sums[r][v] = vf_add(sums[r][v], before);
             }
         }
     }
 
     /* The next strip's. */
-    UNROLLED_FOR (int r = 0; r < rows; r++)
-        prefetch_floats(s->out, (rows + r) * s->out_stride + column, vectors * LANES);
+    for (int r = rows; s->fetches_out && r < 2 * rows; r++)
+        prefetch_floats(s->out, r * s->out_stride + column, vectors * LANES);
 
     int64_t panel_stride = s->panel_stride, panel = (int64_t)((uint64_t)column / PANEL);
     const float *packed = s->packed + panel * panel_stride + (uint64_t)column % PANEL;
@@ -123,8 +120,10 @@ STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *
     float *out = s->out + column;
     int64_t out_stride = s->out_stride;
     UNROLLED_FOR (int r = 0; r < rows; r++) {
+        if (r) out += out_stride;
+        KEEP_STEPPING(out);
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
-            vf_store_upto(out + r * out_stride + v * LANES, sums[r][v], lanes_in_use(v, vectors, last_lanes));
+            vf_store_upto(out + v * LANES, sums[r][v], lanes_in_use(v, vectors, last_lanes));
         }
     }
 }

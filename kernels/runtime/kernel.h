@@ -71,6 +71,12 @@ void lite_may_read(planner *plan, int operand, int64_t elements, int64_t element
 void lite_writes(planner *plan, int operand, int64_t elements, int64_t element_size);
 void lite_may_write(planner *plan, int operand, int64_t elements, int64_t element_size);
 
+/* Whether so many floats come from main memory. From the outer caches the hardware fetches well enough, and
+ * asking for them costs more than it saves. */
+INLINE bool is_uncached(const planner *plan, int64_t floats) {
+    return floats / 12 > plan->l2_bytes / (int64_t)sizeof(float);
+}
+
 /* Shares `items` out in tiles, and returns how many each has: a multiple of `granule`. An item costs
  * about as much as moving `item_cost` floats. Work too small to repay a barrier stays one tile. */
 int64_t lite_share_out(planner *plan, int64_t items, int64_t item_cost, int64_t granule);

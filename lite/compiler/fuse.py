@@ -3,16 +3,23 @@
 A value that anything else reads, or that is an output, is never fused away.
 """
 
+import math
+import operator
+
+from lite.compiler.legalize import channels_first
 from lite.compiler.lowering.elementwise import activation_parameters, unary_parameters
 from lite.compiler.lowering.steps import FLOAT32
 from lite.graph import ABSENT, Node, Rewriter, Rules, Value
 from lite.graph.builder import INT64
 from lite.ops.elementwise import UNARY
+from lite.ops.shaping import inverse
 from lite.simplify.patterns import operand_orders
 
 rules = Rules()
 
-_WITH_RESIDUAL = ("linear", "conv_channels_last", "narrow_linear", "narrow_conv")
+PLANES = "planes"  # not among the fusions that users switch: it goes with "transpose", and needs float32
+
+_WITH_RESIDUAL = ("linear", "conv_channels_last", "planar_conv", "narrow_linear", "narrow_conv")
 _LAYERS = (*_WITH_RESIDUAL, "depthwise")
 
 
@@ -134,6 +141,20 @@ def _fold_transposed_operand(r: Rewriter, node: Node) -> Value | None:
             perm = tuple(inner.attrs["perm"][axis] for axis in node.attrs[name])
             return r.redo(node, *node.inputs[:index], inner.inputs[0], **{name: perm})
     return None
+
+
+@rules.on("conv_channels_last", fusion=PLANES)
+def _read_planes(r: Rewriter, node: Node) -> Value | None:
+    """A network's first layer takes a channels-first image as it is. See kernels/ops/boxed.c."""
+    x, attrs = node.inputs[0], node.attrs
+    transpose = r.sole_producer(x, "transpose")
+    if not transpose or transpose.attrs["perm"] != inverse(channels_first(x.rank)) or x.rank > 4:
+        return None
+    depth, kernel = attrs["channels"][0], attrs["kernel"]
+    is_dense = max(attrs["dilations"], default=1) == 1 and all(map(operator.le, attrs["strides"], kernel))
+    if not is_dense or node.inputs[1].sizes[0] > 1 or not 1 < depth <= 4 or not 1 < math.prod(kernel) <= 64:
+        return None
+    return r.op("planar_conv", transpose.inputs[0], *node.inputs[1:], **attrs)
 
 
 @rules.on("transpose", fusion="transpose")

@@ -153,7 +153,8 @@ def _pool_grad(r: Rewriter, node: Node) -> Value:
 def _matmul(r: Rewriter, node: Node) -> Value:
     a, b, bias = node.inputs
     transpose_a, transpose_b = node.attrs["transpose_a"], node.attrs["transpose_b"]
-    if b.rank == 2 and b.is_static and b.count and not transpose_a:
+    if b.rank == 2 and b.is_static and b.count and (b.is_fixed or not transpose_a):
+        a = r.transpose(a, swap_last(a.rank, True)) if transpose_a else a
         axes = [(b.sizes[0], b.sizes[1]), (b.sizes[1], 1)]
         depth, columns = axes[::-1] if transpose_b else axes
         return r.op("linear", a, r.op("pack", b, columns=columns, depth=depth), bias, columns=columns[0])

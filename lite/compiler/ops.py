@@ -106,6 +106,16 @@ class ConvChannelsLast(Internal):
 
 
 @register
+class PlanarConv(ConvChannelsLast):
+    """Its input is channels-first still."""
+
+    name = "planar_conv"
+
+    def infer(self, x: Value, *others: Value, **attrs: Any) -> TensorType:
+        return super().infer(Value(x.dtype, (x.shape[0], *x.shape[2:], x.shape[1])), *others, **attrs)
+
+
+@register
 class Depthwise(ConvChannelsLast):
     """Its residual is always absent."""
 

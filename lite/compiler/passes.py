@@ -30,6 +30,8 @@ def run_passes(
     refuse_unsupported(graph.nodes, shape_nodes(graph.nodes, readable))
     source_nodes: list[Node] = []
     if optimize:
+        if precision != "fp32" or "transpose" in fusions_off:
+            fusions_off |= {fuse.PLANES}
         graph = _optimized(graph, fusions_off)
         if precision != "fp32":
             from lite.compiler.precision import rules_for

@@ -102,9 +102,9 @@ CASES = {
             x=("N", 4, 5, 5),
             **TENSORS,
         ),
-        "copy conv",
+        "conv",
     ),
-    "classifier": (small_cnn(), "copy conv reduce linear"),
+    "classifier": (small_cnn(), "conv reduce linear"),
 }
 
 

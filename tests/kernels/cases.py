@@ -62,6 +62,11 @@ def linears():
     yield from (linear(13, depth, 17) for depth in (1, 3, 4, 511, 512, 513, 1031))
     yield from (linear(rows, 19, 70) for rows in (7, 191, 192, 193, 401))
     yield from (linear(*sizes) for sizes in [(1, 1, 1), (2000, 33, 1), (1, 700, 1001), (37, 530, 301)])
+    # Sweeps: each count of vectors, with strips of both heights and lone rows left over.
+    yield from (
+        linear(rows, 7, columns) for rows, columns in [(25, 3), (27, 16), (41, 21), (49, 40), (50, 55)]
+    )
+    yield linear(37, 530, 24)
     yield op("matmul", x(2, 3, 5, 21), w(21, 35))
     yield from (op("matmul", x(9, k), w(n, k), transpose_b=True) for k, n in [(3, 5), (16, 16), (37, 50)])
     yield op("matmul", x(9, 37), x(37, 50), x(50))
@@ -112,6 +117,18 @@ def convolutions():
     yield conv((1, 530, 3, 4), 18, (2, 2))
     yield conv((2, 30, 60), 9, (19,), pads=(9, 9))
     yield conv((2, 40, 301), 21, (3,), strides=(2,), dilations=(2,), pads=(1, 2))
+    # Winograd's: short patches, blocks of channels and vectors; tiles cut by patches and by columns.
+    for image, outputs, pads in [
+        ((1, 37, 13, 15), 35, (1, 1, 1, 1)),
+        ((2, 32, 41, 38), 32, (0, 2, 1, 0)),
+        ((1, 70, 8, 8), 150, (1, 1, 1, 1)),
+        ((3, 40, 6, 6), 48, (4, 3, 2, 3)),
+    ]:
+        yield conv(image, outputs, (3, 3), pads=pads)
+    # Boxes: of planes and of pixels; of a part of a row, and of bands of which the last is short.
+    for channels in 2, 6:
+        yield conv((1, channels, 2, 950), 9, (2, 3), pads=(1, 2, 0, 1))
+        yield conv((2, channels, 61, 40), 17, (3, 3), strides=(2, 1), pads=(0, 1, 1, 4))
     yield op("conv", x(1, 4, 6, 6), w(5, 4, 3, 3))
     yield op("conv", x(1, 4, 6, 6), x(5, 4, 3, 3), x(5))
 
@@ -121,6 +138,8 @@ def depthwise_convolutions():
         yield depthwise((2, channels, 8, 45), kernel, **window)
     for width, stride in product((1, 6, 7, 8, 14, 15), (1, 2)):
         yield depthwise((1, 16, 3, width), (3, 3), strides=(stride, stride), pads=(1, 1, 1, 1))
+    for taps, stride in [(1, 1), (3, 2), (5, 1), (5, 2), (7, 1)]:
+        yield depthwise((1, 32, 4, 37), (taps, taps), strides=(stride, stride), pads=(taps // 2,) * 4)
     yield depthwise((2, 24, 50), (5,), pads=(4, 0))
     yield depthwise((2, 24, 50), (4,), dilations=(3,))
     yield op("conv", x(1, 17, 9, 9), w(17, 1, 3, 3), groups=17)
@@ -175,6 +194,9 @@ def epilogues():
     # The first two take several depth blocks: an epilogue must start the first or end the last.
     for layer, shape, along_channels in [
         (linear(13, 600, 37), (13, 37), (37,)),
+        (linear(29, 600, 19), (29, 19), (19,)),
+        (conv((1, 40, 7, 8), 45, (3, 3), **pads), (1, 45, 7, 8), (45, 1, 1)),
+        (conv((1, 3, 7, 8), 13, (3, 3), **pads), (1, 13, 7, 8), (13, 1, 1)),
         (conv((1, 60, 5, 7), 21, (3, 3), **pads), (1, 21, 5, 7), (21, 1, 1)),
         (depthwise((1, 21, 5, 17), (3, 3), **pads), (1, 21, 5, 17), (21, 1, 1)),
     ]:

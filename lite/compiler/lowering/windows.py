@@ -12,6 +12,7 @@ from lite.graph.op import require
 from lite.graph.program import Kernel
 from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, window_axes
 
+_FLOAT32_FORM = (0,) * 5  # see kernels/ops/compressed.h
 _ONE_ROW = WindowAxis(size=1, out=1, taps=1, stride=1, dilation=1, before=0, after=0)
 
 
@@ -30,6 +31,17 @@ def window_parameters(batch: int, axes: tuple[WindowAxis, WindowAxis]) -> list[i
 @lowers("conv_channels_last", in_place=(3,))
 def _conv(steps: Steps, node: Node) -> None:
     call_conv(steps, node, [*node.inputs, node.output], node.attrs["activation"])
+
+
+@lowers("planar_conv", in_place=(3,))
+def _planar_conv(steps: Steps, node: Node) -> None:
+    x, y = node.inputs[0], node.output
+    batch, depth, *space = x.sizes
+    axes = image_axes(Value(x.dtype, (batch, *space, depth)), node.attrs)
+    activation = node.attrs["activation"] or (0, 0, 0)
+    params = *window_parameters(batch, axes), 1, depth, y.sizes[-1], *activation, *_FLOAT32_FORM, True
+    flops = 2 * y.count * depth * axes[0].taps * axes[1].taps
+    steps.call(Kernel.CONV, [*node.inputs, y], *params, flops=flops)
 
 
 def call_conv(steps: Steps, node: Node, operands: list[Value], last: tuple[int, ...]) -> None:

@@ -1,0 +1,17 @@
+#ifndef LITE_OPS_SWEEP_H
+#define LITE_OPS_SWEEP_H
+
+#include "ops/gemm.h"
+
+/* Multiplies `depth` of the depth of a tile from `start` on, and gives the very sums that strips would. The
+ * tile has one run and float32 weights. With `offsets`, element k of a row lies offsets[k] from its pointer.
+ */
+#define lite_sweep PER_ISA(lite_sweep)
+void lite_sweep(const gemm_tile *tile, const int64_t *offsets, int64_t start, int64_t depth);
+
+/* Whether that is faster than strips. They do better on deep products, where they fetch the weights more
+ * evenly. */
+#define lite_suits_sweep PER_ISA(lite_suits_sweep)
+bool lite_suits_sweep(int64_t rows, int64_t depth, int64_t columns);
+
+#endif
