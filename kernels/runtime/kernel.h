@@ -16,6 +16,8 @@ enum { MAX_OPERANDS = 12, MAX_RANK = 8, CACHE_LINE = 64 };
 
 #define INLINE static inline __attribute__((always_inline))
 #define PARTLY_UNROLLED_FOR(...) _Pragma("GCC unroll 4") for (__VA_ARGS__)
+/* Hides how a variable was stepped. A compiler would work out all its values ahead, and spill them. */
+#define KEEP_STEPPING(variable) __asm__("" : "+r"(variable))
 
 INLINE int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -68,6 +70,12 @@ void lite_reads(planner *plan, int operand, int64_t elements, int64_t element_si
 void lite_may_read(planner *plan, int operand, int64_t elements, int64_t element_size);
 void lite_writes(planner *plan, int operand, int64_t elements, int64_t element_size);
 void lite_may_write(planner *plan, int operand, int64_t elements, int64_t element_size);
+
+/* Whether so many floats come from main memory. From the outer caches the hardware fetches well enough, and
+ * asking for them costs more than it saves. */
+INLINE bool is_uncached(const planner *plan, int64_t floats) {
+    return floats / 12 > plan->l2_bytes / (int64_t)sizeof(float);
+}
 
 /* Shares `items` out in tiles, and returns how many each has: a multiple of `granule`. An item costs
  * about as much as moving `item_cost` floats. Work too small to repay a barrier stays one tile. */
