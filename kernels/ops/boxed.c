@@ -33,7 +33,7 @@ bool lite_plan_boxed(planner *plan, boxed_plan *layer) {
     bool is_heavy = length * layer->columns > plan->l2_bytes / 4 / (int64_t)sizeof(float);
     if (!layer->is_planar && (is_heavy || bands % plan->threads * 4 > bands)) return false;
 
-    layer->fetches_out = is_uncached(plan, w->batch * w->y.out * w->x.out * layer->columns);
+    layer->fetches_out = is_far(plan, w->batch * w->y.out * w->x.out * layer->columns);
     layer->per_tile =
         lite_share_out(plan, bands, PRODUCT(plan, pixels, length, divide_up(layer->columns, LANES)), 1);
     plan->scratch_bytes =

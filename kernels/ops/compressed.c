@@ -238,7 +238,7 @@ static void multiply_few_rows(const gemm_tile *tile) {
 void lite_multiply_layer(const layer_plan *layer, const kernel_call *call, int64_t column, gemm_tile *tile) {
     tile->packed = (float *)call->operands[PACKED] + column * layer->matrix.words;
     tile->prefetch = layer->tiling.column_tiles > 1;
-    tile->fetches_out = layer->tiling.is_uncached;
+    tile->fetches_out = layer->tiling.fetches_out;
     if (layer->matrix.form.format == WEIGHTS_FLOAT32) {
         lite_gemm(tile);
         return;

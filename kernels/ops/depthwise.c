@@ -3,26 +3,27 @@
  *
  * A span of pixels in a row is summed in registers, a few vectors of channels at a time. For the common
  * windows each input vector is loaded once and feeds every pixel that sees it. */
-#include "ops/pack.h"
-#include "ops/unary.h"
-#include "ops/window.h"
+#include "ops/depthwise.h"
+
+#include "ops/gemm.h"
 
 enum { IN, PACKED, BIAS, OUT };
 
 enum { MOST_PIXELS = 7, MOST_VECTORS = 2, MOST_TAPS = 7 };
 
 /* One row of the output, with what is needed for all its channels. */
-typedef struct {
-    const float *in; /* the first input row that the window sees, at x = 0 */
-    int64_t rows, row_stride;
+struct image_row {
+    const float *in;                 /* the ring of input rows */
+    int64_t first, ring, row_stride; /* in floats: to the first row that the window sees, and all round */
+    int64_t rows;
     const float *packed; /* the taps for that row */
-    int64_t panel_stride, channels;
+    int64_t panel_stride, channels, out_stride;
     const float *bias;
     float *out;
     window_axis x;
     float low, high;
     bool prefetches;
-} image_row;
+};
 
 typedef struct {
     struct {
@@ -30,8 +31,7 @@ typedef struct {
         int64_t channels;
         activation activation;
     } params;
-    void (*convolve)(const image_row *);
-    bool prefetches;
+    depthwise_plan layer;
     int64_t per_tile;
 } depthwise_step;
 
@@ -89,9 +89,10 @@ INLINE void convolve_vectors(span_shape shape, span at, const image_row *r, int6
         UNROLLED_FOR (int p = 0; p < shape.pixels; p++) sums[v][p] = bias;
         packed[v] = r->packed + own / PANEL * (uint64_t)r->panel_stride + own % PANEL;
     }
-    for (int64_t y = 0; y < r->rows; y++) {
+    for (int64_t y = 0, from = r->first; y < r->rows; y++, from += r->row_stride) {
+        if (from == r->ring) from = 0;
         UNROLLED_FOR (int v = 0; v < shape.vectors; v++) {
-            const float *row = r->in + y * r->row_stride + channel + v * LANES;
+            const float *row = r->in + from + channel + v * LANES;
             if (shape.taps) {
                 add_fixed_row(shape, at, r->channels, sums[v], row, packed[v] + y * shape.taps * PANEL, n);
             } else {
@@ -99,13 +100,13 @@ INLINE void convolve_vectors(span_shape shape, span at, const image_row *r, int6
             }
         }
     }
-    int64_t to = at.x * r->channels + channel;
+    int64_t to = at.x * r->out_stride + channel;
     UNROLLED_FOR (int p = 0; p < shape.pixels; p++) {
         if (shape.is_edge && p >= at.pixels) break;
         UNROLLED_FOR (int v = 0; v < shape.vectors; v++)
             vf_store_upto(r->out + to + v * LANES, vf_clamp(sums[v][p], vf_splat(r->low), vf_splat(r->high)),
                           n);
-        to += r->channels;
+        to += r->out_stride;
         KEEP_STEPPING(to);
     }
 }
@@ -113,9 +114,9 @@ INLINE void convolve_vectors(span_shape shape, span at, const image_row *r, int6
 /* These channels' share of the next span's output, and of the input that the span below is first to see. */
 INLINE void prefetch_ahead(span_shape shape, span at, const image_row *r, int64_t channel) {
     int64_t count = shape.pixels * shape.vectors * LANES;
-    prefetch_floats(r->out, (at.x + shape.pixels) * r->channels + shape.pixels * channel, count);
+    prefetch_to_write(r->out, (at.x + shape.pixels) * r->channels + shape.pixels * channel, count);
     UNROLLED_FOR (int y = 0; y < shape.stride; y++) {
-        int64_t start = (r->rows + y) * r->row_stride + at.origin * r->channels;
+        int64_t start = r->first + (r->rows + y) * r->row_stride + at.origin * r->channels;
         prefetch_floats(r->in, start + shape.pixels * shape.stride * channel, shape.stride * count);
     }
 }
@@ -165,63 +166,76 @@ INLINE void convolve_row(span_shape shape, const image_row *given) {
 SPAN_SHAPES(ROW_FUNCTION)
 ROW_FUNCTION(0, 0, MOST_PIXELS, 1)
 
+depthwise_plan lite_plan_depthwise(planner *plan, const window *w, int64_t channels, activation f) {
+    depthwise_plan layer = {*w, f, NULL, false};
+    plan_activation(plan, &f);
+    /* Offsets of rows and spans are worked out before they are known to be inside. */
+    PRODUCT(plan, w->y.dilation, w->x.in, channels);
+    PRODUCT(plan, w->x.out, w->x.stride, channels);
+    if (w->x.pad && !plan->refusal) PRODUCT(plan, w->x.pad < 0 ? -w->x.pad : w->x.pad, channels);
+    if (plan->refusal) return layer;
+
+#define CHOOSE(taps_, stride_, pixels, vectors)                                                   \
+    if (!layer.convolve && w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1 &&  \
+        (vectors == 1 ||                                                                          \
+         (channels % (vectors * LANES) == 0 && 8 * round_up(w->x.out, pixels) <= 10 * w->x.out))) \
+        layer.convolve = row_##taps_##_##stride_##_##vectors;
+    SPAN_SHAPES(CHOOSE)
+    if (!layer.convolve) layer.convolve = row_0_0_1;
+    return layer;
+}
+
+void lite_depthwise_row(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y, float *out) {
+    const window *w = &layer->window;
+    tap_range down = taps_inside(&w->y, y);
+    int64_t rows = down.end - down.first, first_y = rows ? down.origin + down.first * w->y.dilation : 0;
+    int64_t row_floats = w->x.in * slice->channels;
+    layer->convolve(&(image_row){
+        .in = slice->in,
+        .first = (first_y < slice->held_rows ? first_y : first_y % slice->held_rows) * row_floats,
+        .ring = slice->held_rows * row_floats,
+        .row_stride = w->y.dilation * row_floats,
+        .rows = rows,
+        .packed = slice->packed + (rows ? down.first : 0) * w->x.taps * PANEL,
+        .panel_stride = w->y.taps * w->x.taps * PANEL,
+        .channels = slice->channels,
+        .out_stride = slice->out_stride,
+        .bias = slice->bias,
+        .out = out,
+        .x = w->x,
+        .low = activation_low(&layer->activation),
+        .high = activation_high(&layer->activation),
+        .prefetches = layer->prefetches,
+    });
+    activate_rows(&layer->activation, out, w->x.out, slice->channels, slice->out_stride);
+}
+
 static void plan_depthwise(void *self, planner *plan) {
     depthwise_step *step = self;
     const window *w = &step->params.window;
     int64_t channels = step->params.channels;
     window_counts counts = plan_window(plan, w);
-    plan_activation(plan, &step->params.activation);
     lite_reads(plan, IN, PRODUCT(plan, counts.in_pixels, channels), sizeof(float));
     lite_reads(plan, PACKED, plan_packed_size(plan, counts.taps, channels), sizeof(float));
     lite_may_read(plan, BIAS, channels, sizeof(float));
     lite_writes(plan, OUT, PRODUCT(plan, counts.out_pixels, channels), sizeof(float));
-    /* Offsets of rows and spans are worked out before they are known to be inside. */
-    PRODUCT(plan, w->y.dilation, w->x.in, channels);
-    PRODUCT(plan, w->x.out, w->x.stride, channels);
-    if (w->x.pad && !plan->refusal) PRODUCT(plan, w->x.pad < 0 ? -w->x.pad : w->x.pad, channels);
+    step->layer = lite_plan_depthwise(plan, w, channels, step->params.activation);
     if (plan->refusal) return;
+    step->layer.prefetches = is_uncached(plan, counts.in_pixels * channels);
     step->per_tile =
         lite_share_out(plan, w->batch * w->y.out, PRODUCT(plan, w->x.out, channels, 1 + counts.taps / 4), 1);
-
-    step->prefetches = is_uncached(plan, counts.in_pixels * channels);
-
-#define CHOOSE(taps_, stride_, pixels, vectors)                                                   \
-    if (!step->convolve && w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1 &&  \
-        (vectors == 1 ||                                                                          \
-         (channels % (vectors * LANES) == 0 && 8 * round_up(w->x.out, pixels) <= 10 * w->x.out))) \
-        step->convolve = row_##taps_##_##stride_##_##vectors;
-    SPAN_SHAPES(CHOOSE)
-    if (!step->convolve) step->convolve = row_0_0_1;
-}
-
-static void run_row(const depthwise_step *step, const kernel_call *call, int64_t out_row) {
-    const window *w = &step->params.window;
-    const activation *f = &step->params.activation;
-    int64_t channels = step->params.channels;
-    tap_range down = taps_inside(&w->y, out_row % w->y.out);
-    int64_t rows = down.end - down.first, first_y = rows ? down.origin + down.first * w->y.dilation : 0;
-    image_row r = {
-        .in = (float *)call->operands[IN] + (out_row / w->y.out * w->y.in + first_y) * w->x.in * channels,
-        .rows = rows,
-        .row_stride = w->y.dilation * w->x.in * channels,
-        .packed = (float *)call->operands[PACKED] + (rows ? down.first : 0) * w->x.taps * PANEL,
-        .panel_stride = w->y.taps * w->x.taps * PANEL,
-        .channels = channels,
-        .bias = call->operands[BIAS],
-        .x = w->x,
-        .low = activation_low(f),
-        .high = activation_high(f),
-        .out = (float *)call->operands[OUT] + out_row * w->x.out * channels,
-        .prefetches = step->prefetches,
-    };
-    step->convolve(&r);
-    if (needs_own_pass(f)) lite_activate(f, r.out, r.out, w->x.out * channels);
 }
 
 static void run_depthwise(const void *self, const kernel_call *call, int64_t tile) {
     const depthwise_step *step = self;
-    int64_t end = min_i64((tile + 1) * step->per_tile, step->params.window.batch * step->params.window.y.out);
-    for (int64_t row = tile * step->per_tile; row < end; row++) run_row(step, call, row);
+    const window *w = &step->params.window;
+    int64_t channels = step->params.channels, end = min_i64((tile + 1) * step->per_tile, w->batch * w->y.out);
+    depthwise_slice image = {NULL, w->y.in, channels, call->operands[PACKED], call->operands[BIAS], channels};
+    for (int64_t row = tile * step->per_tile; row < end; row++) {
+        image.in = (float *)call->operands[IN] + row / w->y.out * w->y.in * w->x.in * channels;
+        lite_depthwise_row(&step->layer, &image, row % w->y.out,
+                           (float *)call->operands[OUT] + row * w->x.out * channels);
+    }
 }
 
 DEFINE_VECTOR_KERNEL(depthwise);

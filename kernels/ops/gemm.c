@@ -20,7 +20,7 @@ DEFINE_STRIP_FUNCTIONS;
 static void aim_prefetch(strip *s, const gemm_tile *tile, int64_t strips, int64_t done, int64_t block,
                          int64_t steps) {
     int64_t depth = tile->runs * tile->run_length, panels = divide_up(tile->columns, PANEL);
-    int64_t share = block * PANEL, panel_stride = depth * PANEL, start = done * PANEL;
+    int64_t share = block * PANEL, panel_stride = panel_stride_of(tile), start = done * PANEL;
     if (tile->compressed) {
         int shift = log_per_word(tile->compressed->form.format);
         share >>= shift;
@@ -30,7 +30,7 @@ static void aim_prefetch(strip *s, const gemm_tile *tile, int64_t strips, int64_
     if (tile->upcoming) {
         share = panel_stride = divide_up(tile->upcoming_floats, panels);
         start = 0;
-    } else if (done + block < depth) {
+    } else if (done + block < depth || (tile->packed_depth && tile->prefetch)) {
         start += share;
     } else if (tile->prefetch) {
         start = panels * panel_stride;
@@ -87,7 +87,7 @@ static void multiply_depth_block(const gemm_tile *tile, int64_t run, int64_t run
         .run_start = start,
         .run_length = length,
         .packed = tile->compressed ? NULL : tile->packed + done * PANEL,
-        .panel_stride = depth * PANEL,
+        .panel_stride = panel_stride_of(tile),
         .bias = first ? tile->bias : NULL,
         .out_stride = tile->out_stride,
         .fetches_out = tile->fetches_out,
@@ -143,9 +143,6 @@ void lite_gemm(const gemm_tile *tile) {
     }
 }
 
-/* Fewer multiply-adds than this are not worth a tile of their own. */
-enum { MIN_TILE_WORK = 8192 * LANES, TILES_PER_THREAD = 4 };
-
 gemm_tiling lite_plan_gemm(planner *plan, int64_t products, int64_t rows, int64_t columns, int64_t depth) {
     return lite_plan_sized_gemm(plan, products, rows, columns, depth, sizeof(float));
 }
@@ -157,7 +154,7 @@ gemm_tiling lite_plan_sized_gemm(planner *plan, int64_t products, int64_t rows, 
     PRODUCT(plan, depth);
     if (plan->refusal) return t;
 
-    t.is_uncached = is_uncached(plan, products * rows * columns);
+    t.fetches_out = is_far(plan, products * rows * columns);
     /* A quarter of the cache for the block in use, and as much for the one on its way. */
     int64_t block_columns = plan->l2_bytes / 4 / (min_i64(depth, GEMM_DEPTH) * weight_size);
     int64_t row_tiles = divide_up(rows, MAX_TILE_ROWS);
@@ -166,8 +163,7 @@ gemm_tiling lite_plan_sized_gemm(planner *plan, int64_t products, int64_t rows, 
     /* Cut further, along the larger operand, until every thread has several tiles. A product of very few
      * rows is bound by reading the matrix, and counts as a full strip. */
     double work = (double)products * (double)max_i64(rows, GEMM_ROWS) * (double)columns * (double)depth;
-    int64_t wanted =
-        plan->threads == 1 ? 1 : (int64_t)fmin(work / MIN_TILE_WORK, plan->threads * TILES_PER_THREAD);
+    int64_t wanted = lite_tiles_for(plan, work / LANES);
     while (products * row_tiles * column_tiles < wanted ||
            (wanted > 1 && products * row_tiles * column_tiles % plan->threads &&
             products * row_tiles * column_tiles < 4 * wanted)) {

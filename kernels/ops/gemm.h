@@ -13,11 +13,12 @@ typedef struct {
     const float *const *pointers; /* [runs][rows] */
     int64_t rows, runs, run_length;
 
-    const float *packed;                 /* the panel of the first column */
+    const float *packed;  /* the panel of the first column */
+    int64_t packed_depth; /* that of a float32 matrix, if the product takes only a part; or 0 */
     const compressed_matrix *compressed; /* what the panels hold, if not float32 */
     int64_t columns;
     bool fetches_out; /* whether the rows and the output are in main memory, and must be asked for ahead */
-    bool prefetch;    /* whether the panels after these are likely to be wanted next */
+    bool prefetch;    /* whether the panels after these, or with `packed_depth` the rows, are wanted next */
 
     /* Or else other memory that is, for the product to fetch while it works. */
     const float *upcoming;
@@ -29,6 +30,10 @@ typedef struct {
     int64_t out_stride;
     activation activation;
 } gemm_tile;
+
+INLINE int64_t panel_stride_of(const gemm_tile *tile) {
+    return (tile->packed_depth ? tile->packed_depth : tile->runs * tile->run_length) * PANEL;
+}
 
 /* Each sum is taken in order of depth, so results do not depend on how a product is tiled. */
 #define lite_gemm PER_ISA(lite_gemm)
@@ -42,7 +47,7 @@ typedef struct {
     int64_t rows, columns;
     int64_t tile_rows, tile_columns, row_tiles, column_tiles;
     bool rows_first; /* whether neighbouring tiles share their columns, not their rows */
-    bool is_uncached;
+    bool fetches_out;
 } gemm_tiling;
 
 #define lite_plan_gemm PER_ISA(lite_plan_gemm)

@@ -91,7 +91,7 @@ STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *
 
     /* The next strip's. */
     for (int r = rows; s->fetches_out && r < 2 * rows; r++)
-        prefetch_floats(s->out, r * s->out_stride + column, vectors * LANES);
+        prefetch_to_write(s->out, r * s->out_stride + column, vectors * LANES);
 
     int64_t panel_stride = s->panel_stride, panel = (int64_t)((uint64_t)column / PANEL);
     const float *packed = s->packed + panel * panel_stride + (uint64_t)column % PANEL;

@@ -86,7 +86,7 @@ INLINE void multiply_strips(int rows, int vectors, bool gathers, sweep *s, int64
         for (int64_t line = 0; line < s->prefetch_lines; line++, s->prefetch += CACHE_LINE)
             __builtin_prefetch((void *)s->prefetch, 0, 2);
         for (int r = rows; __builtin_expect(s->fetches_out, 0) && r < 2 * rows; r++)
-            prefetch_floats(s->out, at + r * s->out_stride, vectors * LANES);
+            prefetch_to_write(s->out, at + r * s->out_stride, vectors * LANES);
 
         add_products(rows, vectors, gathers, sums, s, pointers);
 
@@ -142,7 +142,7 @@ void lite_sweep(const gemm_tile *tile, const int64_t *offsets, int64_t start, in
         .offsets = offsets,
         .start = start,
         .depth = depth,
-        .panel_stride = tile->run_length * PANEL,
+        .panel_stride = panel_stride_of(tile),
         .out_stride = tile->out_stride,
         .clip = is_last && tile->activation.function == UNARY_CLIP,
         .fetches_out = tile->fetches_out,
@@ -164,8 +164,9 @@ void lite_sweep(const gemm_tile *tile, const int64_t *offsets, int64_t start, in
         /* The next columns' weights. */
         s.prefetch =
             (uintptr_t)s.packed + (uintptr_t)(divide_up(count, PANEL) * s.panel_stride) * sizeof(float);
-        s.prefetch_lines =
-            tile->prefetch ? divide_up(depth * divide_up(WIDTH, PANEL) * GEMM_ROWS, tile->rows) : 0;
+        s.prefetch_lines = tile->prefetch && !tile->packed_depth
+                               ? divide_up(depth * divide_up(WIDTH, PANEL) * GEMM_ROWS, tile->rows)
+                               : 0;
         sweep_functions[offsets != NULL][vectors - 1](&s, tile->rows);
     }
     if (is_last) activate_rows(&tile->activation, tile->out, tile->rows, tile->columns, tile->out_stride);

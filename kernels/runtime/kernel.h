@@ -32,6 +32,20 @@ INLINE void prefetch_floats(const float *data, int64_t offset, int64_t count) {
         __builtin_prefetch((void *)(start + at));
 }
 
+/* The same for lines that are about to be written, which another core must first give up. */
+INLINE void prefetch_to_write(const float *data, int64_t offset, int64_t count) {
+    uintptr_t start = (uintptr_t)data + (uintptr_t)offset * sizeof(float);
+    for (uintptr_t at = 0; at < (uintptr_t)count * sizeof(float); at += CACHE_LINE) {
+#if defined(__AVX2__)
+        __asm__ volatile("prefetchw (%0)"
+                         :
+                         : "r"(start + at)); /* the one such CPU that lacks it passes over it */
+#else
+        __builtin_prefetch((void *)(start + at), 1);
+#endif
+    }
+}
+
 /* ---- At load ---- */
 
 typedef struct {
@@ -76,6 +90,14 @@ void lite_may_write(planner *plan, int operand, int64_t elements, int64_t elemen
 INLINE bool is_uncached(const planner *plan, int64_t floats) {
     return floats / 12 > plan->l2_bytes / (int64_t)sizeof(float);
 }
+
+/* Whether they may come from there or from another core, which on some CPUs is further still. */
+INLINE bool is_far(const planner *plan, int64_t floats) {
+    return plan->threads > 1 || is_uncached(plan, floats);
+}
+
+/* How many tiles are worth making, of work that costs as much as moving `cost` floats. */
+int64_t lite_tiles_for(const planner *plan, double cost);
 
 /* Shares `items` out in tiles, and returns how many each has: a multiple of `granule`. An item costs
  * about as much as moving `item_cost` floats. Work too small to repay a barrier stays one tile. */

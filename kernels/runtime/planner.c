@@ -3,8 +3,9 @@
 
 /* A barrier costs about as much as moving this many floats. */
 enum { MIN_TILE_COST = 8192 };
-/* Spare tiles let quick threads take over from a slow one. */
-enum { TILES_PER_THREAD = 4 };
+/* Spare tiles let quick threads take over from a slow one. But a tile that moves takes its data along, so
+ * they are made only of work that is this many times as long. */
+enum { TILES_PER_THREAD = 4, SPARE_TILE_FACTOR = 16 };
 
 bool lite_require(planner *plan, bool condition, const char *refusal) {
     if (!condition && !plan->refusal) plan->refusal = refusal;
@@ -42,12 +43,18 @@ void lite_may_write(planner *plan, int operand, int64_t elements, int64_t elemen
     if (plan->given[operand]) lite_writes(plan, operand, elements, element_size);
 }
 
+int64_t lite_tiles_for(const planner *plan, double cost) {
+    double worthwhile = cost / MIN_TILE_COST;
+    if (plan->threads == 1 || worthwhile < 1) return 1;
+    if (worthwhile < plan->threads) return (int64_t)worthwhile;
+    double each = worthwhile / plan->threads / SPARE_TILE_FACTOR;
+    return plan->threads * (each < 1 ? 1 : each < TILES_PER_THREAD ? (int64_t)each : TILES_PER_THREAD);
+}
+
 int64_t lite_share_out(planner *plan, int64_t items, int64_t item_cost, int64_t granule) {
-    int64_t worthwhile = PRODUCT(plan, items, item_cost) / MIN_TILE_COST;
+    int64_t tiles = lite_tiles_for(plan, (double)PRODUCT(plan, items, item_cost));
     if (plan->refusal) return granule;
-    int64_t tiles = plan->threads == 1 ? 1 : min_i64(worthwhile, (int64_t)plan->threads * TILES_PER_THREAD);
-    if (tiles > plan->threads) tiles -= tiles % plan->threads;
-    int64_t per_tile = round_up(divide_up(items, max_i64(tiles, 1)), granule);
+    int64_t per_tile = round_up(divide_up(items, tiles), granule);
     plan->tiles = divide_up(items, per_tile);
     return per_tile;
 }

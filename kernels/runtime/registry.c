@@ -70,6 +70,7 @@
     VECTOR(62, preprocess)            \
     VECTOR(63, clip_mask)             \
     VECTOR(64, masked_grad)           \
+    VECTOR(65, separable) \
     VECTOR(67, linear_grad)           \
     VECTOR(69, sparse_gather_grad)
 

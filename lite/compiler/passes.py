@@ -41,6 +41,14 @@ def run_passes(
             from lite.compiler import frozen
 
             graph = frozen.rules.apply(graph)
+        if (
+            precision == "fp32"
+            and "separable" not in fusions_off
+            and any(n.op == "depthwise" for n in graph.nodes)
+        ):
+            from lite.compiler import separable
+
+            graph = separable.rules.apply(graph)
     else:
         graph, source_nodes = _legalize_apart(
             graph, Rules(*_widening(graph), *_restating(graph), legalize.rules)

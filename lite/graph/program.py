@@ -74,6 +74,7 @@ class Kernel(enum.IntEnum):
     PREPROCESS = 62
     CLIP_MASK = 63
     MASKED_GRAD = 64
+    SEPARABLE = 65
     LINEAR_GRAD = 67
     SPARSE_GATHER_GRAD = 69
 

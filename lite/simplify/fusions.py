@@ -7,7 +7,7 @@ from lite.errors import InputError, unknown_name
 
 FUSIONS = (
     *("activation", "add", "batch_norm", "gated_activation", "integer"),
-    *("layer_norm", "padding", "resize", "scale", "softmax", "transpose"),
+    *("layer_norm", "padding", "resize", "scale", "separable", "softmax", "transpose"),
 )
 _KEY = "lite.fusions_off"
 

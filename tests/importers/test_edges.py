@@ -114,6 +114,7 @@ FUSABLE = {
     "padding": fusable("p = Pad(x, pads); y = Conv(p, w)"),
     "resize": fusable('y = Resize<mode="linear">(x, , scales)', scales=np.float32([1, 1, 2, 1.5])),
     "scale": fusable("c = Conv(x, w); y = Mul(c, k)"),
+    "separable": fusable("c = Conv(x, w); y = Conv<group=3>(c, taps)", taps=noise(3, 1, 3, 3)),
     "softmax": fusable(
         "m = ReduceMax<axes=[3]>(x); c = Sub(x, m); e = Exp(c); t = ReduceSum(e, last); y = Div(e, t)",
         last=[3],

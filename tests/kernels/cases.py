@@ -145,6 +145,38 @@ def depthwise_convolutions():
     yield op("conv", x(1, 17, 9, 9), w(17, 1, 3, 3), groups=17)
 
 
+def separable(image, channels, columns, kernel, last="relu", **window):
+    """With no expansion if `channels` is 0, and no projection if `columns` is."""
+    wide = channels or image[1]
+    if channels:
+        case = conv(image, wide, (1, 1)).then("hard_swish")
+        case = case.then("conv", small(wide, 1, *kernel), w(wide), groups=wide, **window)
+    else:
+        case = depthwise(image, kernel, **window)
+    case = case.then("relu")
+    return case.then("conv", small(columns, wide, 1, 1), w(columns)).then(last) if columns else case
+
+
+def separable_blocks():
+    same = {"pads": (1, 1, 1, 1)}
+    # In bands, round a ring of rows; and too low for those.
+    for image, (channels, columns) in product([(1, 5, 45, 23), (1, 5, 6, 7)], [(37, 19), (0, 19), (37, 0)]):
+        yield separable(image, channels, columns, (3, 3), **same)
+    for kernel, window in [
+        ((5, 5), {"strides": (2, 2), "pads": (1, 2, 2, 1)}),
+        ((2, 3), {"strides": (3, 1)}),
+        ((3, 3), WIDE_PADS),
+    ]:
+        yield separable((2, 6, 41, 30), 32, 9, kernel, **window)
+    # In slices of the channels, of which the first takes the residual and the last the activation.
+    yield (
+        separable((3, 130, 7, 5), 1100, 130, (3, 3), "identity", **same)
+        .then("add", x(3, 130, 7, 5))
+        .then("silu")
+    )
+    yield separable((1, 130, 4, 5), 1100, 0, (3, 3), **same)
+
+
 def transposed(image, outputs, kernel, groups=1, size=(), **window):
     weight = small(image[1], outputs // groups, *kernel)
     sizes = [list(size)] if size else []
@@ -515,6 +547,7 @@ ROUNDED = [
     orderings,
     products,
     linears,
+    separable_blocks,
     matmuls,
     convolutions,
     depthwise_convolutions,

@@ -57,6 +57,7 @@ VALID = {
     Kernel.MATMUL: (3, MATRICES | STRIDES | NEST | {"stride2": 8}),
     Kernel.CONV: (5, {**WINDOW, "groups": 1, "depth": 2, "columns": 3, "activation": 0}),
     Kernel.DEPTHWISE: (4, {**WINDOW, "channels": 2, "activation": 0}),
+    Kernel.SEPARABLE: (9, {**WINDOW, "depth": 2, "channels": 3, "columns": 4, "activation": 0}),
     Kernel.POOL: (2, {**WINDOW, "channels": 2, "function": 0, "pad_bottom": 1}),
     Kernel.CHANNEL_AFFINE: (4, {**ROWS, "activation": 0}),
     Kernel.DEPTHWISE_TRANSPOSED: (4, {**WINDOW, "channels": 2}),
@@ -174,6 +175,7 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.LINEAR, {"rows": 1 << 42, "depth": 1, "columns": 1}, "it is too large"),  # in tiles
         (Kernel.CONV, {"x_stride": 0}, "a size is not positive"),
         (Kernel.CONV, {"y_dilation": HUGE}, "a size is too large"),
+        (Kernel.SEPARABLE, {"y_dilation": 2}, "its rows are dilated"),
         (Kernel.DEPTHWISE, {"x_pad": -2 * HUGE}, "the padding is too large"),
         (Kernel.PREPROCESS, {"channels": 4}, "an image has 1 or 3 channels"),
         (Kernel.PREPROCESS, {"type": 2}, "the type is unknown"),
