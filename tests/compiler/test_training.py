@@ -78,7 +78,10 @@ def test_a_frozen_backbone_runs_just_as_for_inference(calls, batch_norm):
     steps = step_of(calls, trainable=["head", "shift"], batch_norm=batch_norm)
     assert work_of(BACKBONE, steps) == inference
     layers = [step for step in steps if step.flops and {"C1", "C2", "C3", "C4"}.intersection(step.sources)]
-    assert [step.operands[1][0] for step in layers] == [PACKED] * 4
+    weights = [
+        step.operands[3:6:2] if step.kernel is Kernel.SEPARABLE else step.operands[1:2] for step in layers
+    ]
+    assert [region for places in weights for region, _ in places] == [PACKED] * 4
 
 
 def test_frozen_layers_pass_a_gradient_on_with_weights_packed_ahead(calls):
