@@ -14,7 +14,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export FLWR_TELEMETRY_ENABLED := 0
 export FLWR_DISABLE_UPDATE_CHECK := 1
 
-.PHONY: requirements build demo test test-all lint format bench schema
+.PHONY: requirements build demo test test-all lint format bench race schema
 # Two pips must not write to one environment at once. The kernels compile in parallel all the same.
 .NOTPARALLEL:
 
@@ -52,6 +52,9 @@ format: $(VENV)/.lint
 
 bench: build $(VENV)/.peers
 	$(BIN)/python -m tools.benchmark $(ARGS)
+
+race: build $(VENV)/.peers
+	$(BIN)/python -m tools.benchmark.race $(ARGS)
 
 # Needs flatc (Debian: flatbuffers-compiler).
 schema:

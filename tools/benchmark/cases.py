@@ -1,7 +1,6 @@
 """What each row of a table measures, and the check that its runtimes agree."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,10 @@ from numpy.typing import NDArray
 from tools import zoo
 from tools.benchmark.accuracy import INT8_MARGIN, TOLERANCES, relative_error
 from tools.benchmark.process import BenchmarkError, Job, Worker
-from tools.benchmark.runtimes import REFERENCE, UNFUSED, Runtime
+from tools.benchmark.references import reference_outputs
+from tools.benchmark.runtimes import REFERENCE, UNFUSED, LiteRt, Runtime
+from tools.zoo import twins
+from tools.zoo.samples import Feeds
 
 
 @dataclass(frozen=True)
@@ -49,25 +51,38 @@ def mismatch(
     return None
 
 
+def inference_job(
+    runtime: Runtime, model: str, file: Path, feeds: Feeds, threads: int, bare: bool = False
+) -> Job:
+    load = runtime.load_bare if bare else runtime.load
+    return Job(f"{runtime.title} on {model}, threads={threads}", partial(load, str(file), feeds, threads))
+
+
 def inference_cases(
-    model: str, thread_counts: Sequence[int], runtimes: Sequence[Runtime], folder: Path
+    model: str, thread_counts: Sequence[int], runtimes: Sequence[Runtime], folder: Path, bare: bool = False
 ) -> Iterator[Case]:
-    """A case for each thread count, checked against ONNX Runtime. Converted files go in `folder`."""
+    """A case for each thread count, checked against ONNX Runtime. Converted files go in `folder`.
+
+    LiteRT runs the model's twin. With `bare`, each runtime makes its cheapest call.
+    """
     onnx, feeds = zoo.path(model), zoo.inputs(model)
 
-    def job(runtime: Runtime, file: Path, threads: int) -> Job:
-        name = f"{runtime.title} on {model}, threads={threads}"
-        return Job(name, partial(runtime.load, str(file), feeds, threads))
-
     def outputs(runtime: Runtime, file: Path) -> list[NDArray[Any]]:
-        with closing(Worker(job(runtime, file, threads=1))) as worker:
-            return worker.outputs
+        return reference_outputs(inference_job(runtime, model, file, feeds, threads=1), file)
+
+    def given(runtime: Runtime) -> tuple[Path, Feeds]:
+        if isinstance(runtime, LiteRt):
+            return twins.path(model), twins.inputs(model)
+        return runtime.convert(onnx, folder), feeds
 
     expected = outputs(REFERENCE, zoo.path(zoo.QUANTIZED.get(model, model)))
     tolerance = max(TOLERANCES[runtime.precision] for runtime in runtimes)
     if model in zoo.QUANTIZED:
         tolerance += INT8_MARGIN * max(map(relative_error, outputs(UNFUSED, onnx), expected))
-    files = {runtime: runtime.convert(onnx, folder) for runtime in runtimes}
+    files = {runtime: given(runtime) for runtime in runtimes}
     for threads in thread_counts:
-        jobs = {runtime.title: job(runtime, file, threads) for runtime, file in files.items()}
+        jobs = {
+            runtime.title: inference_job(runtime, model, file, inputs, threads, bare)
+            for runtime, (file, inputs) in files.items()
+        }
         yield Case(model, threads, jobs, expected, tolerance)

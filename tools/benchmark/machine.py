@@ -12,7 +12,7 @@ from tools.benchmark.runtimes import Runtime
 
 
 def describe(runtimes: Sequence[Runtime], with_pytorch: bool) -> dict[str, str]:
-    lacks_bf16 = any(runtime.precision == "bf16" for runtime in runtimes) and not _has_bf16()
+    lacks_bf16 = any(runtime.precision == "bf16" for runtime in runtimes) and not has_bf16()
     return {
         "CPU": f"{_cpu_name()}, {len(os.sched_getaffinity(0))} cores available",
         **({"Precision": "this CPU lacks bf16, so these figures are not of bf16"} if lacks_bf16 else {}),
@@ -27,7 +27,7 @@ def _cpu_fields() -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in lines}
 
 
-def _has_bf16() -> bool:
+def has_bf16() -> bool:
     fields = _cpu_fields()
     return not {"avx512_bf16", "bf16"}.isdisjoint(fields.get("flags", fields.get("Features", "")).split())
 

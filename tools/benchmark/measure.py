@@ -36,11 +36,17 @@ def startup(cases: Sequence[Case], starts: int) -> list[Table]:
         time_row, memory_row = _add_row(times, case), _add_row(memory, case)
         for runtime in case.jobs:
             case.start(runtime).close()  # writes bytecode and fills the page cache
-        for runtime in turns(list(case.jobs), starts):
-            with closing(case.start(runtime)) as worker:
-                time_row.samples[runtime].append(worker.seconds_to_first_result)
-                memory_row.samples[runtime].append(worker.peak_rss)
+        for runtime, worker in cold_starts(case, list(case.jobs), starts):
+            time_row.samples[runtime].append(worker.seconds_to_first_result)
+            memory_row.samples[runtime].append(worker.peak_rss)
     return [times, memory]
+
+
+def cold_starts(case: Case, runtimes: list[str], starts: int) -> Iterator[tuple[str, Worker]]:
+    """Fresh processes, one at a time."""
+    for runtime in turns(runtimes, starts):
+        with closing(case.start(runtime)) as worker:
+            yield runtime, worker
 
 
 def first_result(cases: Sequence[Case], starts: int) -> Table:
@@ -54,9 +60,8 @@ def first_result(cases: Sequence[Case], starts: int) -> Table:
         row = _add_row(table, case)
         for runtime in case.jobs:
             case.start(runtime).close()  # fills the page cache
-        for runtime in turns(list(case.jobs), starts):
-            with closing(case.start(runtime)) as worker:
-                row.samples[runtime].append(worker.seconds_after_imports)
+        for runtime, worker in cold_starts(case, list(case.jobs), starts):
+            row.samples[runtime].append(worker.seconds_after_imports)
     return table
 
 
@@ -110,7 +115,7 @@ def training(cases: Sequence[Case], rounds: int, starts: int) -> list[Table]:
 def turns(runtimes: list[str], rounds: int) -> Iterator[str]:
     """Every runtime once a round, with a different one going first each time."""
     for number in range(rounds):
-        first = number % len(runtimes)
+        first = number % max(len(runtimes), 1)
         yield from runtimes[first:] + runtimes[:first]
 
 

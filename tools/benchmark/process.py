@@ -2,9 +2,11 @@
 
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,13 +16,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tools.benchmark.runtimes import Call
+from tools.benchmark.runtimes import BareCall, Call
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 class BenchmarkError(Exception):
-    """A runtime failed or gave wrong outputs."""
+    """A runtime failed or gave wrong outputs. The first line says which and why; its log may follow."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Job:
     """Something to time. `load` is pickled, and called in the worker."""
 
     name: str
-    load: Callable[[], Call]
+    load: Callable[[], Call | BareCall]
     environment: Mapping[str, str] = field(default_factory=dict)
     imports: tuple[str, ...] = ()  # modules to import before `load`
 
@@ -47,11 +49,13 @@ class Worker:
         self._name = job.name
         # Installed packages come with bytecode, so a source checkout must be allowed its own.
         environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         started = time.monotonic()  # one clock for all processes
         self._process = subprocess.Popen(
             [sys.executable, "-m", "tools.benchmark.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=self._log,
             cwd=REPOSITORY,
             env={**environment, **job.environment},
         )
@@ -74,7 +78,7 @@ class Worker:
         return samples
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._process:  # leaving closes the pipes and waits
+        with suppress(BrokenPipeError), self._log, self._process:  # leaving closes the pipes and waits
             self._process.kill()
 
     def _turn(self, request: object) -> Any:
@@ -86,7 +90,15 @@ class Worker:
             process.stdin.flush()
             reply = pickle.load(process.stdout)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            raise BenchmarkError(f"{self._name}: the worker ended with status {process.wait()}") from None
+            raise self._failure(process.wait()) from None
         process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         return reply
+
+    def _failure(self, status: int) -> BenchmarkError:
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace")
+        reason = f"the worker ended with status {status}"
+        if raised := re.search(r".*^([\w.]+(?:Error|Exception|Fail\w*): .*)", log, re.DOTALL | re.MULTILINE):
+            reason = " ".join(raised[1].split())
+        return BenchmarkError(f"{self._name}: {reason}\n{log}".rstrip())

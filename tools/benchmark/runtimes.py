@@ -8,15 +8,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from lite import LiteSession
     from tools.zoo.samples import Feeds
 
 # One inference. It returns the outputs in the model's order, as a sequence or a mapping.
 Call = Callable[[], object]
+# A runtime's cheapest call, on tensors of its own that are already filled: with its outputs, then without.
+BareCall = tuple[Call, Call]
 Run = Callable[["Feeds"], object]
 
 
@@ -41,6 +44,17 @@ class Runtime(ABC):
     def load(self, file: str, feeds: Feeds, threads: int) -> Call:
         return partial(self.open(file, threads, feeds), feeds)
 
+    def load_bare(self, file: str, feeds: Feeds, threads: int) -> BareCall:
+        raise NotImplementedError(f"{self.title} has no call on tensors of its own")
+
+
+def _bare(call: Call, read_outputs: Call) -> BareCall:
+    def call_and_read() -> object:
+        call()
+        return read_outputs()
+
+    return call_and_read, call
+
 
 class Lite(Runtime):
     title = "Lite"
@@ -58,9 +72,18 @@ class Lite(Runtime):
         return target
 
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
+        return self._session(file, threads).run
+
+    def load_bare(self, file: str, feeds: Feeds, threads: int) -> BareCall:
+        session = self._session(file, threads)
+        for tensor in session.get_inputs():
+            tensor.data = feeds[tensor.name]
+        return _bare(session.run_graph, lambda: [tensor.data for tensor in session.get_outputs().values()])
+
+    def _session(self, file: str, threads: int) -> LiteSession:
         import lite
 
-        return lite.LiteSession(file, lite.Context(threads=threads, precision=self.precision)).run
+        return lite.LiteSession(file, lite.Context(threads=threads, precision=self.precision))
 
 
 class OnnxRuntime(Runtime):
@@ -74,14 +97,28 @@ class OnnxRuntime(Runtime):
         return str(onnxruntime.__version__)
 
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
+        return partial(self._session(file, threads).run, None)
+
+    def load_bare(self, file: str, feeds: Feeds, threads: int) -> BareCall:
+        from onnxruntime import OrtValue
+
+        session = self._session(file, threads)
+        binding = session.io_binding()
+        for name, array in feeds.items():
+            binding.bind_cpu_input(name, array)
+        outputs = [0 * array for array in session.run(None, feeds)]
+        for output, array in zip(session.get_outputs(), outputs):
+            binding.bind_ortvalue_output(output.name, OrtValue.ortvalue_from_numpy(array))
+        return _bare(partial(session.run_with_iobinding, binding), lambda: outputs)
+
+    def _session(self, file: str, threads: int) -> Any:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         if not self.optimizes:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        return partial(session.run, None)
+        return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
 
 class UnfusedOnnxRuntime(OnnxRuntime):
@@ -99,6 +136,17 @@ class OpenVino(Runtime):
         return f"{openvino.get_version().partition('-')[0]} ({self.precision})"
 
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
+        # Like the others, with no copy of the inputs.
+        return partial(self._request(file, threads, only).infer, share_inputs=True)
+
+    def load_bare(self, file: str, feeds: Feeds, threads: int) -> BareCall:
+        request = self._request(file, threads, feeds)
+        for name, array in feeds.items():
+            request.get_tensor(name).data[...] = array
+        call = partial(request.infer, share_outputs=True)
+        return call, call
+
+    def _request(self, file: str, threads: int, only: Feeds | None) -> Any:
         import openvino
 
         core = openvino.Core()
@@ -111,8 +159,7 @@ class OpenVino(Runtime):
             # Left to itself, it silently takes bf16 where the CPU has it.
             "INFERENCE_PRECISION_HINT": "f32" if self.precision == "fp32" else self.precision,
         }
-        request = core.compile_model(model, "CPU", config).create_infer_request()
-        return partial(request.infer, share_inputs=True)  # like the others, with no input copy
+        return core.compile_model(model, "CPU", config).create_infer_request()
 
 
 class LiteRt(Runtime):
@@ -127,12 +174,7 @@ class LiteRt(Runtime):
         return metadata.version("ai-edge-litert")
 
     def open(self, file: str, threads: int, only: Feeds | None = None) -> Run:
-        from ai_edge_litert.interpreter import Interpreter
-
-        interpreter = Interpreter(file, num_threads=threads)
-        interpreter.allocate_tensors()
-        inputs = {entry["name"]: entry["index"] for entry in interpreter.get_input_details()}
-        outputs = [entry["index"] for entry in interpreter.get_output_details()]
+        interpreter, inputs, outputs = self._interpreter(file, threads)
 
         def run(feeds: Feeds) -> object:
             for name, index in inputs.items():
@@ -142,9 +184,25 @@ class LiteRt(Runtime):
 
         return run
 
+    def load_bare(self, file: str, feeds: Feeds, threads: int) -> BareCall:
+        interpreter, inputs, outputs = self._interpreter(file, threads)
+        for name, index in inputs.items():
+            interpreter.set_tensor(index, feeds[name])
+        return _bare(interpreter.invoke, lambda: [interpreter.get_tensor(index) for index in outputs])
+
+    def _interpreter(self, file: str, threads: int) -> tuple[Any, dict[str, int], list[int]]:
+        """With the indices of its inputs and outputs."""
+        from ai_edge_litert.interpreter import Interpreter
+
+        interpreter = Interpreter(file, num_threads=threads)
+        interpreter.allocate_tensors()
+        inputs = {entry["name"]: entry["index"] for entry in interpreter.get_input_details()}
+        return interpreter, inputs, [entry["index"] for entry in interpreter.get_output_details()]
+
 
 LITE = Lite()
 LITERT = LiteRt()
 REFERENCE = OnnxRuntime()
 UNFUSED = UnfusedOnnxRuntime()
-RUNTIMES: dict[str, Runtime] = {"lite": LITE, "onnxruntime": REFERENCE, "openvino": OpenVino()}
+OPENVINO = OpenVino()
+RUNTIMES: dict[str, Runtime] = {"lite": LITE, "onnxruntime": REFERENCE, "openvino": OPENVINO}

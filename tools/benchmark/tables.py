@@ -65,10 +65,10 @@ def _cells(row: Row, unit: Unit) -> dict[str, str]:
     for runtime, samples in row.samples.items():
         least, lower, median, upper = np.percentile(samples, [0, 25, 50, 75]) * scale
         spread = (upper - lower) / 2 / median
-        cells[runtime] = f"{_figure(least)} {symbol} ({_figure(median)} ±{spread:.0%})"
+        cells[runtime] = f"{figure(least)} {symbol} ({figure(median)} ±{spread:.0%})"
     return cells | {f"{LITE.title} / {peer}": f"{ratio:.2f}" for peer, ratio in ratios(row).items()}
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     """At least three significant digits, with no exponent."""
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"

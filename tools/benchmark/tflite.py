@@ -1,17 +1,15 @@
 """Lite beside LiteRT, on TensorFlow Lite models."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 from tools.benchmark import measure
 from tools.benchmark.accuracy import TOLERANCES
-from tools.benchmark.cases import Case
-from tools.benchmark.process import Job, Worker
-from tools.benchmark.runtimes import LITE, LITERT
+from tools.benchmark.cases import Case, inference_job
+from tools.benchmark.references import reference_outputs
+from tools.benchmark.runtimes import LITE, LITERT, Runtime
 from tools.benchmark.tables import Row, Table, ratios
 from tools.zoo import tflite as zoo
 
@@ -20,18 +18,19 @@ TARGET = 1.15
 _QUANTIZED_TOLERANCE = 0.03
 
 
-def _cases(model: str, thread_counts: Sequence[int], folder: Path) -> Iterator[Case]:
-    feeds = zoo.inputs(model)
-    files = {runtime: str(runtime.convert(zoo.path(model), folder)) for runtime in (LITE, LITERT)}
+def tflite_cases(
+    model: str, thread_counts: Sequence[int], runtimes: Sequence[Runtime], folder: Path
+) -> Iterator[Case]:
+    """A case for each thread count, checked against LiteRT."""
+    source, feeds = zoo.path(model), zoo.inputs(model)
+    expected = reference_outputs(inference_job(LITERT, model, source, feeds, threads=1), source)
+    files = {runtime: runtime.convert(source, folder) for runtime in runtimes}
     tolerance = _QUANTIZED_TOLERANCE if model in zoo.QUANTIZED else TOLERANCES["fp32"]
     for threads in thread_counts:
-        where = f"on {model}, threads={threads}"
         jobs = {
-            runtime.title: Job(f"{runtime.title} {where}", partial(runtime.load, file, feeds, threads))
+            runtime.title: inference_job(runtime, model, file, feeds, threads)
             for runtime, file in files.items()
         }
-        with closing(Worker(jobs[LITERT.title])) as reference:
-            expected = reference.outputs
         yield Case(model, threads, jobs, expected, tolerance)
 
 
@@ -45,6 +44,6 @@ def summary(rows: Sequence[Row]) -> str:
 
 
 def table(models: Sequence[str], thread_counts: Sequence[int], rounds: int, folder: Path) -> Table:
-    cases = [case for model in models for case in _cases(model, thread_counts, folder)]
+    cases = [case for model in models for case in tflite_cases(model, thread_counts, [LITE, LITERT], folder)]
     (latency,) = measure.latency(cases, rounds)
     return replace(latency, title="Latency of TensorFlow Lite models", summary=summary(latency.rows))

@@ -1,7 +1,6 @@
 """The rows of the training tables."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import numpy as np
 
 from tools import zoo
 from tools.benchmark.cases import Case
-from tools.benchmark.process import Job, Worker
+from tools.benchmark.process import Job
+from tools.benchmark.references import reference_outputs
 from tools.benchmark.runtimes import LITE
 from tools.benchmark.trainers import Task, load_lite, load_pytorch
 from tools.zoo import samples
@@ -27,19 +27,21 @@ def training_cases(model: str, thread_counts: Sequence[int], folder: Path) -> It
     """Cases checked against PyTorch's losses; none for a model that is not in `RATES`."""
     if model not in RATES:
         return
-    file = str(LITE.convert(zoo.path(model), folder))
+    file = LITE.convert(zoo.path(model), folder)
     for title, task in tasks(model).items():
         for threads in thread_counts:
-            where = f"on {title}, threads={threads}"
-            pytorch = partial(load_pytorch, task, threads)
-            jobs = {
-                LITE.title: Job(f"{LITE.title} {where}", partial(load_lite, file, task, threads)),
-                "PyTorch": Job(f"PyTorch {where}", pytorch),
-                "PyTorch, heap kept": Job(f"PyTorch, heap kept, {where}", pytorch, KEEP_HEAP),
-            }
-            with closing(Worker(jobs["PyTorch"])) as reference:
-                expected = reference.outputs
-            yield Case(title, threads, jobs, expected)
+            yield training_case(title, task, file, threads)
+
+
+def training_case(title: str, task: Task, converted: Path, threads: int) -> Case:
+    where = f"on {title}, threads={threads}"
+    pytorch = partial(load_pytorch, task, threads)
+    jobs = {
+        LITE.title: Job(f"{LITE.title} {where}", partial(load_lite, str(converted), task, threads)),
+        "PyTorch": Job(f"PyTorch {where}", pytorch),
+        "PyTorch, heap kept": Job(f"PyTorch, heap kept, {where}", pytorch, KEEP_HEAP),
+    }
+    return Case(title, threads, jobs, reference_outputs(jobs["PyTorch"], zoo.path(task.model)))
 
 
 def tasks(model: str) -> dict[str, Task]:

@@ -1,9 +1,10 @@
 """The process in which one runtime runs one model. `process.Worker` is the other end.
 
 Messages are pickles on stdin and stdout. The first request is some modules to import, and a function that
-loads the model and returns the call to time. It is answered with the first outputs, the clock after the
-imports, the loading and the call, and the peak RSS. Each later one is a number of seconds, answered with the
-samples taken in that time. Every import counts against cold starts.
+loads the model and returns the call to time; if that call gives no outputs, a pair whose first one does. It
+is answered with the first outputs, the clock after the imports, the loading and the call, and the peak RSS.
+Each later one is a number of seconds, answered with the samples taken in that time. Every import counts
+against cold starts.
 """
 
 import os
@@ -11,7 +12,6 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
 
 # Calls shorter than this are timed in batches, so that reading the clock costs nothing that shows.
 SHORTEST_SAMPLE = 1e-3
@@ -57,9 +57,10 @@ def main() -> None:
     for module in modules:
         __import__(module)
     imported = time.monotonic()
-    call: Callable[[], Any] = load()
+    calls = load()
+    first_call, call = calls if isinstance(calls, tuple) else (calls, calls)
     loaded = time.monotonic()
-    outputs = call()
+    outputs = first_call()
     finished, rss = time.monotonic(), peak_rss()
     listed = list(outputs.values() if isinstance(outputs, Mapping) else outputs)
     reply((listed, imported, loaded, finished, rss))

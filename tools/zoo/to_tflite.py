@@ -20,7 +20,7 @@ Tensor = Any
 
 
 def _padded(x: Tensor, pads: list[int], strides: list[int]) -> tuple[Tensor, str]:
-    """With a stride, SAME pads the other side, so there the padding is an op. XNNPACK folds it into a conv."""
+    """With a stride, SAME pads the other side, so there padding is an op. XNNPACK folds it into a conv."""
     if strides == [1, 1] or not any(pads):
         return x, "SAME" if any(pads) else "VALID"
     top, left, bottom, right = pads
