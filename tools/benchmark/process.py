@@ -20,6 +20,10 @@ from tools.benchmark.runtimes import BareCall, Call
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
+_LAST_EXCEPTION = r"(?ms).*^Traceback .*?^(\S.*)"
+# OpenVINO puts several before the cause.
+_PLACE_IN_SOURCE = r"(Exception from|Check '.*?' failed at) \S+:\d+: "
+
 
 class BenchmarkError(Exception):
     """A runtime failed or gave wrong outputs. The first line says which and why; its log may follow."""
@@ -99,6 +103,6 @@ class Worker:
         self._log.seek(0)
         log = self._log.read().decode(errors="replace")
         reason = f"the worker ended with status {status}"
-        if raised := re.search(r".*^([\w.]+(?:Error|Exception|Fail\w*): .*)", log, re.DOTALL | re.MULTILINE):
-            reason = " ".join(raised[1].split())
+        if raised := re.match(_LAST_EXCEPTION, log):
+            reason = re.sub(_PLACE_IN_SOURCE, "", " ".join(raised[1].split()))
         return BenchmarkError(f"{self._name}: {reason}\n{log}".rstrip())
