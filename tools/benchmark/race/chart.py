@@ -85,9 +85,10 @@ def svg(race: Race) -> str:
                 drawing.text("axis", across, down, f"{ratio:g}")
 
     width, height = _LABELS + max(len(panels), 1) * _PANEL, y + 22 + _MARGIN
+    size = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" viewBox="0 0 {width} {height}">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size}>',
             f'<title>{title}</title><style>{_STYLE}</style><rect width="100%" height="100%"/>',
             *(f'<path class="{kind}" d="{path}"/>' for kind, path in drawing.paths.items()),
             *(f'<g class="{kind}">{texts}</g>' for kind, texts in drawing.texts.items()),

@@ -182,7 +182,7 @@ GROUPS = {
         _startup,
     ),
     "neighbour": Group(
-        "Busy neighbour",
+        "Busy neighbour, over one thread alone",
         "Two threads on two cores while another process spins on one of them, over one thread alone. These "
         "figures are the median round's mean time.",
         dict.fromkeys(("mobilenet_v3_small", "mobilenet_v2", "resnet18", "minilm"), 1.3),
