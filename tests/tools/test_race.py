@@ -65,7 +65,9 @@ def test_peers_that_fail_or_disagree_are_named_and_not_timed() -> None:
     assert "B is left out of net: output 0 is off by 1.0e+00" in notes
 
 
-def test_a_row_that_lite_gets_wrong_fails_the_race(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
+def test_a_row_that_lite_gets_wrong_fails_the_race(
+    tmp_path: Path, capsys: pytest.CaptureFixture[str]
+) -> None:
     result = heats.latency(Case("net", 1, {"Lite": WRONG, "A": RIGHT}, [ONES]), 1.0, rounds=2)
     Race({}, [Section("Nets", "", results=[result])]).save(tmp_path / "race.json")
     with pytest.raises(BenchmarkError, match="failed on net"):
@@ -93,7 +95,9 @@ def test_references_are_kept_until_the_model_changes(tmp_path: Path, monkeypatch
     assert remembered(model, "outputs", lambda: [np.array(4)]) == [4]
 
 
-@pytest.mark.parametrize("options", ["--groups int8 --models mlp", "--chart no/such/folder.svg", "--rounds 0"])
+@pytest.mark.parametrize(
+    "options", ["--groups int8 --models mlp", "--chart no/such/folder.svg", "--rounds 0"]
+)
 def test_bad_options_are_refused_before_anything_is_timed(options: str) -> None:
     with pytest.raises(SystemExit):
         main(options.split())
