@@ -78,6 +78,27 @@ size_t lite_program_scratch_size(const lite_program *program);
 lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_workspace *workspace,
                              size_t first, size_t end, lite_error *error);
 
+/* The arguments of a whole program's run. Passing one from Python takes half as long as passing each. */
+typedef struct {
+    const lite_program *program;
+    lite_pool *pool;
+    lite_workspace *workspace;
+    lite_error *error;
+    int state; /* 0 at first */
+} lite_whole_run;
+
+lite_status lite_program_run_whole(const lite_whole_run *run);
+
+/* Whoever holds the lock on a run's pool and memory may offer the run. Any thread can then repeat it without
+ * that lock, so its next holder must first withdraw it. */
+void lite_offer_run(lite_whole_run *run);
+
+/* Returns 0 if it is not on offer, is under way in another thread, or fails. */
+int lite_repeat_run(lite_whole_run *run);
+
+/* No more repeats begin. Returns whether one is still under way. */
+int lite_withdraw_run(lite_whole_run *run);
+
 /* Makes the run in `workspace` stop before its next step. Any thread or signal handler may call it. */
 void lite_cancel(lite_workspace *workspace);
 

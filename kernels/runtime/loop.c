@@ -1,5 +1,6 @@
 /* The program loop. Whichever thread finishes a step's last tile carries the program on. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "ops/frames.h"
 #include "runtime/error.h"
@@ -28,10 +29,11 @@ static void run_tile(void *context, int thread, int64_t tile) {
 static void enter_step(run_state *run, const program_step *step) {
     run->step = step;
     run->workspace->draws += step->draws;
-    for (size_t i = 0; i < MAX_OPERANDS; i++) {
+    const lite_region *regions = run->workspace->regions;
+    memset(run->operands, 0, sizeof run->operands);
+    for (size_t i = 0, count = step->operand_count; i < count; i++) {
         operand_place place = step->operands[i];
-        bool given = i < step->operand_count && place.region >= 0;
-        run->operands[i] = given ? (char *)run->workspace->regions[place.region].data + place.offset : NULL;
+        if (place.region >= 0) run->operands[i] = (char *)regions[place.region].data + place.offset;
     }
 }
 
@@ -151,6 +153,30 @@ lite_status lite_program_run(const lite_program *program, lite_pool *pool, lite_
     if (run.cancelled) return lite_fail(error, LITE_CANCELLED, (int64_t)run.next, "the run was cancelled");
     return atomic_load(&run.report.raised) ? describe_fault(run.report.fault, (int64_t)run.next - 1, error)
                                            : LITE_OK;
+}
+
+lite_status lite_program_run_whole(const lite_whole_run *run) {
+    run->workspace->slice_nanoseconds = 0; /* a fork may have cut off a run that had one */
+    return lite_program_run(run->program, run->pool, run->workspace, 0, run->program->step_count, run->error);
+}
+
+enum { OFFERED = 1, UNDER_WAY = 2 };
+
+void lite_offer_run(lite_whole_run *run) { __atomic_store_n(&run->state, OFFERED, __ATOMIC_RELEASE); }
+
+int lite_repeat_run(lite_whole_run *run) {
+    int expected = OFFERED;
+    if (!__atomic_compare_exchange_n(&run->state, &expected, OFFERED | UNDER_WAY, false, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED)) {
+        return 0;
+    }
+    lite_status status = lite_program_run_whole(run);
+    __atomic_fetch_and(&run->state, ~UNDER_WAY, __ATOMIC_RELEASE);
+    return status == LITE_OK;
+}
+
+int lite_withdraw_run(lite_whole_run *run) {
+    return __atomic_fetch_and(&run->state, ~OFFERED, __ATOMIC_ACQUIRE) & UNDER_WAY;
 }
 
 void lite_cancel(lite_workspace *workspace) { __atomic_store_n(&workspace->cancel, 1, __ATOMIC_RELAXED); }

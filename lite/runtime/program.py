@@ -1,7 +1,10 @@
 """Programs in the C library: loaded, which verifies them, and run in a workspace."""
 
 import math
+import time
 from array import array
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lite.errors import LiteError
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from lite.runtime.custom import CustomStep
 
 _SLICE_SECONDS = 0.05
+_SECONDS_BETWEEN_LOOKS = 0.0002
 
 
 class Workspace:
@@ -88,6 +92,10 @@ class LoadedProgram:
             workspace.handle.slice_nanoseconds = 0
         return first
 
+    def whole_run(self, workspace: Workspace) -> "WholeRun | None":
+        """None if Python has a part in its runs."""
+        return WholeRun(self, workspace) if self._is_one_call else None
+
     def step(self, workspace: Workspace, index: int) -> int:
         """Runs one step, and returns the one that comes next."""
         if self.program.steps[index].kernel is not Kernel.JUMP:
@@ -116,3 +124,26 @@ class LoadedProgram:
         return (
             type(found)(" ".join([*found.args, *step.sources[1:]])) if step.kernel is Kernel.TRAP else found
         )
+
+
+class WholeRun:
+    """A program's run in a workspace, as one C call that has its arguments ready."""
+
+    def __init__(self, loaded: LoadedProgram, workspace: Workspace) -> None:
+        self._loaded, self._workspace = loaded, workspace
+        arguments = loaded._handle, loaded._pool.handle, workspace.handle, workspace.error
+        self._handle = ffi.new("lite_whole_run *", arguments)
+
+    def run(self) -> None:
+        if status := lib.lite_program_run_whole(self._handle):
+            raise self._loaded._failure(status, self._workspace.error)
+
+    def offer(self) -> Callable[[], int]:
+        """A function that runs it with no lock, until it is withdrawn. It gives 0 if that did not work."""
+        lib.lite_offer_run(self._handle)
+        return partial(lib.lite_repeat_run, self._handle)
+
+    def withdraw(self) -> None:
+        """Waits for a repeat that another thread has under way."""
+        while lib.lite_withdraw_run(self._handle):
+            time.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -65,6 +65,7 @@ class SessionBase:
         packed_weights: Any,
     ) -> None:
         self.context, self._train_config = context, train
+        self._device_guard = device.guard
         self._guard: AbstractContextManager[None] = device.guard
         self._shared: SharedWeights | None = None
         self._loaded: Inference | Modes | None = None

@@ -10,7 +10,7 @@ from lite.compiler import CompiledGraph, Specialization
 from lite.format import Model
 from lite.graph import Array, Graph
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
-from lite.runtime import LoadedProgram
+from lite.runtime import LoadedProgram, WholeRun
 from lite.session.memory import MemoryUsage
 from lite.session.packing import Packed
 from lite.session.resources import Resources
@@ -28,6 +28,7 @@ class Shaped(NamedTuple):
     specialization: Specialization
     loaded: LoadedProgram
     literals: Array
+    whole_run: WholeRun | None
 
 
 class State(NamedTuple):
@@ -133,9 +134,8 @@ class Engine:
             program = Program(
                 steps + self._last_steps, sizes + [b.nbytes for b in self._state.blocks], literals
             )
-            shaped = Shaped(
-                symbols, specialization, LoadedProgram(program, self._resources.pool), _literals(program)
-            )
+            loaded = LoadedProgram(program, self._resources.pool)
+            shaped = Shaped(symbols, specialization, loaded, _literals(program), loaded.whole_run(self.workspace))
             if len(self._cache) >= CACHED_PROGRAMS:
                 del self._cache[next(iter(self._cache))]
         self._cache[key] = shaped

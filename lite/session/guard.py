@@ -3,8 +3,10 @@
 import _thread
 import os
 import weakref
+from collections.abc import Callable
 
 from lite.errors import StateError
+from lite.runtime import WholeRun
 
 
 class Guard:
@@ -17,6 +19,14 @@ class Guard:
     def reset(self) -> None:
         self._lock = _thread.RLock()  # what `threading` would give, after a millisecond of importing
         self._is_held = False
+        self._offered: WholeRun | None = None
+        # Makes the run that is on offer, and gives 0 if it did not.
+        self.repeat: Callable[[], int] = int
+
+    def offer(self, run: WholeRun) -> None:
+        """The last thing that a holder does. Until the next one enters, `repeat` can make this run."""
+        self._offered = run
+        self.repeat = run.offer()
 
     def __enter__(self) -> None:
         self._lock.acquire()
@@ -24,6 +34,13 @@ class Guard:
             self._lock.release()
             raise StateError("A callback cannot run, change or close its own session. Use another session.")
         self._is_held = True
+        if self._offered is not None:
+            try:
+                self._offered.withdraw()
+            except BaseException:
+                self.__exit__()
+                raise
+            self._offered, self.repeat = None, int
 
     def __exit__(self, *exception: object) -> None:
         if self._is_held:  # unless this is the child of a fork made inside the call

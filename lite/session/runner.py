@@ -10,7 +10,7 @@ from lite.compiler import CompiledGraph
 from lite.compiler.cuts import is_dynamic
 from lite.errors import StateError
 from lite.graph import Array, Graph, Shape, Value
-from lite.runtime import Deadline, allocate
+from lite.runtime import Deadline, WholeRun, allocate
 from lite.session.engine import Engine, Execute, Host, Shaped
 from lite.session.feeds import as_array, bind_symbols, by_name
 
@@ -37,6 +37,10 @@ class Tensors:
 
     def run(self, deadline: Deadline | None = None) -> None:
         raise NotImplementedError
+
+    def whole_run(self) -> WholeRun | None:
+        """What `run` comes to at these sizes, if that is one C call."""
+        return None
 
     def execute(self, execute: Execute, unfused: bool = False) -> None:
         """As `run`, with each program run by `execute`; if `unfused`, those of the model unoptimized."""
@@ -83,7 +87,9 @@ class Tensors:
 
     def feed(self, given: Any) -> None:
         """Copies the caller's inputs in, resizing if need be."""
-        if type(given) is not dict or len(given) != len(self.types):
+        if type(given) is np.ndarray and len(self.types) == 1:
+            given = dict.fromkeys(self.types, given)
+        elif type(given) is not dict or len(given) != len(self.types):
             given = by_name(given, self.types)
         # Most calls repeat the last one's types, and for a tiny model the full checks would be half the run.
         for name, target in self.inputs.items():
@@ -162,7 +168,13 @@ class Runner(Tensors):
     def run(self, deadline: Deadline | None = None) -> None:
         if not self.is_sized:
             self.require_sizes()
-        self._shaped.loaded.run(self.engine.workspace, 0, None, deadline)
+        if deadline is None and (whole_run := self._shaped.whole_run):
+            whole_run.run()
+        else:
+            self._shaped.loaded.run(self.engine.workspace, 0, None, deadline)
+
+    def whole_run(self) -> WholeRun | None:
+        return self._shaped.whole_run
 
     def execute(self, execute: Execute, unfused: bool = False) -> None:
         self.require_sizes()

@@ -9,6 +9,7 @@ from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.runtime import Deadline
 from lite.session.context import is_whole
+from lite.session.inference import Inference
 from lite.session.learning import Learning
 from lite.session.memory import MemoryUsage
 from lite.session.observe import Callback, NodeProfile, profile_steps
@@ -53,7 +54,10 @@ class LiteSession(Learning):
                 runner.run(deadline)
             else:
                 watchers.run(runner, deadline)
-            return {name: array.copy() for name, array in runner.outputs.items()}
+            results = runner.outputs.copy()
+            for name in results:
+                results[name] = results[name].copy()
+            return results
 
     def run_async(self, inputs: Any, *, timeout: float | None = None) -> "Future[dict[str, Array]]":
         """As `run`, on another thread, in the order of the calls, and on a copy of the inputs.
@@ -70,10 +74,18 @@ class LiteSession(Learning):
         A callback gets each node with its input and output tensors, which last only for that call. Returning
         False raises `Cancelled`.
         """
+        # Entering the guard takes as long as a tiny model does. A repeat that fails is made again, to raise.
+        if before is None and after is None and self._watchers is None and self._device_guard.repeat():
+            return
         if (before is not None and not callable(before)) or (after is not None and not callable(after)):
             raise InputError("`before` and `after` must be functions of (node, inputs, outputs).")
         with self._guard:
-            self._compiled().run_graph(before, after, self._watchers)
+            loaded = self._compiled()
+            loaded.run_graph(before, after, self._watchers)
+            # Unless other sessions take the guard too, or the weights can change behind it.
+            is_alone = self._owns_device and self._shared is None
+            if is_alone and isinstance(loaded, Inference) and (run := loaded.runner.whole_run()):
+                self._device_guard.offer(run)
 
     def resize(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Gives inputs new shapes. Changing a fixed size compiles the model again, with that size free."""
