@@ -51,18 +51,19 @@ class Kinds:
         self._latest: list[_Outcome | None] = [None] * len(self._kinds)
 
     def slot(self, value: Value) -> int:
-        if value not in self._slots:
-            kind = value.type
+        slot = self._slots.get(value)
+        if slot is None:
+            kind = value.dtype, value.shape
             key: object = kind
-            if value in self._read or _is_symbolic_constant(value):
+            if value in self._read or (not value.is_fixed and _is_symbolic_constant(value)):
                 is_small = value.role and value.data is not None and value.data.size <= 16
                 key = (key, *value.data.flat) if is_small and value.data is not None else value
-            self._slots[value] = self._slot_numbers.setdefault(key, len(self._examples))
-            if self._slots[value] == len(self._examples):
+            slot = self._slots[value] = self._slot_numbers.setdefault(key, len(self._examples))
+            if slot == len(self._examples):
                 if not (value.producer or value.is_fixed) and (key is not kind or not value.is_static):
-                    self._free.append(len(self._examples))
+                    self._free.append(slot)
                 self._examples.append(value)
-        return self._slots[value]
+        return slot
 
     def specialize(self, symbols: Mapping[Any, Any]) -> tuple[list[Value], list[Lowered]]:
         """A concrete value for each slot, and the steps of each kind. See `CompiledGraph.specialize`."""

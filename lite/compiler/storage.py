@@ -22,14 +22,17 @@ def shape_nodes(nodes: Sequence[Node], readable: Collection[Value] = ()) -> set[
     found: set[Node] = set()
     wanted: dict[Value, Node] = {}  # each with a node whose shape depends on it
     for node in reversed(nodes):
-        dependant = next(iter([wanted.pop(output) for output in node.outputs if output in wanted]), None)
+        dependant = None
+        for output in reversed(node.outputs):
+            dependant = wanted.pop(output, dependant)
         if node.op == "shape":
             found.add(node)
         elif dependant or node.op == "range":
             found.add(node)
             wanted.update(dict.fromkeys(node.inputs, dependant or node))
         else:
-            wanted.update((node.inputs[index], node) for index in OPS[node.op].shape_inputs)
+            for index in OPS[node.op].shape_inputs:
+                wanted[node.inputs[index]] = node
     problems = [
         node for value, node in wanted.items() if value.role is not Role.CONSTANT and value not in readable
     ]

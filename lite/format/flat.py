@@ -12,6 +12,7 @@ from typing import Any
 _UINT32 = struct.Struct("<I").unpack_from
 _INT32 = struct.Struct("<i").unpack_from
 _UINT16 = struct.Struct("<H").unpack_from
+_MOST_FIELDS = 256  # more than any schema that Lite reads gives a table
 
 
 class Table:
@@ -19,16 +20,17 @@ class Table:
 
     __slots__ = ("_buffer", "_layouts", "_offsets", "position")
 
-    def __init__(self, buffer: memoryview, position: int, layouts: dict[int, tuple[int, ...]]) -> None:
+    def __init__(self, buffer: memoryview, position: int, layouts: dict[int, dict[int, int]]) -> None:
         self._buffer = buffer
-        self._layouts = layouts  # the vtables met so far, which most tables share
+        self._layouts = layouts  # the vtables met so far, which most tables share: offsets by field
         self.position = position
         vtable = position - _INT32(buffer, position)[0]
         if vtable not in layouts:
             if vtable < 0:
                 raise ValueError("a vtable lies before the buffer")
             count = max(_UINT16(buffer, vtable)[0] // 2 - 2, 0)
-            layouts[vtable] = struct.unpack_from(f"<{count}H", buffer, vtable + 4)
+            offsets = struct.unpack_from(f"<{min(count, _MOST_FIELDS)}H", buffer, vtable + 4)
+            layouts[vtable] = {field: offset for field, offset in enumerate(offsets) if offset}
         self._offsets = layouts[vtable]
 
     @staticmethod
@@ -36,23 +38,23 @@ class Table:
         return Table(buffer, _UINT32(buffer, 0)[0], {})
 
     def has(self, field: int) -> bool:
-        return field < len(self._offsets) and self._offsets[field] != 0
+        return field in self._offsets
 
     def inline(self, field: int, layout: str) -> tuple[Any, ...]:
         """A struct, as `layout` describes it to the struct module; empty if it is absent."""
-        if not self.has(field):
-            return ()
-        return struct.unpack_from(layout, self._buffer, self.position + self._offsets[field])
+        offset = self._offsets.get(field)
+        return struct.unpack_from(layout, self._buffer, self.position + offset) if offset else ()
 
     def number(self, field: int, layout: str, default: float = 0) -> Any:
-        return (self.inline(field, layout) or (default,))[0]
+        offset = self._offsets.get(field)
+        return struct.unpack_from(layout, self._buffer, self.position + offset)[0] if offset else default
 
     def text(self, field: int) -> str:
-        return self._string(self._target(field)) if self.has(field) else ""
+        return str(self._bytes(self._target(field)), "utf-8") if field in self._offsets else ""
 
     def numbers(self, field: int, code: str) -> tuple[Any, ...]:
         """A vector of the struct module's type `code`; empty if it is absent."""
-        if not self.has(field):
+        if field not in self._offsets:
             return ()
         start = self._target(field)
         return struct.unpack_from(f"<{_UINT32(self._buffer, start)[0]}{code}", self._buffer, start + 4)
@@ -62,26 +64,27 @@ class Table:
         return self._bytes(self._target(field)) if self.has(field) else self._buffer[:0]
 
     def texts(self, field: int) -> list[str]:
-        return [self._string(position) for position in self._targets(field)]
+        return [str(self._bytes(position), "utf-8") for position in self.targets(field)]
 
     def table(self, field: int) -> Table | None:
         return Table(self._buffer, self._target(field), self._layouts) if self.has(field) else None
 
     def tables(self, field: int) -> list[Table]:
-        return [Table(self._buffer, position, self._layouts) for position in self._targets(field)]
+        return [Table(self._buffer, position, self._layouts) for position in self.targets(field)]
+
+    def at(self, position: int) -> Table:
+        return Table(self._buffer, position, self._layouts)
 
     def _target(self, field: int) -> int:
         position = self.position + self._offsets[field]
         target: int = position + _UINT32(self._buffer, position)[0]
         return target
 
-    def _targets(self, field: int) -> list[int]:
+    def targets(self, field: int) -> list[int]:
+        """The positions of a vector's tables or texts."""
         offsets = self.numbers(field, "I")
         first = self._target(field) + 4 if offsets else 0
         return [first + 4 * index + offset for index, offset in enumerate(offsets)]
-
-    def _string(self, position: int) -> str:
-        return str(self._bytes(position), "utf-8")
 
     def _bytes(self, position: int) -> memoryview:
         end = position + 4 + _UINT32(self._buffer, position)[0]

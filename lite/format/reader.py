@@ -30,6 +30,7 @@ from lite.graph.ir import MAX_RANK
 from lite.graph.program import ALIGNMENT
 
 _MEND = "Download or convert it again."
+_ROLES = {role.value: role for role in Role}
 
 
 def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecord | None]:
@@ -79,7 +80,7 @@ class _Reader:
         self._unread = dict(enumerate(graphs))
         self._depth = 0
         self._tables = values
-        self._data = data
+        self._data = np.frombuffer(data, np.uint8)
         self._values: dict[int, Value] = {-1: ABSENT}
         self._arrays: dict[object, Array] = {}
         self._attributes: dict[int, tuple[str, Any]] = {}
@@ -129,14 +130,14 @@ class _Reader:
         )
 
     def _attributes_of(self, node: Table) -> Attributes:
-        tables = node.tables(NodeField.ATTRIBUTES)
-        for table in tables:
-            if table.position not in self._attributes:
-                self._attributes[table.position] = (
-                    table.text(AttributeField.NAME),
-                    self._attribute_value(table),
-                )
-        return dict(self._attributes[table.position] for table in tables)
+        attrs = {}
+        for position in node.targets(NodeField.ATTRIBUTES):  # nodes share the equal ones
+            if position not in self._attributes:
+                table = node.at(position)
+                self._attributes[position] = table.text(AttributeField.NAME), self._attribute_value(table)
+            name, value = self._attributes[position]
+            attrs[name] = value
+        return attrs
 
     def _attribute_value(self, table: Table) -> Any:
         if table.number(AttributeField.TYPE, "B") == AttributeType.GRAPH:
@@ -159,14 +160,14 @@ class _Reader:
 
     def _weight(self, table: Table) -> Value:
         role = table.number(ValueField.ROLE, "B")
-        _check(role, "a value is used before it is made")
+        _check(role in _ROLES, "a value is used before it is made")
         dtype, shape, (offset, size) = _dtype(table), _sizes(table, 0), table.inline(ValueField.DATA, EXTENT)
         _check(size == math.prod(shape) * dtype.itemsize, "a weight's size does not match its shape")
         _check(offset % ALIGNMENT == 0 and offset + size <= len(self._data), "a weight lies outside the data")
         key = offset, dtype, shape
         if key not in self._arrays:
-            self._arrays[key] = np.frombuffer(self._data[offset : offset + size], dtype).reshape(shape)
-        return Value.weight(self._arrays[key], Role(role), table.text(ValueField.NAME))
+            self._arrays[key] = np.ndarray(shape, dtype, self._data, offset)
+        return Value(dtype, shape, table.text(ValueField.NAME), self._arrays[key], _ROLES[role])
 
 
 def _input(table: Table) -> Value:
@@ -185,7 +186,7 @@ def _dtype(table: Table) -> DType:
 
 def _sizes(table: Table, least: int) -> tuple[int, ...]:
     sizes = table.numbers(ValueField.SHAPE, "q")
-    _check(len(sizes) <= MAX_RANK and min(sizes, default=0) >= least, "a shape is impossible")
+    _check(len(sizes) <= MAX_RANK and (not sizes or min(sizes) >= least), "a shape is impossible")
     return sizes
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -18,6 +19,7 @@ from lite.graph.op import OPS, Op, ShapeError
 Operand: TypeAlias = "Value | float | Shape | list[Any]"
 
 INT64 = np.dtype(np.int64)
+_is_fixed = operator.attrgetter("is_fixed")
 
 
 class Builder:
@@ -60,7 +62,7 @@ class Builder:
         except ShapeError as error:
             raise ModelError(describe_failure(self.sources[0], name, inputs, error)) from None
         # A loop may never end, and so must not be prepared with the weights.
-        if (op.is_foldable or op.is_internal) and all(value.is_fixed for value in inputs):
+        if (op.is_foldable or op.is_internal) and all(map(_is_fixed, inputs)):
             for output in outputs:
                 output.is_fixed = output.is_static
         return Node(name, inputs, attrs, outputs, self.sources)
@@ -99,21 +101,21 @@ def _constant(operand: Operand, siblings: Sequence[Operand]) -> Value:
     return Value.weight(np.array(operand, next((d for d in dtypes if d.kind != "b"), dtypes[0])))
 
 
-@functools.cache
-def _arity(signature: str) -> tuple[int, int]:
+@functools.lru_cache(1024)
+def _arity(signature: str, count: int) -> tuple[int, int]:
+    """The least and the most inputs of a node that is given `count`."""
+    if signature.endswith("*"):
+        return 0 if signature.endswith("?*") else max(count, 1), max(count, 1)
     names = signature.split()
     return sum(not name.endswith("?") for name in names), len(names)
 
 
 def _complete_inputs(op: Op, inputs: list[Value]) -> None:
-    if op.inputs.endswith("*"):
-        most = max(len(inputs), 1)
-        least = 0 if op.inputs.endswith("?*") else most
-    else:
-        least, most = _arity(op.inputs)
-    if not least <= len(inputs) <= most or ABSENT in inputs[:least]:
+    count = len(inputs)
+    least, most = _arity(op.inputs, count)
+    if not least <= count <= most or ABSENT in inputs[:least]:
         raise ShapeError(f"its inputs are ({op.inputs})")
-    inputs.extend([ABSENT] * (most - len(inputs)))
+    inputs += [ABSENT] * (most - count)
 
 
 def _complete_attributes(op: Op, given: Mapping[str, Any]) -> Attributes:

@@ -15,13 +15,14 @@ _LARGEST_SIZE = 1 << 46
 
 def infer_outputs(op: Op, inputs: Sequence[Value], attrs: Attributes) -> list[Value]:
     types = op.infer(*inputs, **attrs)
-    outputs = [Value(*each) for each in (types if isinstance(types, list) else [types])]
-    for output in outputs:
-        if output.rank > MAX_RANK:
-            raise ShapeError(f"its output would have rank {output.rank}, and the most is {MAX_RANK}")
-        for size in output.shape:
+    outputs = []
+    for dtype, shape in types if isinstance(types, list) else (types,):
+        if len(shape) > MAX_RANK:
+            raise ShapeError(f"its output would have rank {len(shape)}, and the most is {MAX_RANK}")
+        for size in shape:
             if type(size) is int and not 0 <= size <= _LARGEST_SIZE:
-                raise ShapeError(f"its output would have the shape {list(output.shape)}")
+                raise ShapeError(f"its output would have the shape {list(shape)}")
+        outputs.append(Value(dtype, shape))
     return outputs
 
 

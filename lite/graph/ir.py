@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -58,7 +59,7 @@ class Value:
 
     @property
     def type(self) -> TensorType:
-        return TensorType(self.dtype, self.shape)
+        return tuple.__new__(TensorType, (self.dtype, self.shape))  # a third of the constructor's time
 
     @property
     def rank(self) -> int:
@@ -96,15 +97,19 @@ class Value:
     def made_by(self, *ops: str) -> Node | None:
         return self.producer if self.producer and self.producer.op in ops else None
 
-    def __bool__(self) -> bool:
-        return self is not ABSENT
-
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}" if self else "absent"
 
 
+class _Absent(Value):
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
 # Stands for an optional input that is left out. It is the only value that is false.
-ABSENT = Value.weight(np.zeros((), np.float32))
+ABSENT: Value = _Absent(np.dtype(np.float32), (), "", np.zeros((), np.float32), Role.CONSTANT)
 
 
 class Node:
@@ -145,9 +150,7 @@ class Graph:
 
     def used_values(self) -> Iterator[Value]:
         """Each use of a value, by a node or as an output."""
-        for node in self.nodes:
-            yield from node.inputs
-        yield from self.outputs.values()
+        return itertools.chain(*[node.inputs for node in self.nodes], self.outputs.values())
 
     def weights(self) -> list[Value]:
         return [value for value in dict.fromkeys(self.used_values()) if value.role and value]

@@ -32,7 +32,9 @@ def require_equal(a: Size, b: Size, what: str) -> None:
 
 def require_shape(value: Value, shape: Shape, what: str) -> None:
     """Passes for an absent value."""
-    if value and (value.rank != len(shape) or any(map(dims.differ, value.shape, shape))):
+    if not value or value.shape == shape:
+        return
+    if value.rank != len(shape) or any(map(dims.differ, value.shape, shape)):
         raise ShapeError(f"{what} must have the shape {list(shape)}")
 
 

@@ -1,12 +1,13 @@
 """The geometry that convolution and pooling share."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lite.graph import Array, Size, dims
+from lite.graph import Array, Dim, Shape, Size, dims
 from lite.graph.op import require
 
 # An empty tuple means ones, or zeros for `pads`, which holds the amounts before each axis and then those
@@ -33,6 +34,20 @@ def window_axes(
     pads: Sequence[int],
     padding: str,
     ceil_mode: bool = False,
+) -> list[WindowAxis]:
+    # A network has few distinct windows, and each pass that touches a layer asks again.
+    work_out = _window_axes if Dim in map(type, sizes) else _known_window_axes
+    return list(work_out(tuple(sizes), tuple(kernel), tuple(strides), tuple(dilations), tuple(pads), padding, ceil_mode))
+
+
+def _window_axes(
+    sizes: Shape,
+    kernel: tuple[int, ...],
+    strides: tuple[int, ...],
+    dilations: tuple[int, ...],
+    pads: tuple[int, ...],
+    padding: str,
+    ceil_mode: bool,
 ) -> list[WindowAxis]:
     rank = len(sizes)
     strides, dilations, pads = strides or (1,) * rank, dilations or (1,) * rank, pads or (0,) * (2 * rank)
@@ -61,6 +76,9 @@ def window_axes(
             after = total - before
         axes.append(WindowAxis(size, out, taps, stride, dilation, before, after))
     return axes
+
+
+_known_window_axes = functools.lru_cache(256)(_window_axes)
 
 
 def pad_for_windows(x: Array, axes: Sequence[WindowAxis], fill: float) -> Array:

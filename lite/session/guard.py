@@ -38,11 +38,11 @@ class Guard:
             try:
                 self._offered.withdraw()
             except BaseException:
-                self.__exit__()
+                self.__exit__(None, None, None)
                 raise
             self._offered, self.repeat = None, int
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, exception: object, traceback: object) -> None:
         if self._is_held:  # unless this is the child of a fork made inside the call
             self._is_held = False
             self._lock.release()

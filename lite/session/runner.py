@@ -14,6 +14,8 @@ from lite.runtime import Deadline, WholeRun, allocate
 from lite.session.engine import Engine, Execute, Host, Shaped
 from lite.session.feeds import as_array, bind_symbols, by_name
 
+_NDARRAY = np.ndarray  # numpy's attributes are slow to look up
+
 
 class Tensors:
     # For watchers: what makes the unoptimized graph, and what that would run with.
@@ -87,26 +89,29 @@ class Tensors:
 
     def feed(self, given: Any) -> None:
         """Copies the caller's inputs in, resizing if need be."""
-        if type(given) is np.ndarray and len(self.types) == 1:
+        inputs = self.inputs
+        if type(given) is _NDARRAY and len(self.types) == 1:
             given = dict.fromkeys(self.types, given)
         elif type(given) is not dict or len(given) != len(self.types):
             given = by_name(given, self.types)
         # Most calls repeat the last one's types, and for a tiny model the full checks would be half the run.
-        for name, target in self.inputs.items():
-            array = given.get(name)
+        for name in inputs:
+            array, target = given.get(name), inputs[name]
             if (
-                type(array) is not np.ndarray
+                type(array) is not _NDARRAY
                 or array.dtype is not target.dtype
                 or array.shape != target.shape
-                or id(array.base) in self._input_owners
+                or (array.base is not None and id(array.base) in self._input_owners)
             ):
                 break
         else:
             if self.is_sized:
-                for name, target in self.inputs.items():
-                    target[...] = given[name]
+                for name in inputs:
+                    inputs[name][...] = given[name]
                 return
+        self._feed_checked(given)
 
+    def _feed_checked(self, given: Any) -> None:
         arrays = {
             name: array.copy() if id(array.base) in self._input_owners else array
             for name, array in self.checked(given).items()

@@ -14,7 +14,7 @@ def _is_determined(content: Array | None) -> bool:
 
 
 def _is_worth_computing(node: Node) -> bool:
-    if not OPS[node.op].is_foldable:
+    if not (node.output.is_fixed and OPS[node.op].is_foldable):
         return False
     if not all(v.is_fixed for v in node.outputs) or not all(v.content is not None for v in node.inputs):
         return False

@@ -5,8 +5,8 @@ from lite.graph import Node, Rewriter, Role, Rules, Value
 rules = Rules()
 
 
-def _identity(value: Value) -> object:
-    if value and value.role is Role.CONSTANT and value.data is not None and value.data.size <= 16:
+def _constant_identity(value: Value) -> object:
+    if value and value.data is not None and value.data.size <= 16:
         return value.type, repr(value.data.tolist())
     return value
 
@@ -16,5 +16,7 @@ def _reuse_equal_node(r: Rewriter, node: Node) -> list[Value] | None:
     """It must be the last rule of its pass, since it takes the node to be staying."""
     if node.op in ("dropout", "random", "if", "loop", "custom"):  # each may draw numbers of its own
         return None
-    earlier: Node = r.memo.setdefault((node.op, *map(_identity, node.inputs), *node.attrs.values()), node)
+    constant = Role.CONSTANT
+    inputs = [_constant_identity(value) if value.role is constant else value for value in node.inputs]
+    earlier: Node = r.memo.setdefault((node.op, *inputs, *node.attrs.values()), node)
     return None if earlier is node else earlier.outputs
