@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from lite.compiler.kinds import LARGEST_TENSOR
 from lite.compiler.passes import run_passes
@@ -11,13 +11,14 @@ from lite.compiler.storage import Roots, operand_roots, own_outputs, read_values
 from lite.errors import ResourceError
 from lite.graph import Graph, Value, dims
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
+from lite.graph.records import Record
 from lite.simplify.fusions import FusionsOff
 
 if TYPE_CHECKING:
     from lite.compiler.budget.drafts import Savings
 
 
-class Specialization(NamedTuple):
+class Specialization(Record):
     """The program for one set of input shapes."""
 
     program: Program

@@ -5,7 +5,7 @@ to be. A deep network repeats a few such kinds, which is what makes a new input 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from lite.compiler.storage import is_view, read_values
 from lite.errors import InputError, ResourceError
 from lite.graph import ABSENT, OPS, Dim, Node, Role, ShapeError, Value, dims
 from lite.graph.inference import compute_content, describe_failure, infer_outputs
+from lite.graph.records import Record
 
 LARGEST_TENSOR = 1 << 46
 _LARGEST_COMPUTED = 1 << 28
 _NOTHING = Lowered([], [], [])
 
 
-class _Outcome(NamedTuple):
+class _Outcome(Record):
     key: list[object]
     results: list[Value]
     marks: list[object]

@@ -1,19 +1,20 @@
 """Turns a list of nodes into steps with places. All but the sizes is worked out once."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from lite.compiler.arena import Arena
 from lite.compiler.kinds import Kinds
 from lite.compiler.storage import Roots, is_view, last_uses, overwritable_inputs
 from lite.graph import ABSENT, OPS, Array, Node, Value
 from lite.graph.program import ARENA, LITERALS, NOWHERE, Place, Step, aligned
+from lite.graph.records import Record
 
 # A named tuple's own constructor is a Python function, and takes three times as long.
 _new_tuple = tuple.__new__
 
 
-class _Entry(NamedTuple):
+class _Entry(Record):
     """A node. A cell is the number of a piece of memory."""
 
     kind: int
@@ -23,7 +24,7 @@ class _Entry(NamedTuple):
     dead: list[int]  # the arena's cells that it uses last
 
 
-class Layout(NamedTuple):
+class Layout(Record):
     """A schedule with its sizes bound."""
 
     steps: list[Step]
@@ -34,7 +35,7 @@ class Layout(NamedTuple):
     concrete: list[Value]  # by slot
 
 
-class Lifetime(NamedTuple):
+class Lifetime(Record):
     """A stretch of the arena, and the steps that it is kept for."""
 
     node: str  # the one that first writes it

@@ -1,9 +1,9 @@
 """What the reader needs of schema/model.fbs. The writer uses flatc's code, so a round trip checks this."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from lite.graph import Array
+from lite.graph.records import Record
 
 IDENTIFIER = b"LITE"
 FORMAT_VERSION = 1
@@ -47,7 +47,7 @@ class ModelField:
     FORMAT_VERSION, PRODUCER, DATA, VALUES, GRAPHS, METADATA, TRAINING = range(7)
 
 
-class TrainingRecord(NamedTuple):
+class TrainingRecord(Record):
     """What a checkpoint holds besides its model."""
 
     settings: str

@@ -11,14 +11,16 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+
+from lite.graph.records import Record
 
 # An expression longer than this is replaced by an unknown, so that no model makes them grow without end.
 _LONGEST_KEY = 2000
 _unknown_numbers = itertools.count()
 
 
-class _Atom(NamedTuple):
+class _Atom(Record):
     """A factor that is not a polynomial: a symbol, an unknown, or a function of other sizes."""
 
     key: str

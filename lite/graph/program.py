@@ -6,6 +6,8 @@ from array import array
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from lite.graph.records import Record
+
 
 class Kernel(enum.IntEnum):
     """The ids of kernels/runtime/registry.c. Each kernel's file gives its operands and parameters."""
@@ -95,7 +97,7 @@ class Step(NamedTuple):
     flops: int = 0
 
 
-class Program(NamedTuple):
+class Program(Record):
     steps: list[Step]
     region_sizes: list[int]
     literals: bytes = b""

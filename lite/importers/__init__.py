@@ -4,7 +4,7 @@ import importlib
 import mmap
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from lite.errors import InputError
 from lite.format import Model
@@ -12,17 +12,18 @@ from lite.format.files import PathLike
 from lite.format.layout import has_identifier
 from lite.graph import Shape
 from lite.graph.naming import cut
+from lite.graph.records import Record
 
 ModelFile: TypeAlias = PathLike | bytes | bytearray | memoryview
 
 
-class File(NamedTuple):
+class File(Record):
     data: memoryview  # an importer copies what it keeps of it
     path: str | None
     what: str  # how a message names it
 
 
-class Request(NamedTuple):
+class Request(Record):
     """What an importer's `import_file` takes."""
 
     file: File

@@ -1,12 +1,13 @@
 """Ops that pick, join or surround elements."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lite.graph import Array, Builder, Dim, Gradients, Op, ShapeError, Size, TensorType, Value, dims
 from lite.graph.builder import Operand
 from lite.graph.op import register, require
+from lite.graph.records import Record
 from lite.ops.checks import normal_axes, normal_axis, require_equal, require_same_dtype, sizes_in
 from lite.ops.shaping import Rearranging
 
@@ -14,7 +15,7 @@ from lite.ops.shaping import Rearranging
 _ENDLESS = 2**31 - 1
 
 
-class Stretch(NamedTuple):
+class Stretch(Record):
     """The part of an axis that a slice takes."""
 
     start: Size

@@ -3,12 +3,13 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lite.graph import Array, Dim, Shape, Size, dims
 from lite.graph.op import require
+from lite.graph.records import Record
 
 # An empty tuple means ones, or zeros for `pads`, which holds the amounts before each axis and then those
 # after. `padding` is "explicit", or "same_upper" or "same_lower" for an output of ceil(size / stride),
@@ -16,7 +17,7 @@ from lite.graph.op import require
 WINDOW_ATTRIBUTES = {"strides": (), "dilations": (), "pads": (), "padding": "explicit"}
 
 
-class WindowAxis(NamedTuple):
+class WindowAxis(Record):
     size: Any  # an int in a concrete shape, else maybe a Dim; so too `out` and the pads
     out: Any
     taps: int
@@ -37,7 +38,11 @@ def window_axes(
 ) -> list[WindowAxis]:
     # A network has few distinct windows, and each pass that touches a layer asks again.
     work_out = _window_axes if Dim in map(type, sizes) else _known_window_axes
-    return list(work_out(tuple(sizes), tuple(kernel), tuple(strides), tuple(dilations), tuple(pads), padding, ceil_mode))
+    return list(
+        work_out(
+            tuple(sizes), tuple(kernel), tuple(strides), tuple(dilations), tuple(pads), padding, ceil_mode
+        )
+    )
 
 
 def _window_axes(

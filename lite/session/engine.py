@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from lite.compiler import CompiledGraph, Specialization
 from lite.format import Model
 from lite.graph import Array, Graph
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
+from lite.graph.records import Record
 from lite.runtime import LoadedProgram, WholeRun
 from lite.session.memory import MemoryUsage
 from lite.session.packing import Packed
@@ -21,7 +22,7 @@ CACHED_PROGRAMS = 32
 _BYTES_BETWEEN_RELEASES = 4 << 20
 
 
-class Shaped(NamedTuple):
+class Shaped(Record):
     """An engine's program for one set of input shapes."""
 
     symbols: Mapping[Any, Any]
@@ -31,7 +32,7 @@ class Shaped(NamedTuple):
     whole_run: WholeRun | None
 
 
-class State(NamedTuple):
+class State(Record):
     """Memory that lasts from run to run, and the steps that end each program by updating it."""
 
     inputs: Sequence[Array] = ()  # behind the graph's last inputs
@@ -41,7 +42,7 @@ class State(NamedTuple):
     steps: Callable[[int, Mapping[str, Place]], list[Step]] = lambda *_: []
 
 
-class Host(NamedTuple):
+class Host(Record):
     """What an engine works with, besides its graph."""
 
     resources: Resources
@@ -135,7 +136,9 @@ class Engine:
                 steps + self._last_steps, sizes + [b.nbytes for b in self._state.blocks], literals
             )
             loaded = LoadedProgram(program, self._resources.pool)
-            shaped = Shaped(symbols, specialization, loaded, _literals(program), loaded.whole_run(self.workspace))
+            shaped = Shaped(
+                symbols, specialization, loaded, _literals(program), loaded.whole_run(self.workspace)
+            )
             if len(self._cache) >= CACHED_PROGRAMS:
                 del self._cache[next(iter(self._cache))]
         self._cache[key] = shaped

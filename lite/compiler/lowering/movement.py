@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from lite.compiler.lowering.steps import Steps, lowers
 from lite.graph import ABSENT, Node, Value
 from lite.graph.op import require
 from lite.graph.program import Kernel
+from lite.graph.records import Record
 from lite.ops.elementwise import DTYPES
 from lite.ops.indexing import stretches
 
 ALL_DTYPES = frozenset(DTYPES.values())
 
 
-class Strided(NamedTuple):
+class Strided(Record):
     value: Value
     strides: Sequence[int]
     start: int = 0

@@ -10,6 +10,7 @@ from lite.graph import ABSENT, OPS, Array, DType, Node, Value
 from lite.graph.dtypes import TYPE_CODES
 from lite.graph.op import Registry
 from lite.graph.program import Kernel
+from lite.graph.records import Record
 
 FLOAT32 = np.dtype(np.float32)
 _STAND_INS: dict[str, DType] = {"e": FLOAT32, "E": np.dtype(np.uint16)}
@@ -26,7 +27,7 @@ class Call(NamedTuple):
     sources: tuple[str, ...]  # if not the node's own
 
 
-class Lowered(NamedTuple):
+class Lowered(Record):
     calls: list[Call]
     temporary_sizes: list[int]
     literals: list[Array]
@@ -70,7 +71,7 @@ class Steps:
 Lower: TypeAlias = "Callable[[Steps, Node], None]"
 
 
-class Lowering(NamedTuple):
+class Lowering(Record):
     lower: Lower
     # The inputs whose memory the first output may take over, if it has the same type.
     in_place: tuple[int, ...]
