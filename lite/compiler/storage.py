@@ -69,12 +69,13 @@ def last_uses(nodes: Sequence[Node], roots: Mapping[Value, Value]) -> dict[Value
 
 def overwritable_inputs(node: Node, roots: Mapping[Value, Value]) -> list[Value]:
     """The roots that the node's kernel could write its output over, if nothing else needs them."""
-    allowed = LOWERINGS[node.op].in_place
-    same = [
-        i
-        for i in allowed
-        if i < len(node.inputs) and node.inputs[i] and node.inputs[i].type == node.output.type
-    ]
+    output, same = node.output, []
+    for index in LOWERINGS[node.op].in_place:
+        x = node.inputs[index] if index < len(node.inputs) else None
+        if x and x.shape == output.shape and x.dtype == output.dtype:
+            same.append(index)
+    if not same:
+        return []
     still_read = {roots[value] for index, value in enumerate(node.inputs) if index not in same}
     return [roots[node.inputs[index]] for index in same if roots[node.inputs[index]] not in still_read]
 

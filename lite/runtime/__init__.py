@@ -2,8 +2,18 @@
 
 from lite.runtime.cpu import CpuInfo, cpu_info
 from lite.runtime.deadline import Deadline
-from lite.runtime.memory import allocate
+from lite.runtime.memory import allocate, allocate_lasting
 from lite.runtime.pool import Pool
 from lite.runtime.program import LoadedProgram, WholeRun, Workspace
 
-__all__ = ["CpuInfo", "Deadline", "LoadedProgram", "Pool", "WholeRun", "Workspace", "allocate", "cpu_info"]
+__all__ = [
+    "CpuInfo",
+    "Deadline",
+    "LoadedProgram",
+    "Pool",
+    "WholeRun",
+    "Workspace",
+    "allocate",
+    "allocate_lasting",
+    "cpu_info",
+]

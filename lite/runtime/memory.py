@@ -1,6 +1,8 @@
 """Memory for kernels to work in."""
 
+import contextlib
 import math
+import mmap
 
 import numpy as np
 
@@ -9,15 +11,38 @@ from lite.graph import Array
 from lite.graph.program import ALIGNMENT
 from lite.runtime.native import ffi
 
+_HUGE_PAGE = 2 << 20
+
 
 def allocate(*shape: int, dtype: "np.typing.DTypeLike" = np.uint8) -> Array:
     """Zeros, on a cache line's boundary. Large blocks take up memory only once they are touched."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     try:
         block = np.zeros(size + ALIGNMENT, np.uint8)
-        start = -int(ffi.cast("uintptr_t", ffi.from_buffer(block))) % ALIGNMENT
+        start = -_address(block) % ALIGNMENT
         return np.ndarray(shape, dtype, block, start)
     except (MemoryError, ValueError):
-        raise ResourceError(
-            f"The system cannot give {size:,} bytes. Use smaller inputs or a smaller model."
-        ) from None
+        raise _refusal(size) from None
+
+
+def allocate_lasting(size: int) -> Array:
+    """As `allocate`, in huge pages as far as they fill it. It is for memory that many runs go through."""
+    if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return allocate(size)
+    try:
+        mapping = mmap.mmap(-1, size + _HUGE_PAGE, mmap.MAP_PRIVATE)
+    except (OSError, OverflowError):
+        raise _refusal(size) from None
+    block = np.frombuffer(mapping, np.uint8)
+    start = -_address(block) % _HUGE_PAGE
+    with contextlib.suppress(OSError):  # the system may have none
+        mapping.madvise(mmap.MADV_HUGEPAGE, start, size - size % _HUGE_PAGE)
+    return block[start : start + size]
+
+
+def _address(block: Array) -> int:
+    return int(ffi.cast("uintptr_t", ffi.from_buffer(block)))
+
+
+def _refusal(size: int) -> ResourceError:
+    return ResourceError(f"The system cannot give {size:,} bytes. Use smaller inputs or a smaller model.")

@@ -9,7 +9,8 @@ import numpy as np
 from lite.errors import InputError, ResourceError
 from lite.graph import Array
 from lite.graph.program import ALIGNMENT, ARENA, aligned
-from lite.runtime import Workspace, allocate
+from lite.graph.records import Record
+from lite.runtime import Workspace, allocate, allocate_lasting
 
 
 class MemoryUsage(NamedTuple):
@@ -26,7 +27,7 @@ class MemoryUsage(NamedTuple):
         return sum(self)
 
 
-class Claim(NamedTuple):
+class Claim(Record):
     """What one workspace needs now."""
 
     owner: object
@@ -92,7 +93,7 @@ class WorkingMemory:
         if (usage.arena, usage.scratch) == (arena.nbytes, scratch.nbytes):
             return
         if self._buffer is None:
-            arena = arena if usage.arena == arena.nbytes else allocate(usage.arena)
+            arena = arena if usage.arena == arena.nbytes else allocate_lasting(usage.arena)
             scratch = scratch if usage.scratch == scratch.nbytes else allocate(usage.scratch)
         elif working_size(usage) <= self._buffer.nbytes:
             arena, scratch = (

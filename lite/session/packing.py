@@ -10,7 +10,7 @@ from lite.compiler import CompiledGraph
 from lite.format import Model
 from lite.graph import Array, Graph
 from lite.graph.program import Kernel
-from lite.runtime import allocate
+from lite.runtime import allocate_lasting
 
 Pack: TypeAlias = Callable[[Array], None]
 
@@ -30,7 +30,7 @@ class Packed:
         return self.memory
 
     def _take(self) -> Array:
-        return allocate(self.size)
+        return allocate_lasting(self.size)
 
 
 class _Common(Packed):

@@ -6,9 +6,10 @@ rules = Rules()
 
 
 def _constant_identity(value: Value) -> object:
-    if value and value.data is not None and value.data.size <= 16:
-        return value.type, repr(value.data.tolist())
-    return value
+    data = value.data
+    if not value or data is None or data.size > 16:
+        return value
+    return value.dtype, value.shape, repr(data.tolist()) if data.dtype.hasobject else data.tobytes()
 
 
 @rules.on()

@@ -151,7 +151,8 @@ class Sizing:
     def _estimate(self, task: Task) -> float:
         calls = self.lowered[task].calls
         sides = [
-            sum(self.values[cell].nbytes for cell in side if cell) for side in (task.inputs, task.outputs)
+            sum(self.values[cell].nbytes for cell in filter(None, side))
+            for side in (task.inputs, task.outputs)
         ]
         moved = 2 * min(sides) if task.node.op in _ON_SOME_ROWS else sum(sides)
         flops = sum(call.flops for call in calls)
