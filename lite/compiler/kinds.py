@@ -5,7 +5,7 @@ to be. A deep network repeats a few such kinds, which is what makes a new input 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from lite.compiler.storage import is_view, read_values
 from lite.errors import InputError, ResourceError
 from lite.graph import ABSENT, OPS, Dim, Node, Role, ShapeError, Value, dims
 from lite.graph.inference import compute_content, describe_failure, infer_outputs
+from lite.graph.records import Record
 
 LARGEST_TENSOR = 1 << 46
 _LARGEST_COMPUTED = 1 << 28
 _NOTHING = Lowered([], [], [])
 
 
-class _Outcome(NamedTuple):
+class _Outcome(Record):
     key: list[object]
     results: list[Value]
     marks: list[object]
@@ -51,18 +52,19 @@ class Kinds:
         self._latest: list[_Outcome | None] = [None] * len(self._kinds)
 
     def slot(self, value: Value) -> int:
-        if value not in self._slots:
-            kind = value.type
+        slot = self._slots.get(value)
+        if slot is None:
+            kind = value.dtype, value.shape
             key: object = kind
-            if value in self._read or _is_symbolic_constant(value):
+            if value in self._read or (not value.is_fixed and _is_symbolic_constant(value)):
                 is_small = value.role and value.data is not None and value.data.size <= 16
                 key = (key, *value.data.flat) if is_small and value.data is not None else value
-            self._slots[value] = self._slot_numbers.setdefault(key, len(self._examples))
-            if self._slots[value] == len(self._examples):
+            slot = self._slots[value] = self._slot_numbers.setdefault(key, len(self._examples))
+            if slot == len(self._examples):
                 if not (value.producer or value.is_fixed) and (key is not kind or not value.is_static):
-                    self._free.append(len(self._examples))
+                    self._free.append(slot)
                 self._examples.append(value)
-        return self._slots[value]
+        return slot
 
     def specialize(self, symbols: Mapping[Any, Any]) -> tuple[list[Value], list[Lowered]]:
         """A concrete value for each slot, and the steps of each kind. See `CompiledGraph.specialize`."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from lite.compiler import CompiledGraph, Specialization
 from lite.format import Model
 from lite.graph import Array, Graph
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
-from lite.runtime import LoadedProgram
+from lite.graph.records import Record
+from lite.runtime import LoadedProgram, WholeRun
 from lite.session.memory import MemoryUsage
 from lite.session.packing import Packed
 from lite.session.resources import Resources
@@ -21,16 +22,17 @@ CACHED_PROGRAMS = 32
 _BYTES_BETWEEN_RELEASES = 4 << 20
 
 
-class Shaped(NamedTuple):
+class Shaped(Record):
     """An engine's program for one set of input shapes."""
 
     symbols: Mapping[Any, Any]
     specialization: Specialization
     loaded: LoadedProgram
     literals: Array
+    whole_run: WholeRun | None
 
 
-class State(NamedTuple):
+class State(Record):
     """Memory that lasts from run to run, and the steps that end each program by updating it."""
 
     inputs: Sequence[Array] = ()  # behind the graph's last inputs
@@ -40,7 +42,7 @@ class State(NamedTuple):
     steps: Callable[[int, Mapping[str, Place]], list[Step]] = lambda *_: []
 
 
-class Host(NamedTuple):
+class Host(Record):
     """What an engine works with, besides its graph."""
 
     resources: Resources
@@ -133,8 +135,9 @@ class Engine:
             program = Program(
                 steps + self._last_steps, sizes + [b.nbytes for b in self._state.blocks], literals
             )
+            loaded = LoadedProgram(program, self._resources.pool)
             shaped = Shaped(
-                symbols, specialization, LoadedProgram(program, self._resources.pool), _literals(program)
+                symbols, specialization, loaded, _literals(program), loaded.whole_run(self.workspace)
             )
             if len(self._cache) >= CACHED_PROGRAMS:
                 del self._cache[next(iter(self._cache))]
