@@ -31,9 +31,7 @@ static void run_softmax(const void *self, const kernel_call *call, int64_t tile)
                 i, n, columns,
                 vf_store_upto(out + i, vf_sub(vf_sub(vf_load_upto(in + i, n), vf_splat(most)), log_sum), n););
         } else {
-            vf scale = vf_splat(1.0f / row_exp_sum(in, columns, most, out));
-            FOR_EACH_VECTOR(i, n, columns,
-                            vf_store_upto(out + i, vf_mul(vf_load_upto(out + i, n), scale), n););
+            scale_row(out, columns, 1.0f / row_exp_sum(in, columns, most, out));
         }
     }
 }

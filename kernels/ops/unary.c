@@ -6,14 +6,28 @@ INLINE vf hard_sigmoid(vf x, vf slope, vf offset) {
     return vf_clamp(vf_fma(x, slope, offset), vf_zero(), vf_splat(1.0f));
 }
 
-INLINE vf gelu(vf x) {
-    vf half = vf_mul(x, vf_splat(0.5f));
-    return vf_fma(half, vf_erf(vf_mul(x, vf_splat(0.707106781f))), half);
+/* The gate of GELU's approximation: (1 + tanh(u)) / 2 is sigmoid(2u). */
+INLINE void tanh_gate_each(int count, vf x[]) {
+    FOR_EACH_OF (i, count)
+        x[i] = vf_mul(x[i], POLYNOMIAL(vf_mul(x[i], x[i]), 1.59576912f * 0.044715f, 1.59576912f));
+    vf_sigmoid_each(count, x);
 }
 
-/* (1 + tanh(u)) / 2 is sigmoid(2u). */
-INLINE vf gelu_tanh(vf x) {
-    return vf_mul(x, vf_sigmoid(vf_mul(x, POLYNOMIAL(vf_mul(x, x), 1.59576912f * 0.044715f, 1.59576912f))));
+/* out = gate(in), or in * gate(in) if it `is_gated`. */
+INLINE void apply_gate(void gate(int, vf[]), bool is_gated, const float *in, float *out, int64_t count) {
+    vf y[ABREAST];
+    for (; count >= ABREAST * LANES;
+         count -= ABREAST * LANES, in += ABREAST * LANES, out += ABREAST * LANES) {
+        FOR_EACH_OF (i, ABREAST) y[i] = vf_load(in + i * LANES);
+        gate(ABREAST, y);
+        FOR_EACH_OF (i, ABREAST)
+            vf_store(out + i * LANES, is_gated ? vf_mul(vf_load(in + i * LANES), y[i]) : y[i]);
+    }
+    for (; count > 0; count -= LANES, in += LANES, out += LANES) {
+        vf x = y[0] = vf_load_upto(in, count);
+        gate(1, y);
+        vf_store_upto(out, is_gated ? vf_mul(x, y[0]) : y[0], count);
+    }
 }
 
 INLINE vf negate(vf x) { return vf_mul(x, vf_splat(-1.0f)); }
@@ -35,6 +49,11 @@ INLINE vf sign(vf x) {
         }                                                                   \
         break;
 
+#define GATE_CASE(function, gate, is_gated)         \
+    case function:                                  \
+        apply_gate(gate, is_gated, in, out, count); \
+        break;
+
 #define LIBRARY_CASE(function, name)                              \
     case function:                                                \
         for (int64_t i = 0; i < count; i++) out[i] = name(in[i]); \
@@ -48,11 +67,11 @@ void lite_activate(const activation *f, const float *in, float *out, int64_t cou
         VECTOR_CASE(UNARY_LEAKY_RELU, vf_select(vf_less(x, vf_zero()), vf_mul(x, alpha), x))
         VECTOR_CASE(UNARY_HARD_SIGMOID, hard_sigmoid(x, alpha, beta))
         VECTOR_CASE(UNARY_HARD_SWISH, vf_mul(x, hard_sigmoid(x, vf_splat(1.0f / 6), vf_splat(0.5f))))
-        VECTOR_CASE(UNARY_SIGMOID, vf_sigmoid(x))
-        VECTOR_CASE(UNARY_SILU, vf_mul(x, vf_sigmoid(x)))
+        GATE_CASE(UNARY_SIGMOID, vf_sigmoid_each, false)
+        GATE_CASE(UNARY_SILU, vf_sigmoid_each, true)
         VECTOR_CASE(UNARY_TANH, vf_tanh(x))
-        VECTOR_CASE(UNARY_GELU, gelu(x))
-        VECTOR_CASE(UNARY_GELU_TANH, gelu_tanh(x))
+        GATE_CASE(UNARY_GELU, vf_normal_below_each, true)
+        GATE_CASE(UNARY_GELU_TANH, tanh_gate_each, true)
         VECTOR_CASE(UNARY_ERF, vf_erf(x))
         VECTOR_CASE(UNARY_EXP, vf_exp(x))
         VECTOR_CASE(UNARY_SQRT, vf_sqrt(x))

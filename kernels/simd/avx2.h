@@ -51,6 +51,10 @@ INLINE vf vf_scale(vf a, vf n) {
     return vf_mul(vf_mul(a, power_of_two(half)), power_of_two(_mm256_sub_epi32(whole, half)));
 }
 
+INLINE vf vf_low_bits_as_exponent(vf a) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23));
+}
+
 INLINE vmask vf_less(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
 INLINE vmask vf_equal(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_EQ_OQ); }
 INLINE vmask vf_is_nan(vf a) { return _mm256_cmp_ps(a, a, _CMP_UNORD_Q); }

@@ -6,27 +6,86 @@
 
 INLINE vf one_less(vf x) { return vf_sub(vf_splat(1.0f), x); }
 
-/* Coefficients run from the highest power down. */
-INLINE vf vf_horner(vf x, const float *coefficients, int count) {
-    vf sum = vf_splat(coefficients[0]);
-    UNROLLED_FOR (int i = 1; i < count; i++) sum = vf_fma(sum, x, vf_splat(coefficients[i]));
+/* These functions are long chains of operations that wait for each other, and a CPU looks too few
+ * instructions ahead to overlap them. So the `_each` forms take up to ABREAST vectors through every link
+ * together, in place. `count` is a constant. */
+enum { ABREAST = 4 };
+#define FOR_EACH_OF(i, count) UNROLLED_FOR (int i = 0; i < (count); i++)
+
+INLINE vf vf_sum_each(int count, const vf x[]) {
+    vf sum = x[0];
+    FOR_EACH_OF (i, count - 1) sum = vf_add(sum, x[i + 1]);
     return sum;
 }
-#define POLYNOMIAL(x, ...) \
-    vf_horner(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+
+/* Coefficients run from the highest power down. */
+INLINE void vf_horner_each(int count, const vf x[], vf sums[], const float *coefficients, int terms) {
+    FOR_EACH_OF (i, count) sums[i] = vf_splat(coefficients[0]);
+    FOR_EACH_OF (k, terms - 1) {
+        vf next = vf_splat(coefficients[k + 1]);
+        FOR_EACH_OF (i, count)
+            sums[i] = k == 0 && coefficients[0] == 1 ? vf_add(x[i], next) : vf_fma(sums[i], x[i], next);
+    }
+}
+
+INLINE vf vf_horner(vf x, const float *coefficients, int terms) {
+    vf sum;
+    vf_horner_each(1, &x, &sum, coefficients, terms);
+    return sum;
+}
+
+#define COEFFICIENTS(...) (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float)
+#define POLYNOMIAL(x, ...) vf_horner(x, COEFFICIENTS(__VA_ARGS__))
+
+#define LOG2_E 1.44269504f
+#define LN2_HIGH 0.693359375f
+#define LN2_LOW -2.12194440e-4f
+#define EXP_SERIES 0.00138145549f, 0.0083687367f, 0.04166839f, 0.166665205f, 0.499999934f, 1, 1
 
 /* e^x = 2^n e^r with |r| <= ln(2) / 2. ln(2) is split so that n times its first part is exact. */
 INLINE vf vf_exp(vf x) {
     x = vf_clamp(x, vf_splat(-105.0f), vf_splat(89.0f));
-    vf n = vf_round(vf_mul(x, vf_splat(1.44269504f)));
-    vf r = vf_fma(n, vf_splat(2.12194440e-4f), vf_fma(n, vf_splat(-0.693359375f), x));
-    return vf_scale(
-        POLYNOMIAL(r, 0.00138145549f, 0.0083687367f, 0.04166839f, 0.166665205f, 0.499999934f, 1, 1), n);
+    vf n = vf_round(vf_mul(x, vf_splat(LOG2_E)));
+    vf r = vf_fma(n, vf_splat(-LN2_LOW), vf_fma(n, vf_splat(-LN2_HIGH), x));
+    return vf_scale(POLYNOMIAL(r, EXP_SERIES), n);
+}
+
+/* As vf_exp for x from -88 to 89, where 2^n is one float: 0 at the one end, and infinity from 88.38 on.
+ * Adding 1.5 * 2^23 rounds, and leaves n in the low bits, here with the exponent's bias. */
+INLINE void exp_in_range_each(int count, vf x[], bool is_term) {
+    vf rounder = vf_splat(0x1.8p23f + 127), powers[ABREAST], series[ABREAST];
+    FOR_EACH_OF (i, count) powers[i] = vf_fma(x[i], vf_splat(LOG2_E), rounder);
+    FOR_EACH_OF (i, count) {
+        vf n = vf_sub(powers[i], rounder);
+        x[i] = is_term ? vf_fma(n, vf_splat(-0.693147182f), x[i])
+                       : vf_fma(n, vf_splat(-LN2_LOW), vf_fma(n, vf_splat(-LN2_HIGH), x[i]));
+    }
+    if (is_term) {
+        vf_horner_each(
+            count, x, series,
+            COEFFICIENTS(0.00829029384f, 0.0418981227f, 0.166676376f, 0.499991481f, 0.999999706f, 1));
+    } else {
+        vf_horner_each(count, x, series, COEFFICIENTS(EXP_SERIES));
+    }
+    FOR_EACH_OF (i, count) x[i] = vf_mul(series[i], vf_low_bits_as_exponent(powers[i]));
+}
+
+/* e^x for a term of a softmax, where x <= 0. That x is a rounded difference, so ln(2) need not be split. */
+INLINE void vf_decay_each(int count, vf x[]) {
+    FOR_EACH_OF (i, count) x[i] = vf_max(vf_splat(-88.0f), x[i]);
+    exp_in_range_each(count, x, true);
+}
+
+INLINE void vf_sigmoid_each(int count, vf x[]) {
+    vf one = vf_splat(1.0f);
+    FOR_EACH_OF (i, count) x[i] = vf_clamp(vf_sub(vf_zero(), x[i]), vf_splat(-88.0f), vf_splat(89.0f));
+    exp_in_range_each(count, x, false);
+    FOR_EACH_OF (i, count) x[i] = vf_div(one, vf_add(one, x[i]));
 }
 
 INLINE vf vf_sigmoid(vf x) {
-    vf one = vf_splat(1.0f);
-    return vf_div(one, vf_add(one, vf_exp(vf_sub(vf_zero(), x))));
+    vf_sigmoid_each(1, &x);
+    return x;
 }
 
 /* Near 0 the closed form cancels, and the Taylor series takes over. */
@@ -47,6 +106,20 @@ INLINE vf vf_erf(vf x) {
         POLYNOMIAL(square, 3.80918088e-5f, 1.16252534e-3f, 0.0149691264f, 0.114108668f, 0.502075116f, 1);
     vf fitted = vf_select(vf_less(vf_abs(x), vf_splat(3.92f)), vf_div(vf_mul(x, above), below), x);
     return vf_clamp(fitted, vf_splat(-1.0f), vf_splat(1.0f));
+}
+
+/* The normal distribution function: a half, plus x times a minimax ratio of quintics in x^2. Past 5.4 the
+ * ratio is held, and the result runs into its bounds. */
+INLINE void vf_normal_below_each(int count, vf x[]) {
+    vf squares[ABREAST], above[ABREAST], below[ABREAST];
+    FOR_EACH_OF (i, count) squares[i] = vf_min(vf_splat(5.4f * 5.4f), vf_mul(x[i], x[i]));
+    vf_horner_each(
+        count, squares, above,
+        COEFFICIENTS(0.0211841706f, 4.52340221f, 80.2853165f, 3187.58911f, 20523.8262f, 294822.625f));
+    vf_horner_each(count, squares, below,
+                   COEFFICIENTS(1, 40.8851852f, 1139.80396f, 18614.8828f, 174615.391f, 739010.5f));
+    FOR_EACH_OF (i, count) above[i] = vf_div(above[i], below[i]);
+    FOR_EACH_OF (i, count) x[i] = vf_clamp(vf_fma(x[i], above[i], vf_splat(0.5f)), vf_zero(), vf_splat(1.0f));
 }
 
 #endif

@@ -68,6 +68,10 @@ INLINE vf vf_scale(vf a, vf n) {
     return vf_mul(vf_mul(a, power_of_two(half)), power_of_two(vsubq_s32(whole, half)));
 }
 
+INLINE vf vf_low_bits_as_exponent(vf a) {
+    return vreinterpretq_f32_s32(vshlq_n_s32(vreinterpretq_s32_f32(a), 23));
+}
+
 INLINE float vf_sum_lanes(vf v) { return vaddvq_f32(v); }
 
 INLINE float vf_max_lanes(vf v) {

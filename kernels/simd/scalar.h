@@ -37,6 +37,15 @@ INLINE vf vf_scale(vf a, vf n) {
     return a * halves[0] * halves[1];
 }
 
+/* Shifts the bits left by 23. */
+INLINE vf vf_low_bits_as_exponent(vf a) {
+    uint32_t bits;
+    memcpy(&bits, &a, sizeof bits);
+    bits <<= 23;
+    memcpy(&a, &bits, sizeof bits);
+    return a;
+}
+
 INLINE vmask vf_less(vf a, vf b) { return a < b; }
 INLINE vmask vf_equal(vf a, vf b) { return a == b; }
 INLINE vmask vf_is_nan(vf a) { return isnan(a); }
