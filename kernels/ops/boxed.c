@@ -31,7 +31,8 @@ bool lite_plan_boxed(planner *plan, boxed_plan *layer) {
     /* Each band goes through all the weights, and few bands could not keep the threads busy. */
     int64_t bands = w->batch * layer->bands_down * layer->bands_across;
     bool is_heavy = length * layer->columns > plan->l2_bytes / 4 / (int64_t)sizeof(float);
-    if (!layer->is_planar && (is_heavy || bands % plan->threads * 4 > bands)) return false;
+    bool is_short = pixels < 4 * GEMM_ROWS;
+    if (!layer->is_planar && (is_heavy || is_short || bands % plan->threads * 4 > bands)) return false;
 
     layer->fetches_out = is_uncached(plan, w->batch * w->y.out * w->x.out * layer->columns);
     layer->per_tile =
