@@ -6,7 +6,7 @@
 /* Stored programs hold these ids: append, never renumber. A VECTOR kernel is built once for each
  * instruction set, a PLAIN one once for all. */
 #define KERNELS(PLAIN, VECTOR)        \
-    PLAIN(1, copy)                    \
+    VECTOR(1, copy)                   \
     PLAIN(2, gather)                  \
     PLAIN(3, cast)                    \
     PLAIN(4, where)                   \
