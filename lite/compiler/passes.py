@@ -71,7 +71,16 @@ def _optimized(graph: Graph, fusions_off: FusionsOff) -> Graph:
         lay_out, fusion = Rules(integer.layout_rules, lay_out), Rules(integer.fuse_rules, fusion)
     if restating := _restating(graph):
         graph = Rules(*restating).apply(graph)
-    return fusion.without(fusions_off).apply(lay_out.apply(graph))
+    graph = fusion.without(fusions_off).apply(lay_out.apply(graph))
+    if "attention" not in fusions_off and any(map(_multiplies_a_softmax, graph.nodes)):
+        from lite.compiler import attention
+
+        graph = attention.rules.apply(graph)
+    return graph
+
+
+def _multiplies_a_softmax(node: Node) -> bool:
+    return node.op == "strided_matmul" and node.inputs[0].made_by("softmax") is not None
 
 
 def _packs_a_matrix_twice(graph: Graph) -> bool:

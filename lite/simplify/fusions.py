@@ -6,7 +6,7 @@ from typing import TypeAlias
 from lite.errors import InputError, unknown_name
 
 FUSIONS = (
-    *("activation", "add", "batch_norm", "gated_activation", "integer"),
+    *("activation", "add", "attention", "batch_norm", "gated_activation", "integer"),
     *("layer_norm", "padding", "resize", "scale", "softmax", "transpose"),
 )
 _KEY = "lite.fusions_off"

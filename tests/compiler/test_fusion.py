@@ -37,6 +37,12 @@ def rows(text):
     return Net(text, x=("N", "S", 4), **TENSORS)
 
 
+def attention(text):
+    """`text` takes the scores s and makes the weights p."""
+    text = f"t = Transpose<perm=[0,2,1]>(x); s = MatMul(x, t); {text}; y = MatMul(p, x)"
+    return Net(text, x=("N", 4, 4), root=np.float32(2), **TENSORS)
+
+
 CASES = {
     "norm, residual, activation": (
         image(f"c = {CONV}; n = {norm('c')}; a = Add(x, n); out = Relu(a)"),
@@ -52,8 +58,18 @@ CASES = {
             p = Softmax(s); o = MatMul(p, q); y = Transpose<perm=[0,2,1,3]>(o)""",
             x=("N", "S", 2, 3),
         ),
-        "matmul softmax matmul",
+        "attention",
     ),
+    "scaled and masked attention": (
+        attention("d = Div(s, root); m = Add(d, vector); p = Softmax(m)"),
+        "attention",
+    ),
+    "a number over the scores": (
+        attention("d = Div(root, s); p = Softmax(d)"),
+        "matmul binary softmax matmul",
+    ),
+    "scores read twice": (attention("m = Add(s, s); p = Softmax(m)"), "matmul binary softmax matmul"),
+    "a softmax over the queries": (attention("p = Softmax<axis=1>(s)"), "matmul copy softmax matmul"),
     "padding before a transpose": (
         Net("p = Pad(x, sides); t = Transpose<perm=[0,3,1,2]>(p); y = Conv(t, w)", x=(2, 5, 4, 4), **TENSORS),
         "conv copy",

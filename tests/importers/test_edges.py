@@ -99,6 +99,9 @@ GRID = {"s": np.float32(0.05), "z": np.uint8(128)}
 FUSABLE = {
     "activation": fusable("c = Conv(x, w); y = Relu(c)"),
     "add": fusable("c = Conv(x, w); y = Add(c, k)"),
+    "attention": fusable(
+        "t = Transpose<perm=[0,1,3,2]>(x); m = MatMul(x, t); p = Softmax(m); y = MatMul(p, x)"
+    ),
     "batch_norm": fusable("c = Conv(x, w); y = BatchNormalization(c, v, v, v, v)"),
     "gated_activation": fusable("g = Sigmoid(x); y = Mul(x, g)"),
     "integer": fusable(

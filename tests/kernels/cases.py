@@ -16,6 +16,7 @@ from lite.graph.dtypes import TYPE_CODES
 from lite.ops.bits import BITWISE
 from lite.ops.elementwise import BINARY, DTYPES, UNARY
 from lite.ops.reduction import REDUCE
+from tests.kernels.attention_cases import attention
 from tests.kernels.case import Case, op, w, x
 from tests.kernels.compressed_cases import compressed_layers
 from tests.kernels.frame_cases import preprocessing
@@ -516,6 +517,7 @@ ROUNDED = [
     products,
     linears,
     matmuls,
+    attention,
     convolutions,
     depthwise_convolutions,
     transposed_convolutions,

@@ -27,6 +27,10 @@ PACKING |= {"tap_rows": 1, "tap_row": 0, "reversed": 0}
 ROWS = {"rows": 2, "columns": 4}
 PARTS = {**ROWS, "parts": 2}
 GRID = {"scale": real(1), "zero": 0, "low": 0, "high": 255, "rounding": 0}
+ATTENTION = {"queries": 5, "keys": 3, "depth": 2, "width": 4, "scale": real(1)}
+ATTENTION |= {f"{name}_{axis}": n for name in "qkvm" for axis, n in {"row": 4, "column": 1}.items()}
+ATTENTION |= {"out_row": 4, **{f"first_{name}": n for name, n in NEST.items()}}
+ATTENTION |= {f"unused{i}": 0 for i in range(28)} | NEST | {"stride1": 20}
 RECURRENCE = {
     "cell": 3,
     "order": 2,
@@ -110,6 +114,7 @@ VALID = {
     ),
     Kernel.CLIP_MASK: (2, {"count": 4, "low": real(0), "high": real(6)}),
     Kernel.MASKED_GRAD: (3, {"count": 4}),
+    Kernel.ATTENTION: (5, ATTENTION),
     Kernel.MATMUL_ANY: (3, {"type": 2, **MATRICES, **NEST}),
     Kernel.LIST_CHOSEN: (3, {"batch": 1, "classes": 2, "most": 3}),
 }
@@ -170,6 +175,13 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.REDUCE, {"function": 4}, "the function is unknown"),
         (Kernel.PACK, {"row": -4}, "a size or stride is out of range"),
         (Kernel.MATMUL, {"depth": 0}, "a size or stride is out of range"),
+        (Kernel.ATTENTION, {"first_size": 3}, "its batches differ"),
+        (
+            Kernel.ATTENTION,
+            {"keys": 1 << 40, "k_row": 0, "v_row": 0, "m_column": 0},
+            "it reads elements twice",
+        ),
+        (Kernel.ATTENTION, {"stride1": 0}, "it writes elements twice"),
         (Kernel.LINEAR, {"activation": -1}, "the activation is unknown"),
         (Kernel.LINEAR, {"rows": 1 << 42, "depth": 1, "columns": 1}, "it is too large"),  # in tiles
         (Kernel.CONV, {"x_stride": 0}, "a size is not positive"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-_TENSORS = 3
+_TENSORS, _MOST_AXES = 3, 8
 
 
 def dense_strides(shape: Sequence[int]) -> list[int]:
@@ -33,3 +33,9 @@ def loop_nest(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
     for each in axes:
         params += each + [0] * (_TENSORS - len(strides))
     return params
+
+
+def full_loop_nest(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
+    """As `loop_nest`, with zeros for the unused axes, so that other parameters may follow."""
+    params = loop_nest(shape, *strides)
+    return params + [0] * (_MOST_AXES - params[0]) * (1 + _TENSORS)

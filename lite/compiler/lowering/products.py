@@ -26,7 +26,7 @@ def call_linear(steps: Steps, node: Node, operands: list[Value], last: tuple[int
     steps.call(Kernel.LINEAR, operands, y.count // columns, depth, columns, *last, flops=2 * y.count * depth)
 
 
-def _permuted(value: Value, perm: tuple[int, ...]) -> tuple[list[int], list[int]]:
+def permuted(value: Value, perm: tuple[int, ...]) -> tuple[list[int], list[int]]:
     strides = dense_strides(value.sizes)
     return [value.sizes[axis] for axis in perm], [strides[axis] for axis in perm]
 
@@ -35,9 +35,9 @@ def _permuted(value: Value, perm: tuple[int, ...]) -> tuple[list[int], list[int]
 def _strided_matmul(steps: Steps, node: Node) -> None:
     (a, b), y = node.inputs, node.output
     views = (
-        _permuted(a, node.attrs["perm_a"]),
-        _permuted(b, node.attrs["perm_b"]),
-        _permuted(y, inverse(node.attrs["perm_out"])),
+        permuted(a, node.attrs["perm_a"]),
+        permuted(b, node.attrs["perm_b"]),
+        permuted(y, inverse(node.attrs["perm_out"])),
     )
     (a_shape, a_strides), (_, b_strides), ((*stack, rows, columns), y_strides) = views
     depth = a_shape[-1]

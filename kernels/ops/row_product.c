@@ -1,0 +1,44 @@
+#include "ops/row_product.h"
+
+#include "ops/rows.h"
+
+/* `count` columns that are each contiguous. */
+INLINE void dot_columns(int count, const float *row, const float *first, int64_t stride, int64_t depth,
+                        float *out) {
+    vf sums[ABREAST];
+    FOR_EACH_OF (c, count) sums[c] = vf_zero();
+    FOR_EACH_VECTOR(k, n, depth, {
+        vf left = vf_load_upto(row + k, n);
+        FOR_EACH_OF (c, count) sums[c] = vf_fma(left, vf_load_upto(first + c * stride + k, n), sums[c]);
+    });
+    FOR_EACH_OF (c, count) out[c] = vf_sum_lanes(sums[c]);
+}
+
+/* Adds `count` rows that are each contiguous. */
+INLINE void add_rows(int count, const float *factors, const float *first, int64_t stride, int64_t columns,
+                     float *out) {
+    vf left[ABREAST];
+    FOR_EACH_OF (r, count) left[r] = vf_splat(factors[r]);
+    FOR_EACH_VECTOR(c, n, columns, {
+        vf sum = vf_load_upto(out + c, n);
+        FOR_EACH_OF (r, count) sum = vf_fma(left[r], vf_load_upto(first + r * stride + c, n), sum);
+        vf_store_upto(out + c, sum, n);
+    });
+}
+
+void lite_row_times_matrix(const float *row, strided_matrix matrix, int64_t depth, int64_t columns,
+                           float *out) {
+    int64_t i = 0;
+    if (matrix.row_stride == 1) {
+        int64_t stride = matrix.column_stride;
+        for (; i + ABREAST <= columns; i += ABREAST)
+            dot_columns(ABREAST, row, matrix.data + i * stride, stride, depth, out + i);
+        for (; i < columns; i++) dot_columns(1, row, matrix.data + i * stride, stride, depth, out + i);
+        return;
+    }
+    int64_t stride = matrix.row_stride;
+    for (int64_t c = 0; c < columns; c++) out[c] = 0;
+    for (; i + ABREAST <= depth; i += ABREAST)
+        add_rows(ABREAST, row + i, matrix.data + i * stride, stride, columns, out);
+    for (; i < depth; i++) add_rows(1, row + i, matrix.data + i * stride, stride, columns, out);
+}
