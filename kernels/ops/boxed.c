@@ -34,7 +34,7 @@ bool lite_plan_boxed(planner *plan, boxed_plan *layer) {
     bool is_short = pixels < 4 * GEMM_ROWS;
     if (!layer->is_planar && (is_heavy || is_short || bands % plan->threads * 4 > bands)) return false;
 
-    layer->fetches_out = is_uncached(plan, w->batch * w->y.out * w->x.out * layer->columns);
+    layer->fetches_out = is_far(plan, w->batch * w->y.out * w->x.out * layer->columns);
     layer->per_tile =
         lite_share_out(plan, bands, PRODUCT(plan, pixels, length, divide_up(layer->columns, LANES)), 1);
     plan->scratch_bytes =
