@@ -79,6 +79,7 @@ class Kernel(enum.IntEnum):
     SEPARABLE = 65
     LINEAR_GRAD = 67
     SPARSE_GATHER_GRAD = 69
+    ATTENTION = 70
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.
