@@ -16,8 +16,9 @@ typedef struct {
     const float *packed;                 /* the panel of the first column */
     const compressed_matrix *compressed; /* what the panels hold, if not float32 */
     int64_t columns;
-    bool fetches_out; /* whether the rows and the output are in main memory, and must be asked for ahead */
-    bool prefetch;    /* whether the panels after these are likely to be wanted next */
+    bool fetches_out;  /* whether the rows and the output are in main memory, and must be asked for ahead */
+    bool fetches_rows; /* whether the rows adjoin, and as many after them are next and in main memory */
+    bool prefetch;     /* whether the panels after these are likely to be wanted next */
 
     /* Or else other memory that is, for the product to fetch while it works. */
     const float *upcoming;

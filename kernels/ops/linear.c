@@ -10,6 +10,7 @@ typedef struct {
         weight_form form;
     } params;
     layer_plan layer;
+    bool fetches_rows;
 } linear_step;
 
 static void plan_linear(void *self, planner *plan) {
@@ -21,6 +22,7 @@ static void plan_linear(void *self, planner *plan) {
     lite_may_read(plan, RESIDUAL, PRODUCT(plan, rows, columns), sizeof(float));
     lite_writes(plan, OUT, PRODUCT(plan, rows, columns), sizeof(float));
     step->layer = lite_plan_layer(plan, step->params.form, 1, rows, columns, 1, depth);
+    step->fetches_rows = is_uncached(plan, PRODUCT(plan, rows, depth));
     plan->scratch_bytes = step->layer.scratch_bytes + step->layer.tiling.tile_rows * (int64_t)sizeof(float *);
 }
 
@@ -36,6 +38,7 @@ static void run_linear(const void *self, const kernel_call *call, int64_t tile) 
         .runs = 1,
         .run_length = depth,
         .columns = at.columns,
+        .fetches_rows = step->fetches_rows,
         .bias = optional_at(call->operands[BIAS], at.column),
         .initial = optional_at(call->operands[RESIDUAL], offset),
         .out = (float *)call->operands[OUT] + offset,

@@ -166,6 +166,12 @@ void lite_sweep(const gemm_tile *tile, const int64_t *offsets, int64_t start, in
             (uintptr_t)s.packed + (uintptr_t)(divide_up(count, PANEL) * s.panel_stride) * sizeof(float);
         s.prefetch_lines =
             tile->prefetch ? divide_up(depth * divide_up(WIDTH, PANEL) * GEMM_ROWS, tile->rows) : 0;
+        if (tile->fetches_rows) {
+            int64_t floats = tile->rows * tile->run_length, height = HEIGHT_FOR(vectors);
+            int64_t next = floats + tile->rows * start + tile->rows * depth * column / tile->columns;
+            s.prefetch = (uintptr_t)tile->pointers[0] + (uintptr_t)next * sizeof(float);
+            s.prefetch_lines = divide_up(height * depth * count, tile->columns * PANEL);
+        }
         sweep_functions[offsets != NULL][vectors - 1](&s, tile->rows);
     }
     if (is_last) activate_rows(&tile->activation, tile->out, tile->rows, tile->columns, tile->out_stride);
