@@ -71,7 +71,8 @@
     VECTOR(63, clip_mask)             \
     VECTOR(64, masked_grad)           \
     VECTOR(67, linear_grad)           \
-    VECTOR(69, sparse_gather_grad)
+    VECTOR(69, sparse_gather_grad)    \
+    VECTOR(77, depthwise_backward)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

@@ -3,12 +3,13 @@
  *
  * The gradient of a convolution's weights, or with a window of one tap a matrix's: a product whose depth
  * is the pixels. For each block of pixels a tile transposes its part of the gradient once, then packs what
- * the taps see, a few panels at a time. */
+ * the taps see, a few panels at a time. Small weights would not repay that, and are summed directly. */
 #include <string.h>
 
 #include "ops/gemm.h"
 #include "ops/parts.h"
 #include "ops/window.h"
+#include "train/outer.h"
 
 enum { GRADIENT, IN, OUT };
 enum {
@@ -18,6 +19,7 @@ enum {
     BLOCK_COLUMNS = 8 * PANEL
 };
 enum { TILES_PER_THREAD = 4, PIXELS_AHEAD = 8 };
+enum { DIRECT_WEIGHTS = 1 << 16, DIRECT_PIXELS = 96, GATHERED_COLUMNS = 160, GATHERED_DEPTH = 8 };
 
 typedef struct {
     struct {
@@ -26,7 +28,7 @@ typedef struct {
     } params;
     gemm_tiling tiling;
     int64_t pixels;
-    bool is_pointwise;
+    bool is_pointwise, is_direct;
 } weight_grad_step;
 
 typedef struct {
@@ -37,6 +39,26 @@ typedef struct {
 
 static bool is_identity(const window_axis *axis) {
     return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->in == axis->out;
+}
+
+/* A gathered row has room for the last run's last vector. */
+INLINE int64_t gathered_stride(int64_t columns) { return round_up(columns, LANES) + LANES; }
+
+/* The parts are the tiles. Only if they are too few is the wider side cut as well. */
+static void plan_direct(weight_grad_step *step, planner *plan, int64_t rows, int64_t columns) {
+    int64_t parts = step->params.parts, pieces = plan->threads == 1 ? 1 : divide_up(2 * plan->threads, parts);
+    gemm_tiling t = {.rows = rows, .columns = columns, .tile_rows = rows, .tile_columns = columns};
+    if (columns > rows && step->is_pointwise) {
+        t.tile_columns = round_up(divide_up(columns, pieces), 4 * PANEL);
+    } else {
+        t.tile_rows = round_up(divide_up(rows, pieces), 3 * PANEL);
+    }
+    t.row_tiles = divide_up(rows, t.tile_rows);
+    t.column_tiles = divide_up(columns, t.tile_columns);
+    step->tiling = t;
+    plan->tiles = parts * t.row_tiles * t.column_tiles;
+    if (!step->is_pointwise)
+        plan->scratch_bytes = DIRECT_PIXELS * gathered_stride(columns) * (int64_t)sizeof(float);
 }
 
 static void plan_weight_grad(void *self, planner *plan) {
@@ -50,6 +72,16 @@ static void plan_weight_grad(void *self, planner *plan) {
     lite_writes(plan, OUT, PRODUCT(plan, products, rows, columns), sizeof(float));
     if (plan->refusal) return;
 
+    const window *w = &step->params.window;
+    step->pixels = counts.out_pixels;
+    step->is_pointwise = is_identity(&w->y) && is_identity(&w->x);
+    bool gathers = w->x.dilation == 1 && step->params.depth <= GATHERED_DEPTH && columns <= GATHERED_COLUMNS;
+    step->is_direct = groups == 1 && rows * columns <= DIRECT_WEIGHTS && (step->is_pointwise || gathers);
+    if (step->is_direct) {
+        plan_direct(step, plan, rows, columns);
+        return;
+    }
+
     /* Tiles are as wide as the threads allow, since each transposes its rows of the gradient anew. */
     gemm_tiling t = {
         .rows = rows, .columns = columns, .tile_rows = divide_up(rows, divide_up(rows, TILE_ROWS))};
@@ -59,8 +91,6 @@ static void plan_weight_grad(void *self, planner *plan) {
     t.tile_columns = round_up(divide_up(columns, min_i64(wanted, divide_up(columns, BLOCK_COLUMNS))), PANEL);
     t.column_tiles = divide_up(columns, t.tile_columns);
     step->tiling = t;
-    step->pixels = counts.out_pixels;
-    step->is_pointwise = is_identity(&step->params.window.y) && is_identity(&step->params.window.x);
     plan->tiles = products * t.row_tiles * t.column_tiles;
     plan->scratch_bytes = sizeof(weight_grad_scratch);
 }
@@ -129,11 +159,6 @@ static void pack_pixels(const float *in, int64_t channels, int64_t count, int64_
                         panels + whole * count);
 }
 
-typedef struct {
-    const float *data;
-    int64_t floats;
-} stretch;
-
 /* The larger operand of `count` pixels from `first` on, if the tile takes it whole. Layers with few weights
  * and many pixels are bound by memory, unless that comes in while the block before is multiplied. */
 static stretch next_block(const weight_grad_step *step, const kernel_call *call, gemm_place at, int64_t first,
@@ -148,8 +173,7 @@ static stretch next_block(const weight_grad_step *step, const kernel_call *call,
     return (stretch){NULL, 0};
 }
 
-static void run_weight_grad(const void *self, const kernel_call *call, int64_t tile) {
-    const weight_grad_step *step = self;
+static void run_packed(const weight_grad_step *step, const kernel_call *call, int64_t tile) {
     weight_grad_scratch *scratch = call->scratch;
     gemm_place at = locate_gemm_tile(&step->tiling, tile);
     int64_t groups = step->params.groups, outputs = step->params.outputs, group = at.product % groups;
@@ -190,6 +214,69 @@ static void run_weight_grad(const void *self, const kernel_call *call, int64_t t
             });
         }
     }
+}
+
+/* A row for each of `count` pixels, of what its taps see. */
+static void gather_windows(const weight_grad_step *step, const float *in, int64_t first, int64_t count,
+                           float *rows) {
+    window w = step->params.window;
+    int64_t depth = step->params.depth, run = w.x.taps * depth, line = w.x.in * depth;
+    int64_t stride = gathered_stride(step->tiling.columns);
+    int64_t last_safe = w.batch * w.y.in * line - round_up(run, LANES);
+    pixel p = pixel_at(&w, first);
+    for (int64_t k = 0; k < count; k++, next_pixel(&w, &p)) {
+        int64_t y = window_origin(&w.y, p.y), x = window_origin(&w.x, p.x);
+        bool is_whole = x >= 0 && x + w.x.taps <= w.x.in;
+        float *to = rows + k * stride;
+        for (int64_t i = 0; i < w.y.taps; i++, y += w.y.dilation, to += run) {
+            bool has_row = is_inside(&w.y, y);
+            int64_t at = has_row ? (p.image * w.y.in + y) * line + x * depth : 0;
+            if (has_row && is_whole && at <= last_safe) {
+                for (int64_t c = 0; c < run; c += LANES) vf_store(to + c, vf_load(in + at + c));
+                continue;
+            }
+            for (int64_t c = 0; c < run; c++)
+                to[c] = has_row && (uint64_t)(x * depth + c) < (uint64_t)line ? in[at + c] : 0;
+        }
+    }
+}
+
+static void run_direct(const weight_grad_step *step, const kernel_call *call, int64_t tile) {
+    gemm_place at = locate_gemm_tile(&step->tiling, tile);
+    int64_t outputs = step->params.outputs, columns = step->tiling.columns;
+    const float *gradient = call->operands[GRADIENT], *in = call->operands[IN];
+    part_range pixels = part_of(step->pixels, step->params.parts, at.product);
+    int64_t block = divide_up(pixels.end - pixels.first, divide_up(pixels.end - pixels.first, DIRECT_PIXELS));
+    for (int64_t first = pixels.first; first < pixels.end; first += block) {
+        int64_t count = min_i64(block, pixels.end - first), next = first + count;
+        int64_t next_count = min_i64(block, step->pixels - next);
+        outer_products products = {
+            .left = gradient + first * outputs + at.row,
+            .left_stride = outputs,
+            .out = (float *)call->operands[OUT] + (at.product * outputs + at.row) * columns + at.column,
+            .out_stride = columns,
+            .count = count,
+            .rows = at.rows,
+            .columns = at.columns,
+            .adds = first > pixels.first,
+            .upcoming = {{gradient + next * outputs, next_count * outputs}},
+        };
+        if (step->is_pointwise) {
+            products.right = in + first * columns + at.column;
+            products.right_stride = columns;
+            products.upcoming[1] = (stretch){in + next * columns, next_count * columns};
+        } else {
+            gather_windows(step, in, first, count, call->scratch);
+            products.right = call->scratch;
+            products.right_stride = gathered_stride(columns);
+        }
+        lite_add_outer_products(&products);
+    }
+}
+
+static void run_weight_grad(const void *self, const kernel_call *call, int64_t tile) {
+    const weight_grad_step *step = self;
+    (step->is_direct ? run_direct : run_packed)(step, call, tile);
 }
 
 DEFINE_VECTOR_KERNEL(weight_grad);

@@ -69,7 +69,7 @@ def _pack_filters(r: Rewriter, weight: Value, groups: int, transposed: bool = Fa
     )
 
 
-def _mirrored_pads(kernel: Sequence[int], window: Attributes) -> list[int] | None:
+def mirrored_pads(kernel: Sequence[int], window: Attributes) -> list[int] | None:
     """The pads of the convolution that a transposed one comes to, if it has stride 1 and comes to one."""
     axes = window_axes([1 << 62] * len(kernel), kernel, **window)
     pads = [(a.taps - 1) * a.dilation - getattr(a, side) for side in ("before", "after") for a in axes]
@@ -103,7 +103,7 @@ def _conv_transpose(r: Rewriter, node: Node) -> Value:
     window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
     attrs = {**window, "kernel": kernel, "channels": (channels, columns * groups)}
     x, depthwise = to_channels_last(r, x), is_depthwise(weight, groups)
-    if pads := _mirrored_pads(kernel, window):
+    if pads := mirrored_pads(kernel, window):
         op, packed = (
             "depthwise" if depthwise else "conv_channels_last",
             _pack_filters(r, weight, groups, transposed=True),

@@ -33,6 +33,10 @@ def run_passes(
         if precision != "fp32" or "transpose" in fusions_off:
             fusions_off |= {fuse.PLANES}
         graph = _optimized(graph, fusions_off)
+        if any(node.op == "depthwise_weight_grad" for node in graph.nodes):
+            from lite.compiler.depthwise_backward import join_depthwise_gradients
+
+            graph = join_depthwise_gradients(graph)
         if precision != "fp32":
             from lite.compiler.precision import rules_for
 

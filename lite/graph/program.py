@@ -76,6 +76,7 @@ class Kernel(enum.IntEnum):
     MASKED_GRAD = 64
     LINEAR_GRAD = 67
     SPARSE_GATHER_GRAD = 69
+    DEPTHWISE_BACKWARD = 77
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -117,5 +117,12 @@ def test_a_clip_folds_into_a_training_norm_in_both_passes(calls):
         Kernel.BATCH_STATISTICS: 2,
         Kernel.CHANNEL_AFFINE: 2,
         Kernel.BATCH_WEIGHT_GRAD: 2,
-        Kernel.BATCH_NORM_GRAD: 2,
+        Kernel.BATCH_NORM_GRAD: 1,  # the other is part of the depthwise layer's step
     }
+
+
+@pytest.mark.parametrize("batch_norm", ["frozen", "train"])
+def test_a_depthwise_layer_has_one_backward_step(calls, batch_norm):
+    kernels = [kernel for kernel, _, _ in work_of({"C2", "R2"}, step_of(calls, batch_norm=batch_norm))]
+    assert kernels.count(Kernel.DEPTHWISE_BACKWARD) == kernels.count(Kernel.DEPTHWISE) == 1
+    assert {Kernel.DEPTHWISE_WEIGHT_GRAD, Kernel.UNARY_GRAD}.isdisjoint(kernels)

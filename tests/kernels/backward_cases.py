@@ -1,8 +1,9 @@
 """The cases whose gradients are checked: the forward ones that have any, and these.
 
 Sizes stand on both sides of the backward kernels' boundaries. weight_grad has blocks of 256 pixels and of
-128 columns, tiles of up to 192 outputs, and a part for each 256 pixels up to 16; depthwise_weight_grad has
-strips of 6, 4 and 1 vectors; pool_grad strips of 64 channels; column sums a part for each 32768 floats.
+128 columns, tiles of up to 192 outputs, and a part for each 256 pixels up to 16; up to 65536 weights it sums
+directly, 96 pixels at a time. depthwise_weight_grad has strips of 6, 4 and 1 vectors; pool_grad strips of 64
+channels; column sums a part for each 32768 floats.
 """
 
 from itertools import product
@@ -18,6 +19,7 @@ def weight_gradients():
     yield from (linear(rows, 7, 5) for rows in (255, 256, 257, 511, 513, 770, 4355))
     yield from (linear(18, depth, 18) for depth in (15, 127, 128, 129, 193, 390))
     yield from (linear(18, 18, columns) for columns in (127, 129, 193, 390))
+    yield from (linear(rows, 331, 199) for rows in (18, 515))
     # Parts and blocks that end within a row of pixels and within an image.
     yield conv((3, 5, 15, 17), 7, (3, 3), **PADS)
     yield conv((5, 6, 19, 23), 10, (3, 3), 2, strides=(1, 2), **PADS)
@@ -27,6 +29,26 @@ def weight_gradients():
     yield conv((1, 7, 4, 4), 197, (3, 3), **PADS)
     for channels in (31, 32, 47, 48, 49, 64, 96, 97, 169):
         yield depthwise((3, channels, 7, 5), (3, 3), strides=(1, 2), **PADS)
+
+
+def depthwise_between_clips():
+    """One step takes in the layer's gradients and those of its neighbours."""
+
+    def block(window, has_norms):
+        def activated(b, y, scale, shift):
+            if has_norms:
+                y = b.node("batch_norm_train", [y, scale, shift, scale, scale, 0.25], {"epsilon": 1e-5})[0]
+            return b.op("relu", y)
+
+        def function(b, image, expand, weight, bias, scale, shift):
+            hidden = activated(b, b.op("conv", image, expand, shift), scale, shift)
+            return activated(b, b.op("conv", hidden, weight, bias, groups=19, **window), scale, shift)
+
+        operands = x(2, 3, 7, 6), w(19, 3, 1, 1), w(19, 1, 3, 3), w(19), w(19, span=(0.5, 2)), w(19)
+        return Case(f"between_clips-{window}-{has_norms}".replace(" ", ""), function, operands)
+
+    for stride, pads in [(1, (1, 1, 1, 1)), (1, (2, 0, 0, 2)), (2, (1, 1, 1, 1)), (2, (0, 2, 1, 0))]:
+        yield from (block({"strides": (stride, stride), "pads": pads}, norms) for norms in (False, True))
 
 
 def long_sums():
@@ -97,7 +119,6 @@ def is_differentiable(case):
     return model.outputs[0].dtype == "float32" and not any(node.op in QUANTIZED for node in model.graph.nodes)
 
 
-BACKWARD_ONLY = [
-    case for family in (weight_gradients, long_sums, broadcasts, others, reuses) for case in family()
-]
+FAMILIES = weight_gradients, depthwise_between_clips, long_sums, broadcasts, others, reuses
+BACKWARD_ONLY = [case for family in FAMILIES for case in family()]
 BACKWARD_CASES = [*filter(is_differentiable, CASES), *BACKWARD_ONLY]

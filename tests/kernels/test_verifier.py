@@ -71,6 +71,7 @@ VALID = {
     Kernel.BATCH_NORM_GRAD: (6, {**PARTS, "activation": CLIP}),
     Kernel.WEIGHT_GRAD: (3, {**WINDOW, "groups": 1, "depth": 2, "outputs": 3, "parts": 2}),
     Kernel.DEPTHWISE_WEIGHT_GRAD: (3, {**WINDOW, "channels": 2, "parts": 2}),
+    Kernel.DEPTHWISE_BACKWARD: (12, {**WINDOW, "channels": 2, "parts": 2, "mirrored": 0, "activation": CLIP}),
     Kernel.POOL_GRAD: (3, {**WINDOW, "channels": 2, "function": 0}),
     Kernel.GATHER_GRAD: (3, {"outer": 1, "size": 4, "slice": 4, "count": 2, "index_size": 8}),
     Kernel.SPARSE_GATHER_GRAD: (3, {"rows": 4, "slice": 4, "count": 2, "index_size": 8}),

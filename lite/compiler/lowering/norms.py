@@ -84,12 +84,24 @@ def apply_statistics(
 
 @lowers("batch_norm_grad", in_place=(0,))
 def _batch_norm_grad(steps: Steps, node: Node) -> None:
-    (grad, x, statistics), (by_x, *by_weights) = node.inputs, node.outputs
+    by_x, *by_weights = node.outputs
+    norm_weight_grads(steps, node.inputs, by_weights, node.attrs["activation"])
+    norm_input_grad(steps, [*node.inputs, *by_weights], by_x, node.attrs["activation"])
+
+
+def norm_weight_grads(
+    steps: Steps, inputs: list[Value], by_weights: list[Value], clip: tuple[int, ...]
+) -> None:
+    grad, x, statistics = inputs
     rows, channels = as_matrix(x, -1)
     sums = steps.temporary(part_count(rows, channels), 2, channels)
-    sizes, clip = (rows, channels, sums.sizes[0]), node.attrs["activation"]
+    sizes = rows, channels, sums.sizes[0]
     steps.call(Kernel.BATCH_SUMS, [x, grad, statistics, sums], *sizes, *clip, flops=6 * x.count)
     steps.call(Kernel.BATCH_WEIGHT_GRAD, [sums, statistics, *by_weights], *sizes)
-    steps.call(
-        Kernel.BATCH_NORM_GRAD, [x, grad, statistics, *by_weights, by_x], *sizes, *clip, flops=7 * x.count
-    )
+
+
+def norm_input_grad(steps: Steps, inputs: list[Value], by_x: Value, clip: tuple[int, ...]) -> None:
+    grad, x, *others = inputs
+    rows, channels = as_matrix(x, -1)
+    params = rows, channels, part_count(rows, channels), *clip
+    steps.call(Kernel.BATCH_NORM_GRAD, [x, grad, *others, by_x], *params, flops=7 * x.count)

@@ -1,0 +1,27 @@
+/* Sums of outer products, read where they lie: out[r][c] = the sum over k of left[k][r] * right[k][c]. */
+#ifndef LITE_TRAIN_OUTER_H
+#define LITE_TRAIN_OUTER_H
+
+#include "simd/simd.h"
+
+/* Memory that is wanted next, for the product to fetch while it works. */
+typedef struct {
+    const float *data;
+    int64_t floats;
+} stretch;
+
+typedef struct {
+    const float *left, *right;
+    float *out;
+    int64_t left_stride, right_stride, out_stride;
+    int64_t count, rows, columns;
+    bool adds; /* to what `out` holds */
+    stretch upcoming[2];
+} outer_products;
+
+/* Each sum is taken in order of k. `count` should be small enough for the narrower side to stay in the level
+ * 1 cache. */
+#define lite_add_outer_products PER_ISA(lite_add_outer_products)
+void lite_add_outer_products(const outer_products *products);
+
+#endif
