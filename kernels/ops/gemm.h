@@ -17,8 +17,9 @@ typedef struct {
     int64_t packed_depth; /* that of a float32 matrix, if the product takes only a part; or 0 */
     const compressed_matrix *compressed; /* what the panels hold, if not float32 */
     int64_t columns;
-    bool fetches_out; /* whether the rows and the output are in main memory, and must be asked for ahead */
-    bool prefetch;    /* whether the panels after these, or with `packed_depth` the rows, are wanted next */
+    bool fetches_out;  /* whether the rows and the output are in main memory, and must be asked for ahead */
+    bool fetches_rows; /* whether the rows adjoin, and as many after them are next and in main memory */
+    bool prefetch;     /* whether the panels after these, or with `packed_depth` the rows, are wanted next */
 
     /* Or else other memory that is, for the product to fetch while it works. */
     const float *upcoming;

@@ -73,7 +73,8 @@
     VECTOR(65, separable) \
     VECTOR(67, linear_grad)           \
     VECTOR(69, sparse_gather_grad)    \
-    VECTOR(70, attention)
+    VECTOR(70, attention) \
+    VECTOR(77, depthwise_backward)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

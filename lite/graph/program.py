@@ -80,6 +80,7 @@ class Kernel(enum.IntEnum):
     LINEAR_GRAD = 67
     SPARSE_GATHER_GRAD = 69
     ATTENTION = 70
+    DEPTHWISE_BACKWARD = 77
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.
