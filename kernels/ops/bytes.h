@@ -64,19 +64,32 @@ INLINE void store_bytes(uint8_t *to, int64_t n, const vi bytes[PANEL_VECTORS]) {
     n == PANEL / 2 ? memcpy(to, few, PANEL / 2) : memcpy(to, few, (size_t)n);
 }
 
-/* The zero point is added after the rounding, or an odd one would send halves the other way. */
-INLINE vi round_to_byte(const rounder *r, vf steps) {
-    steps = vf_min(vf_max(steps, r->low), r->high);
+/* The most panels that are rounded together. */
+enum { MOST_ROUNDED = 2 };
+
+/* A stage at a time, since one vector's chain is too long for a core to overlap with the next ones'.
+ *
+ * A float below 256 that ends in a half has its lowest bit clear. Setting that moves it away from zero, and moves no other number onto or past a half. The zero point is added after the rounding, or an odd one would send halves the other way. */
+INLINE void round_to_bytes(int count, const rounder *r, const vf *steps, vi *bytes) {
+    vf within[MOST_ROUNDED * PANEL_VECTORS];
+    UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_max(steps[v], r->low);
+    UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_min(within[v], r->high);
     if (r->away) {
-        vf size = vf_floor(vf_add(vf_abs(steps), vf_splat(0.49999997f)));
-        steps = vf_select(vf_less(steps, vf_zero()), vf_sub(vf_zero(), size), size);
-    }
-    return vi_add(vi_nearest(steps), r->zero);
+UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_set_bits(within[v], vi_splat(1));
+}
+    UNROLLED_FOR (int v = 0; v < count; v++) bytes[v] = vi_nearest(within[v]);
+    UNROLLED_FOR (int v = 0; v < count; v++) bytes[v] = vi_add(bytes[v], r->zero);
+}
+
+INLINE vi round_to_byte(const rounder *r, vf steps) {
+    vi bytes;
+    round_to_bytes(1, r, &steps, &bytes);
+    return bytes;
 }
 
 INLINE void store_steps(uint8_t *to, int64_t n, const rounder *r, const vf steps[PANEL_VECTORS]) {
     vi bytes[PANEL_VECTORS];
-    FOR_PANEL(v) bytes[v] = round_to_byte(r, steps[v]);
+    round_to_bytes(PANEL_VECTORS, r, steps, bytes);
     store_bytes(to, n, bytes);
 }
 

@@ -29,6 +29,7 @@ typedef struct {
     int64_t row_count, depth, quads;
     const int8_t *weights; /* after the first panel's header */
     int64_t panel_bytes, panels;
+    bool ends_in_half; /* whether the upper half of the last panel is unused */
     int32_t *sums; /* [panels][DOT_ROWS][PANEL] */
     void *scratch; /* two bytes for each of the rows' */
     /* What to fetch meanwhile, a step for each quad of each panel. It may lie past any buffer. */
@@ -36,8 +37,18 @@ typedef struct {
 } dot_strip;
 
 typedef void dot_function(const dot_strip *strip);
+typedef struct block_method block_method;
 
-dot_function *lite_choose_dot(lite_isa isa);
+typedef struct {
+    dot_function *multiply;
+    int64_t rows; /* the most that a strip may have */
+    /* Whether each column's sums come out too large, by what a row of zeros gives. */
+    bool has_excess;
+    const block_method *blocks; /* for 3 x 3 windows, or NULL */
+} dot_method;
+
+/* For tiles of this size. */
+dot_method lite_choose_dot(lite_isa isa, int64_t rows, int64_t columns, int64_t depth);
 
 /* Calls `function` with the number of rows as a constant, so that its sums stay in registers. */
 #define WITH_ROW_COUNT(count, function, ...)   \
@@ -51,6 +62,7 @@ dot_function *lite_choose_dot(lite_isa isa);
 /* A chooser gives NULL if it has none for `isa`. */
 #if defined(__x86_64__)
 dot_function *lite_choose_x86_dot(lite_isa isa);
+dot_method lite_choose_avx2_dot(int64_t rows, int64_t columns, int64_t depth);
 bool lite_has_avx_vnni(void);
 #elif defined(__aarch64__)
 dot_function *lite_choose_arm_dot(lite_isa isa);

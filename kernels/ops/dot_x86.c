@@ -1,4 +1,4 @@
-/* Each function here names the instructions that it needs, so the file takes no compiler flags. */
+/* The VNNI instructions. Each function here names the instructions that it needs, so the file takes no compiler flags. */
 #include "ops/dot.h"
 
 #if defined(__x86_64__)
@@ -28,65 +28,6 @@ WITH_AVX2 INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256(
 WITH_AVX2 INLINE void store_panel(int rows, const dot_strip *s, int64_t panel, __m256i sums[DOT_ROWS][2]) {
     __m256i *to = (__m256i *)(s->sums + panel * DOT_ROWS * PANEL);
     UNROLLED_FOR (int i = 0; i < 2 * rows; i++) _mm256_storeu_si256(to + i, sums[i / 2][i % 2]);
-}
-
-/* ---- AVX2 ----
- *
- * Its product of bytes saturates, so both sides are widened to 16 bits: the rows once, into scratch, and the
- * weights by shifts, which give the even and the odd ones of each quad. */
-
-/* To [granules][DOT_ROWS][4 quads][bytes 0, 2, 1 and 3], so that one pointer reaches all the rows. */
-WITH_AVX2 static void widen_rows(const dot_strip *s) {
-    const __m256i order = _mm256_setr_epi8(0, -1, 2, -1, 1, -1, 3, -1, 4, -1, 6, -1, 5, -1, 7, -1, 8, -1, 10,
-                                           -1, 9, -1, 11, -1, 12, -1, 14, -1, 13, -1, 15, -1);
-    for (int64_t row = 0, count = s->row_count, granules = divide_up(s->quads, QUAD); row < count; row++) {
-        const __m128i *from = (const __m128i *)s->rows[row];
-        __m256i *to = (__m256i *)s->scratch + row;
-        for (int64_t i = 0; i < granules; i++)
-            _mm256_storeu_si256(
-                to + i * DOT_ROWS,
-                _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(from + i)), order));
-    }
-}
-
-WITH_AVX2 INLINE void add_quad_avx2(int rows, __m256i sums[DOT_ROWS][2], const int32_t *pairs,
-                                    const int8_t *weights) {
-    UNROLLED_FOR (int odd = 0; odd < 2; odd++) {
-        __m256i right[2];
-        UNROLLED_FOR (int v = 0; v < 2; v++) {
-            /* Read from a byte earlier, the even bytes are the upper halves. A panel's header comes before
-             * it. */
-            right[v] = _mm256_srai_epi16(load_256(weights + 32 * v - !odd), 8);
-        }
-        UNROLLED_FOR (int r = 0; r < rows; r++) {
-            __m256i left = _mm256_set1_epi32(four_bytes(pairs + 8 * r + odd));
-            UNROLLED_FOR (int v = 0; v < 2; v++) {
-                sums[r][v] = _mm256_add_epi32(sums[r][v], _mm256_madd_epi16(left, right[v]));
-                __asm__("" : "+x"(sums[r][v])); /* or gcc regroups the additions, and spills */
-            }
-        }
-    }
-}
-
-WITH_AVX2 INLINE void multiply_avx2(int rows, const dot_strip *s) {
-    uintptr_t prefetch = s->prefetch, step = s->prefetch_step;
-    for (int64_t panel = 0; panel < s->panels; panel++) {
-        __m256i sums[DOT_ROWS][2];
-        UNROLLED_FOR (int i = 0; i < 2 * rows; i++) sums[i / 2][i % 2] = _mm256_setzero_si256();
-        const int8_t *weights = s->weights + panel * s->panel_bytes;
-        for (uint64_t quad = 0, quads = (uint64_t)s->quads; quad < quads; quad++, weights += QUAD_BYTES) {
-            __builtin_prefetch((void *)(prefetch += step), 0, 2);
-            add_quad_avx2(rows, sums, (int32_t *)s->scratch + quad / QUAD * 8 * DOT_ROWS + quad % QUAD * 2,
-                          weights);
-        }
-        store_panel(rows, s, panel, sums);
-    }
-}
-
-WITH_AVX2 static void dot_avx2(const dot_strip *s) {
-    widen_rows(s);
-    dot_strip local = *s; /* which the stores cannot alias */
-    WITH_ROW_COUNT(s->row_count, multiply_avx2, &local);
 }
 
 /* ---- AVX-VNNI ---- */
@@ -181,7 +122,7 @@ dot_function *lite_choose_x86_dot(lite_isa isa) {
 #if defined(WITH_AVX_VNNI)
     if (isa == LITE_ISA_AVX_VNNI) return dot_avx_vnni;
 #endif
-    return isa == LITE_ISA_SCALAR ? NULL : dot_avx2;
+    return NULL;
 }
 
 #endif

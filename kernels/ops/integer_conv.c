@@ -8,33 +8,45 @@
  *     sum (x - a) (k - w) = sum x k - w sum x - a sum (k - w),
  *
  * of which the last sum is packed with the weights, and the second is needed only where some w is not 0. */
-#include "ops/dot.h"
-#include "ops/gemm.h"
-#include "ops/integer_layer.h"
-#include "ops/window.h"
+#include "ops/integer_conv.h"
 
-typedef struct {
-    struct {
-        window window;
-        int64_t groups, depth, columns, has_weight_zeros;
-        layer_result result;
-    } params;
-    gemm_tiling tiling;
-    dot_function *dot;
-    int64_t length, row_bytes, in_bytes, panel_bytes;
-    bool is_pointwise;
-} integer_conv_step;
+#include <math.h>
 
-/* What one panel's sums need, worked out once a tile. */
-typedef struct {
-    panel_terms terms;
-    vi offset[PANEL_VECTORS], zero[PANEL_VECTORS];
-} panel_constants;
+#include "ops/patches.h"
 
+/* Rows are gathered a batch ahead, since reading what was just written in other pieces stalls. */
+enum { BATCH_STRIPS = 8, BATCH_BYTES = 8192 };
+/* Work is counted in quads. Rounding a sum costs as much as a few. */
+enum { MIN_TILE_QUADS = 65536, ROUNDING_QUADS = 3, MIN_TILE_ROWS = 24, TILES_PER_THREAD = 2 };
 enum { SUMS_BYTES = DOT_ROWS * PANEL * sizeof(int32_t) };
 
 static bool is_pointwise(const window_axis *axis) {
     return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->in == axis->out;
+}
+
+/* Threads share out rows where they can, so that each reads what it wrote in the layer before, and no row is
+ * widened twice. */
+static gemm_tiling plan_tiles(planner *plan, int64_t groups, int64_t rows, int64_t columns, int64_t quads) {
+    int threads = plan->threads;
+    plan->threads = 1;
+    gemm_tiling t = lite_plan_gemm(plan, groups, rows, columns, quads);
+    plan->threads = threads;
+    if (plan->refusal || threads == 1) return t;
+    double work = (double)(groups * rows * columns) * (double)(quads + ROUNDING_QUADS);
+    int64_t wanted = (int64_t)fmin(work / MIN_TILE_QUADS, threads * TILES_PER_THREAD);
+    while (wanted > 1 && (plan->tiles < wanted || (plan->tiles % threads && plan->tiles < 4 * wanted))) {
+        if (rows / (t.row_tiles + 1) >= MIN_TILE_ROWS) {
+            t.row_tiles++;
+        } else if (columns / (t.column_tiles + 1) >= PANEL) {
+            t.column_tiles++;
+        } else {
+            break;
+        }
+        plan->tiles = groups * t.row_tiles * t.column_tiles;
+    }
+    t.rows_first = rows < 4 * MIN_TILE_ROWS;
+    cut_into_tiles(plan, groups, 1, &t);
+    return t;
 }
 
 static void plan_integer_conv(void *self, planner *plan) {
@@ -51,56 +63,17 @@ static void plan_integer_conv(void *self, planner *plan) {
                sizeof(int32_t));
     plan_layer_result(plan, &step->params.result, PRODUCT(plan, groups, columns),
                       PRODUCT(plan, counts.out_pixels, groups, columns));
-    step->tiling = lite_plan_gemm(plan, groups, counts.out_pixels, columns, divide_up(step->length, QUAD));
+    step->tiling = plan_tiles(plan, groups, counts.out_pixels, columns, divide_up(step->length, QUAD));
     if (plan->refusal) return;
-    step->dot = lite_choose_dot(plan->isa);
+    step->dot = lite_choose_dot(plan->isa, step->tiling.tile_rows, min_i64(step->tiling.tile_columns, columns), step->length);
+    step->is_in_blocks = lite_plan_integer_blocks(step, plan);
+    if (step->is_in_blocks) return;
     step->is_pointwise = is_pointwise(&w->y) && is_pointwise(&w->x);
-    step->row_bytes = round_up(step->length + 2 * ROW_GRANULE, CACHE_LINE);
+    step->row_bytes = round_up(step->length + PIECE, PIECE);
+    step->batch_strips = min_i64(divide_up(BATCH_BYTES, step->dot.rows * step->row_bytes), BATCH_STRIPS);
     plan->scratch_bytes =
         step->tiling.tile_columns / PANEL * (int64_t)(sizeof(panel_constants) + SUMS_BYTES) +
-        3 * DOT_ROWS * step->row_bytes;
-}
-
-/* A short run is copied with what follows it, which the next run writes over. */
-INLINE void copy_run(uint8_t *to, const uint8_t *from, int64_t count, const uint8_t *end) {
-    if (count <= 2 * ROW_GRANULE && end - from >= 2 * ROW_GRANULE) {
-        memcpy(to, from, 2 * ROW_GRANULE);
-    } else {
-        memcpy(to, from, (size_t)count);
-    }
-}
-
-/* The bytes that one output pixel sees: in `spare`, unless they can be read from the input. */
-INLINE const uint8_t *find_row(const integer_conv_step *step, const uint8_t *in, const uint8_t *end, pixel p,
-                               uint8_t zero, uint8_t *spare) {
-    const window *w = &step->params.window;
-    int64_t depth = step->params.depth, channels = step->params.groups * depth, line = w->x.taps * depth;
-    tap_range down = taps_inside(&w->y, p.y), across = taps_inside(&w->x, p.x);
-    int64_t taps = across.end - across.first;
-    bool is_whole = taps == w->x.taps && down.end - down.first == w->y.taps;
-    bool is_one_run = w->x.taps == 1 || (channels == depth && w->x.dilation == 1);
-    for (int64_t i = 0; i < w->y.taps; i++) {
-        uint8_t *to = spare + i * line;
-        if (i < down.first || i >= down.end || !taps) {
-            memset(to, zero, (size_t)line);
-            continue;
-        }
-        int64_t y = down.origin + i * w->y.dilation, x = across.origin + across.first * w->x.dilation;
-        const uint8_t *from = in + ((p.image * w->y.in + y) * w->x.in + x) * channels;
-        if (is_whole && is_one_run && w->y.taps == 1 && end - from >= round_up(line, ROW_GRANULE))
-            return from;
-        if (across.first) memset(to, zero, (size_t)(across.first * depth));
-        to += across.first * depth;
-        if (is_one_run) {
-            copy_run(to, from, taps * depth, end);
-        } else {
-            for (int64_t j = 0; j < taps; j++)
-                copy_run(to + j * depth, from + j * w->x.dilation * channels, depth, end);
-        }
-        if (across.end < w->x.taps)
-            memset(to + taps * depth, zero, (size_t)((w->x.taps - across.end) * depth));
-    }
-    return spare;
+        (step->batch_strips + 2) * DOT_ROWS * step->row_bytes;
 }
 
 static int32_t total_of_row(const uint8_t *row, int64_t length) {
@@ -128,55 +101,56 @@ static void subtract_weight_zeros(const dot_strip *s, const panel_constants *con
     }
 }
 
-/* `kind` is a constant wherever this is inlined. `offset` is that of the strip's first result. */
-INLINE void finish_strip(int kind, const integer_conv_step *step, const kernel_call *call, const dot_strip *s,
-                         const panel_constants *constants, int64_t offset, int64_t columns) {
-    layer_result result = step->params.result;
-    rounder grid = rounder_of(&result.grid);
-    int64_t stride = step->params.groups * step->params.columns, rows = s->row_count;
-    const int32_t *all_sums = s->sums;
-    void *out = call->operands[OUT];
-    FOR_EACH_PANEL(column, n, 0, columns, {
-        panel_constants c = constants[(uint64_t)column / PANEL];
-        const int32_t *sums = all_sums + column * DOT_ROWS;
-        for (int64_t row = 0, at = offset + column; row < rows; row++, at += stride, sums += PANEL) {
-            vi exact[PANEL_VECTORS];
-            vf reals[PANEL_VECTORS];
-            FOR_PANEL(v) exact[v] = vi_sub(vi_load(sums + v * LANES), c.offset[v]);
-            FOR_PANEL(v) reals[v] = vf_fused(vf_from_integers(exact[v]), c.terms.scale[v], c.terms.bias[v]);
-            if (kind == RESULT_BYTES) store_steps((uint8_t *)out + at, n, &grid, reals);
-            if (kind == RESULT_FLOATS) finish_floats(&result.activation, call, at, n, reals);
-            if (kind == RESULT_SUMS) memcpy((int32_t *)out + at, exact, (size_t)n * sizeof(int32_t));
-        }
-    });
-    for (int64_t row = 0; kind == RESULT_FLOATS && needs_own_pass(&result.activation) && row < rows; row++) {
-        float *line = (float *)out + offset + row * stride;
-        lite_activate(&result.activation, line, line, columns);
+static void add_excess(const integer_conv_step *step, dot_strip s, uint8_t *spare, panel_constants *constants) {
+    s.rows[0] = memset(spare, 0, (size_t)step->row_bytes);
+    s.row_count = 1;
+    step->dot.multiply(&s);
+    for (int64_t panel = 0; panel < s.panels; panel++) {
+        vi *offset = constants[panel].offset;
+        FOR_PANEL(v) offset[v] = vi_sub(offset[v], vi_load(s.sums + panel * DOT_ROWS * PANEL + v * LANES));
     }
 }
 
-static void prepare_panels(const integer_conv_step *step, const kernel_call *call, const char *packed,
-                           gemm_place at, panel_constants *constants) {
-    vi zero = vi_splat(input_zero(call));
-    for (int64_t column = 0; column < at.columns; column += PANEL, constants++, packed += step->panel_bytes) {
-        const dot_header *header = (const dot_header *)packed;
-        int64_t channel = at.product * step->params.columns + at.column + column;
-        constants->terms = terms_of_panel(&step->params.result, call, channel, at.columns - column);
-        FOR_PANEL(v) constants->offset[v] = vi_mul(vi_load(header->total + v * LANES), zero);
-        FOR_PANEL(v) constants->zero[v] = vi_load(header->zero + v * LANES);
+/* `kind` is a constant wherever this is inlined. */
+INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_call *call, gemm_place at, dot_strip *s,
+                          const panel_constants *constants, uint8_t *spare, int64_t strips) {
+    int64_t groups = step->params.groups, depth = step->params.depth, channels = groups * depth;
+    const uint8_t *in = call->operands[IN], *rows[(BATCH_STRIPS + 1) * DOT_ROWS] = {0};
+    patch_source source = {step->params.window, in + at.product * depth, in + step->in_bytes, depth, channels, input_zero(call)};
+    rounder grid = rounder_of(&step->params.result.grid);
+    int64_t height = at.rows / strips, taller = at.rows % strips, row = at.row;
+    for (int64_t first = 0; first < strips; first += step->batch_strips) {
+        int64_t end = min_i64(first + step->batch_strips, strips);
+        int64_t count = (end - first) * height + min_i64(end, taller) - min_i64(first, taller);
+        if (step->is_pointwise && source.end - source.in >= (row + count - 1) * channels + round_up(depth, ROW_GRANULE)) {
+            for (int64_t r = 0; r < count; r++) rows[r] = source.in + (row + r) * channels;
+        } else {
+            find_patches(&source, pixel_at(&source.window, row), count, rows, spare, step->row_bytes);
+        }
+        const uint8_t **next = rows;
+        for (int64_t index = first; index < end; index++, row += s->row_count, next += s->row_count) {
+            memcpy(s->rows, next, sizeof s->rows);
+            s->row_count = height + (index < taller);
+            step->dot.multiply(s);
+            s->prefetch += s->prefetch_step * (uintptr_t)(s->panels * s->quads);
+            if (step->params.has_weight_zeros) subtract_weight_zeros(s, constants, step->length);
+            finish_strip(kind, step, call, s, constants, &grid, (row * groups + at.product) * step->params.columns + at.column, at.columns);
+        }
     }
 }
 
 static void run_integer_conv(const void *self, const kernel_call *call, int64_t tile) {
     const integer_conv_step *step = self;
     gemm_place at = locate_gemm_tile(&step->tiling, tile);
-    int64_t columns = step->params.columns, groups = step->params.groups,
-            channels = groups * step->params.depth;
-    int64_t panels = divide_up(at.columns, PANEL), strips = divide_up(at.rows, DOT_ROWS);
+    if (step->is_in_blocks) {
+        lite_run_integer_blocks(step, call, at);
+        return;
+    }
+    int64_t panels = divide_up(at.columns, PANEL), strips = divide_up(at.rows, step->dot.rows);
     const char *packed = (char *)call->operands[PACKED] +
-                         (at.product * divide_up(columns, PANEL) + at.column / PANEL) * step->panel_bytes;
+                         (at.product * divide_up(step->params.columns, PANEL) + at.column / PANEL) * step->panel_bytes;
     panel_constants *constants = call->scratch;
-    uint8_t *spare = (uint8_t *)(constants + panels) + panels * SUMS_BYTES, zero = input_zero(call);
+    uint8_t *spare = (uint8_t *)(constants + panels) + panels * SUMS_BYTES;
     prepare_panels(step, call, packed, at, constants);
     /* The strips fetch the next tile's weights between them. */
     dot_strip s = {
@@ -185,35 +159,14 @@ static void run_integer_conv(const void *self, const kernel_call *call, int64_t 
         .weights = (const int8_t *)packed + sizeof(dot_header),
         .panel_bytes = step->panel_bytes,
         .panels = panels,
+        .ends_in_half = panels * PANEL - at.columns >= PANEL / 2,
         .sums = (int32_t *)(constants + panels),
-        .scratch = spare + DOT_ROWS * step->row_bytes,
+        .scratch = spare + step->batch_strips * DOT_ROWS * step->row_bytes,
         .prefetch = (uintptr_t)packed + (uintptr_t)(panels * step->panel_bytes),
         .prefetch_step = (uintptr_t)(strips > 1 ? divide_up(QUAD_BYTES, strips) : 0),
     };
-    const uint8_t *end = (uint8_t *)call->operands[IN] + step->in_bytes;
-    const uint8_t *in = (uint8_t *)call->operands[IN] + at.product * step->params.depth;
-    int64_t height = at.rows / strips, taller = at.rows % strips;
-    for (int64_t index = 0, row = at.row; index < strips; index++, row += s.row_count) {
-        s.row_count = height + (index < taller);
-        if (step->is_pointwise && end - in >= (row + s.row_count) * channels + ROW_GRANULE) {
-            for (int64_t r = 0; r < s.row_count; r++) s.rows[r] = in + (row + r) * channels;
-        } else {
-            pixel p = pixel_at(&step->params.window, row);
-            for (int64_t r = 0; r < s.row_count; r++, next_pixel(&step->params.window, &p))
-                s.rows[r] = find_row(step, in, end, p, zero, spare + r * step->row_bytes);
-        }
-        step->dot(&s);
-        s.prefetch += s.prefetch_step * (uintptr_t)(panels * s.quads);
-        if (step->params.has_weight_zeros) subtract_weight_zeros(&s, constants, step->length);
-        int64_t offset = (row * groups + at.product) * columns + at.column;
-        if (step->params.result.kind == RESULT_BYTES) {
-            finish_strip(RESULT_BYTES, step, call, &s, constants, offset, at.columns);
-        } else if (step->params.result.kind == RESULT_FLOATS) {
-            finish_strip(RESULT_FLOATS, step, call, &s, constants, offset, at.columns);
-        } else {
-            finish_strip(RESULT_SUMS, step, call, &s, constants, offset, at.columns);
-        }
-    }
+    if (step->dot.has_excess) add_excess(step, s, spare, constants);
+    WITH_RESULT_KIND(step->params.result.kind, convolve_tile, step, call, at, &s, constants, spare, strips);
 }
 
 DEFINE_VECTOR_KERNEL(integer_conv);

@@ -44,7 +44,9 @@ static void run_quantize(const void *self, const kernel_call *call, int64_t tile
         vf reals[PANEL_VECTORS];
         vi bytes[PANEL_VECTORS];
         load_floats(in + i, n, reals);
-        FOR_PANEL(v) bytes[v] = vi_xor(round_to_byte(&r, vf_div(reals[v], scale)), vi_splat(sign));
+        FOR_PANEL(v) reals[v] = vf_div(reals[v], scale);
+        round_to_bytes(PANEL_VECTORS, &r, reals, bytes);
+        FOR_PANEL(v) bytes[v] = vi_xor(bytes[v], vi_splat(sign));
         store_bytes(out + i, n, bytes);
     });
 }

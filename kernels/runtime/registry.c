@@ -66,6 +66,7 @@
     VECTOR(58, integer_binary)        \
     VECTOR(59, integer_pool)          \
     PLAIN(60, lookup)                 \
+    PLAIN(74, flip_signs)             \
     VECTOR(61, blend)                 \
     VECTOR(62, preprocess)            \
     VECTOR(63, clip_mask)             \

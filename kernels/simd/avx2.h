@@ -98,6 +98,7 @@ INLINE vi vi_mul(vi a, vi b) { return _mm256_mullo_epi32(a, b); }
 INLINE vi vi_xor(vi a, vi b) { return _mm256_xor_si256(a, b); }
 INLINE vi vi_byte(vi a, int n) { return _mm256_and_si256(_mm256_srli_epi32(a, 8 * n), vi_splat(255)); }
 INLINE vi vi_nearest(vf a) { return _mm256_cvtps_epi32(a); }
+INLINE vf vf_set_bits(vf a, vi bits) { return _mm256_or_ps(a, _mm256_castsi256_ps(bits)); }
 INLINE vf vf_from_integers(vi a) { return _mm256_cvtepi32_ps(a); }
 INLINE vf vf_fused(vf a, vf b, vf c) { return vf_fma(a, b, c); }
 INLINE vi vi_load_bytes(const uint8_t *from) {

@@ -63,6 +63,12 @@ INLINE vf vf_from_integers(vi a) { return (float)(int32_t)a; }
 INLINE vf vf_fused(vf a, vf b, vf c) { return fmaf(a, b, c); }
 INLINE vi vi_load_bytes(const uint8_t *from) { return *from; }
 
+INLINE vf vf_set_bits(vf a, vi bits) {
+    union { vf real; vi bits; } both = {a};
+    both.bits |= bits;
+    return both.real;
+}
+
 INLINE void vi_store_16_bytes(uint8_t *to, const vi v[16]) {
     for (int i = 0; i < 16; i++) to[i] = (uint8_t)v[i];
 }

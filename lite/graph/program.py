@@ -70,6 +70,7 @@ class Kernel(enum.IntEnum):
     INTEGER_BINARY = 58
     INTEGER_POOL = 59
     LOOKUP = 60
+    FLIP_SIGNS = 74
     BLEND = 61
     PREPROCESS = 62
     CLIP_MASK = 63

@@ -84,6 +84,10 @@ def exact_sums():
     yield from (sums("matmul", (7, 1000), (1000, 17), "uint8", "int8", (n, n)) for n in (127, -128))
     for rows in range(1, 8):
         yield sums("matmul", (rows, 37 + rows), (37 + rows, 19 * rows), "uint8", "int8")
+    yield sums("matmul", (19, 70), (70, 24), "uint8", "int8", (-128, -128))
+    # In blocks of 2 x 2 on AVX2, up to the depth whose sums only just fit.
+    yield from (sums("conv", (1, n, 8, 8), (3, n, 3, 3), "uint8", "int8", (-128, -128)) for n in (1824, 1840))
+    yield sums("conv", (2, 48, 9, 11), (37, 48, 3, 3), "uint8", "int8", (-128, 127), pads=(1, 0, 1, 2))
     yield sums("matmul", (2, 100, 515), (515, 300), "int8", "uint8")
     yield sums("conv", (2, 6, 9, 8), (10, 3, 3, 3), "uint8", "uint8", groups=2, pads=(1, 2, 0, 1))
     yield sums("conv", (1, 5, 6, 6), (5, 1, 3, 3), "int8", "int8", groups=5, pads=(1, 1, 1, 1))
@@ -110,6 +114,8 @@ def convolutions():
     same = {"pads": (1, 1, 1, 1)}
     yield layer("conv", (2, 3, 17, 15), (20, 3, 7, 7), strides=(2, 2), pads=(3, 3, 3, 3), then="relu")
     yield layer("conv", (1, 40, 9, 8), (70, 40, 3, 3), zeros=True, **same)
+    yield layer("conv", (2, 16, 13, 15), (40, 16, 3, 3), then="relu", **same)
+    yield layer("conv", (1, 32, 7, 9), (19, 32, 3, 3), "int8 int8", then="hard_swish", pads=(3, 0, 0, 1))
     yield layer("conv", (1, 18, 9, 8), (24, 18, 1, 1), "int8 int8 int8", strides=(2, 2))
     yield layer("conv", (1, 18, 4, 3), (24, 18, 1, 1), "uint8 int8", pads=(2, 0, 0, 3))
     yield layer("conv", (2, 12, 9, 8), (8, 3, 2, 3), groups=4, dilations=(2, 3), **same)

@@ -103,6 +103,7 @@ VALID = {
     Kernel.INTEGER_BINARY: (3, {"function": 0, "a": 0, "a_zero": 0, "b": 0, "b_zero": 0, **GRID, **NEST}),
     Kernel.INTEGER_POOL: (2, {**WINDOW, "channels": 2, "function": 0}),
     Kernel.LOOKUP: (3, {"count": 4}),
+    Kernel.FLIP_SIGNS: (2, {"count": 4}),
     Kernel.BLEND: (6, {"outer": 2, "size": 4, "slice": 3, "count": 2}),
     Kernel.PREPROCESS: (
         3,

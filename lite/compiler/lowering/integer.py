@@ -13,10 +13,14 @@ from lite.graph.program import Kernel
 from lite.ops.window import WindowAxis
 
 _NO_GRID = (0,) * 5
+_FLIPPED_SIGNS = bytes(byte ^ 128 for byte in range(256))
 
 
 @lowers("lookup", in_place=(0,))
 def _lookup(steps: Steps, node: Node) -> None:
+    if node.attrs["table"] == _FLIPPED_SIGNS:
+        steps.call(Kernel.FLIP_SIGNS, [node.inputs[0], node.output], node.output.count)
+        return
     table = steps.literal(np.frombuffer(node.attrs["table"], np.uint8))
     steps.call(Kernel.LOOKUP, [node.inputs[0], table, node.output], node.output.count)
 
