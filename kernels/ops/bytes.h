@@ -69,14 +69,16 @@ enum { MOST_ROUNDED = 2 };
 
 /* A stage at a time, since one vector's chain is too long for a core to overlap with the next ones'.
  *
- * A float below 256 that ends in a half has its lowest bit clear. Setting that moves it away from zero, and moves no other number onto or past a half. The zero point is added after the rounding, or an odd one would send halves the other way. */
+ * A float below 256 that ends in a half has its lowest bit clear. Setting that moves it away from zero, and
+ * moves no other number onto or past a half. The zero point is added after the rounding, or an odd one would
+ * send halves the other way. */
 INLINE void round_to_bytes(int count, const rounder *r, const vf *steps, vi *bytes) {
     vf within[MOST_ROUNDED * PANEL_VECTORS];
     UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_max(steps[v], r->low);
     UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_min(within[v], r->high);
     if (r->away) {
-UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_set_bits(within[v], vi_splat(1));
-}
+        UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_set_bits(within[v], vi_splat(1));
+    }
     UNROLLED_FOR (int v = 0; v < count; v++) bytes[v] = vi_nearest(within[v]);
     UNROLLED_FOR (int v = 0; v < count; v++) bytes[v] = vi_add(bytes[v], r->zero);
 }

@@ -30,8 +30,8 @@ typedef struct {
     const int8_t *weights; /* after the first panel's header */
     int64_t panel_bytes, panels;
     bool ends_in_half; /* whether the upper half of the last panel is unused */
-    int32_t *sums; /* [panels][DOT_ROWS][PANEL] */
-    void *scratch; /* two bytes for each of the rows' */
+    int32_t *sums;     /* [panels][DOT_ROWS][PANEL] */
+    void *scratch;     /* two bytes for each of the rows' */
     /* What to fetch meanwhile, a step for each quad of each panel. It may lie past any buffer. */
     uintptr_t prefetch, prefetch_step;
 } dot_strip;

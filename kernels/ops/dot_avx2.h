@@ -22,7 +22,9 @@
 enum { CROSSED_ROWS = 4 };
 
 WITH_AVX2 INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256(from); }
-WITH_AVX2 INLINE __m256i splat_pair(const void *from) { return _mm256_castps_si256(_mm256_broadcast_ss(from)); }
+WITH_AVX2 INLINE __m256i splat_pair(const void *from) {
+    return _mm256_castps_si256(_mm256_broadcast_ss(from));
+}
 
 /* Each quad becomes its bytes 0, 2, 1 and 3. */
 WITH_AVX2 INLINE __m256i widen_granule(const uint8_t *from) {
@@ -53,9 +55,9 @@ WITH_AVX2 INLINE __m256i widen_weights(const int8_t *weights, int odd) {
 /* `right` has the even and the odd weights of each vector of columns. */
 WITH_AVX2 INLINE void add_crossed_quad(int rows, int vectors, __m256i sums[DOT_ROWS][2], const char *pairs,
                                        int64_t stride, __m256i right[2][2]) {
-    UNROLLED (int r = 0; r < rows; r++) {
+    UNROLLED(int r = 0; r < rows; r++) {
         __m256i even = splat_pair(pairs + r * stride), odd = splat_pair(pairs + r * stride + 4);
-        UNROLLED (int v = 0; v < vectors; v++) {
+        UNROLLED(int v = 0; v < vectors; v++) {
             __m256i products =
                 _mm256_madd_epi16(_mm256_add_epi16(even, right[v][1]), _mm256_add_epi16(odd, right[v][0]));
             sums[r][v] = _mm256_add_epi32(sums[r][v], products);

@@ -3,7 +3,8 @@
  *     m0 = (d0 - d2) g0               m2 = (d2 - d1) (g0 - g1 + g2)        2 y0 = 2 m0 + m1 + m2
  *     m1 = (d1 + d2) (g0 + g1 + g2)   m3 = (d3 - d1) g2                    2 y1 = 2 m3 + m1 - m2
  *
- * The weights are transformed as they are used, a row of four points at a time, so they stay bytes in memory. */
+ * The weights are transformed as they are used, a row of four points at a time, so they stay bytes in memory.
+ */
 #include "ops/dot_blocks.h"
 
 #if defined(__x86_64__)
@@ -45,7 +46,7 @@ WITH_AVX2 INLINE void transform_block(const dot_blocks *b, const block_scratch *
     int64_t depth = b->depth, apart = s->room * depth;
     int64_t top = BLOCK_SIDE * block.y - w->y.pad, left = BLOCK_SIDE * block.x - w->x.pad;
     const uint8_t *from[BLOCK_POINTS];
-    UNROLLED (int i = 0; i < BLOCK_POINTS; i++) {
+    UNROLLED(int i = 0; i < BLOCK_POINTS; i++) {
         int64_t y = top + i / SIDE, x = left + i % SIDE;
         from[i] = is_inside(&w->y, y) && is_inside(&w->x, x)
                       ? b->in + ((block.image * w->y.in + y) * w->x.in + x) * depth
@@ -53,13 +54,13 @@ WITH_AVX2 INLINE void transform_block(const dot_blocks *b, const block_scratch *
     }
     for (int64_t c = 0; c < depth; c += ROW_GRANULE) {
         __m256i d[BLOCK_POINTS];
-        UNROLLED (int y = 0; y < SIDE; y++) {
-            UNROLLED (int x = 0; x < SIDE; x++) d[y * SIDE + x] = widen_granule(from[y * SIDE + x] + c);
+        UNROLLED(int y = 0; y < SIDE; y++) {
+            UNROLLED(int x = 0; x < SIDE; x++) d[y * SIDE + x] = widen_granule(from[y * SIDE + x] + c);
             transform_line(d + y * SIDE, 1);
         }
-        UNROLLED (int x = 0; x < SIDE; x++) transform_line(d + x, SIDE);
+        UNROLLED(int x = 0; x < SIDE; x++) transform_line(d + x, SIDE);
         int16_t *point = to + c;
-        UNROLLED (int i = 0; i < BLOCK_POINTS; i++) {
+        UNROLLED(int i = 0; i < BLOCK_POINTS; i++) {
             _mm256_storeu_si256((__m256i *)point, d[i]);
             point += apart;
             KEEP_STEPPING(point);
@@ -77,10 +78,10 @@ WITH_AVX2 static void transform_blocks(const dot_blocks *given) {
     /* Rows past the count give starts that nothing reads. */
     for (int64_t row = 0; row < BLOCK_POINTS * s.room; row += CROSSED_ROWS) {
         __m256i own[CROSSED_ROWS];
-        UNROLLED (int r = 0; r < CROSSED_ROWS; r++) own[r] = _mm256_setzero_si256();
+        UNROLLED(int r = 0; r < CROSSED_ROWS; r++) own[r] = _mm256_setzero_si256();
         for (int64_t c = 0; c < b.depth; c += ROW_GRANULE) {
-            UNROLLED (int r = 0; r < CROSSED_ROWS; r++)
-                own[r] = _mm256_sub_epi32(own[r], own_products(load_256(s.inputs + (row + r) * b.depth + c)));
+            UNROLLED(int r = 0; r < CROSSED_ROWS; r++)
+            own[r] = _mm256_sub_epi32(own[r], own_products(load_256(s.inputs + (row + r) * b.depth + c)));
         }
         store_totals(s.starts + row, own);
     }
@@ -97,22 +98,23 @@ WITH_AVX2 INLINE void transform_weights(int y, const int8_t *weights, int64_t qu
                                         __m256i excess[SIDE][2]) {
     for (int v = 0; v < 2; v++) {
         __m256i totals[SIDE];
-        UNROLLED (int x = 0; x < SIDE; x++) totals[x] = _mm256_setzero_si256();
+        UNROLLED(int x = 0; x < SIDE; x++) totals[x] = _mm256_setzero_si256();
         for (int64_t quad = 0; quad < quads; quad++) {
             __m256i line[2][TAPS], column[TAPS];
-            UNROLLED (int i = 0; i < 2 * TAPS; i++) {
-                UNROLLED (int tap = 0; tap < TAPS; tap++)
-                    column[tap] = widen_weights(weights + ((tap * TAPS + i / 2) * quads + quad) * QUAD_BYTES + 32 * v, i % 2);
+            UNROLLED(int i = 0; i < 2 * TAPS; i++) {
+                UNROLLED(int tap = 0; tap < TAPS; tap++)
+                column[tap] = widen_weights(
+                    weights + ((tap * TAPS + i / 2) * quads + quad) * QUAD_BYTES + 32 * v, i % 2);
                 line[i % 2][i / 2] = weight_at_point(y, column);
             }
-            UNROLLED (int x = 0; x < SIDE; x++) {
+            UNROLLED(int x = 0; x < SIDE; x++) {
                 __m256i even = weight_at_point(x, line[0]), odd = weight_at_point(x, line[1]);
                 _mm256_storeu_si256(to + (x * quads + quad) * 4 + 2 * v, even);
                 _mm256_storeu_si256(to + (x * quads + quad) * 4 + 2 * v + 1, odd);
                 totals[x] = _mm256_add_epi32(totals[x], _mm256_madd_epi16(even, odd));
             }
         }
-        UNROLLED (int x = 0; x < SIDE; x++) excess[x][v] = totals[x];
+        UNROLLED(int x = 0; x < SIDE; x++) excess[x][v] = totals[x];
     }
 }
 
@@ -128,15 +130,15 @@ typedef struct {
 
 WITH_AVX2 INLINE void multiply_strip(int rows, point_strip *p) {
     __m256i sums[DOT_ROWS][2];
-    UNROLLED (int i = 0; i < 2 * rows; i++)
-        sums[i / 2][i % 2] = _mm256_sub_epi32(splat_pair(p->starts + i / 2), p->excess[i % 2]);
+    UNROLLED(int i = 0; i < 2 * rows; i++)
+    sums[i / 2][i % 2] = _mm256_sub_epi32(splat_pair(p->starts + i / 2), p->excess[i % 2]);
     int64_t stride = p->quads * 2 * QUAD;
     const char *pairs = p->inputs;
     const __m256i *weights = p->weights, *end = weights + 4 * p->quads;
     do {
         __builtin_prefetch((void *)(p->prefetch += p->prefetch_step), 0, 2);
         __m256i right[2][2];
-        UNROLLED (int i = 0; i < 4; i++) {
+        UNROLLED(int i = 0; i < 4; i++) {
             right[i / 2][i % 2] = load_256(weights + i);
             KEEP_IN_ORDER(right[i / 2][i % 2]);
         }
@@ -144,8 +146,8 @@ WITH_AVX2 INLINE void multiply_strip(int rows, point_strip *p) {
         pairs += 2 * QUAD;
         KEEP_STEPPING(pairs);
     } while ((weights += 4) < end);
-    UNROLLED (int i = 0; i < 2 * rows; i++)
-        _mm256_storeu_si256(p->products + i / 2 * BLOCK_POINTS * 2 + i % 2, sums[i / 2][i % 2]);
+    UNROLLED(int i = 0; i < 2 * rows; i++)
+    _mm256_storeu_si256(p->products + i / 2 * BLOCK_POINTS * 2 + i % 2, sums[i / 2][i % 2]);
     p->inputs += rows * stride;
     p->starts += rows;
     p->products += rows * BLOCK_POINTS * 2;
@@ -155,7 +157,7 @@ WITH_AVX2 INLINE void multiply_strip(int rows, point_strip *p) {
 WITH_AVX2 static __attribute__((noinline)) uintptr_t multiply_point(const point_strip *given, int64_t count) {
     point_strip p = *given;
     for (; count >= CROSSED_ROWS; count -= CROSSED_ROWS) multiply_strip(CROSSED_ROWS, &p);
-    UNROLLED (int rows = 1; rows < CROSSED_ROWS; rows++) {
+    UNROLLED(int rows = 1; rows < CROSSED_ROWS; rows++) {
         if (count == rows) multiply_strip(rows, &p);
     }
     return p.prefetch;
@@ -169,14 +171,14 @@ WITH_AVX2 INLINE void twice_outputs(const __m256i m[SIDE], __m256i *first, __m25
 /* Of one vector of columns. */
 WITH_AVX2 INLINE void sum_block(const __m256i *products, __m256i *sums) {
     __m256i columns[BLOCK_SIDE][SIDE], line[SIDE], outputs[BLOCK_SIDE];
-    UNROLLED (int y = 0; y < SIDE; y++) {
-        UNROLLED (int x = 0; x < SIDE; x++) line[x] = load_256(products + (y * SIDE + x) * 2);
+    UNROLLED(int y = 0; y < SIDE; y++) {
+        UNROLLED(int x = 0; x < SIDE; x++) line[x] = load_256(products + (y * SIDE + x) * 2);
         twice_outputs(line, &columns[0][y], &columns[1][y]);
     }
-    UNROLLED (int x = 0; x < BLOCK_SIDE; x++) {
+    UNROLLED(int x = 0; x < BLOCK_SIDE; x++) {
         twice_outputs(columns[x], &outputs[0], &outputs[1]);
-        UNROLLED (int y = 0; y < BLOCK_SIDE; y++)
-            _mm256_storeu_si256(sums + (y * BLOCK_SIDE + x) * 2, _mm256_srai_epi32(outputs[y], 2));
+        UNROLLED(int y = 0; y < BLOCK_SIDE; y++)
+        _mm256_storeu_si256(sums + (y * BLOCK_SIDE + x) * 2, _mm256_srai_epi32(outputs[y], 2));
     }
 }
 
@@ -188,7 +190,7 @@ WITH_AVX2 static void multiply_blocks(const dot_blocks *b, const int8_t *weights
         .prefetch = (uintptr_t)(weights + TAPS * TAPS * quads * QUAD_BYTES),
         .prefetch_step = (uintptr_t)divide_up(TAPS * TAPS * QUAD_BYTES, BLOCK_POINTS * s.room / CROSSED_ROWS),
     };
-    UNROLLED (int y = 0; y < SIDE; y++) {
+    UNROLLED(int y = 0; y < SIDE; y++) {
         __m256i excess[SIDE][2];
         transform_weights(y, weights, quads, s.weights, excess);
         for (int64_t x = 0, point = y * SIDE; x < SIDE; x++, point++) {
@@ -202,7 +204,8 @@ WITH_AVX2 static void multiply_blocks(const dot_blocks *b, const int8_t *weights
     }
     __m256i *sums = (__m256i *)b->sums;
     for (int64_t i = 0; i < 2 * count; i++)
-        sum_block(s.products + i / 2 * BLOCK_POINTS * 2 + i % 2, sums + i / 2 * BLOCK_SIDE * BLOCK_SIDE * 2 + i % 2);
+        sum_block(s.products + i / 2 * BLOCK_POINTS * 2 + i % 2,
+                  sums + i / 2 * BLOCK_SIDE * BLOCK_SIDE * 2 + i % 2);
 }
 
 const block_method lite_avx2_blocks = {transform_blocks, multiply_blocks};

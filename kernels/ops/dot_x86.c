@@ -1,4 +1,5 @@
-/* The VNNI instructions. Each function here names the instructions that it needs, so the file takes no compiler flags. */
+/* The VNNI instructions. Each function here names the instructions that it needs, so the file takes no
+ * compiler flags. */
 #include "ops/dot.h"
 
 #if defined(__x86_64__)

@@ -65,7 +65,8 @@ static void plan_integer_conv(void *self, planner *plan) {
                       PRODUCT(plan, counts.out_pixels, groups, columns));
     step->tiling = plan_tiles(plan, groups, counts.out_pixels, columns, divide_up(step->length, QUAD));
     if (plan->refusal) return;
-    step->dot = lite_choose_dot(plan->isa, step->tiling.tile_rows, min_i64(step->tiling.tile_columns, columns), step->length);
+    step->dot = lite_choose_dot(plan->isa, step->tiling.tile_rows,
+                                min_i64(step->tiling.tile_columns, columns), step->length);
     step->is_in_blocks = lite_plan_integer_blocks(step, plan);
     if (step->is_in_blocks) return;
     step->is_pointwise = is_pointwise(&w->y) && is_pointwise(&w->x);
@@ -101,7 +102,8 @@ static void subtract_weight_zeros(const dot_strip *s, const panel_constants *con
     }
 }
 
-static void add_excess(const integer_conv_step *step, dot_strip s, uint8_t *spare, panel_constants *constants) {
+static void add_excess(const integer_conv_step *step, dot_strip s, uint8_t *spare,
+                       panel_constants *constants) {
     s.rows[0] = memset(spare, 0, (size_t)step->row_bytes);
     s.row_count = 1;
     step->dot.multiply(&s);
@@ -112,17 +114,19 @@ static void add_excess(const integer_conv_step *step, dot_strip s, uint8_t *spar
 }
 
 /* `kind` is a constant wherever this is inlined. */
-INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_call *call, gemm_place at, dot_strip *s,
-                          const panel_constants *constants, uint8_t *spare, int64_t strips) {
+INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_call *call, gemm_place at,
+                          dot_strip *s, const panel_constants *constants, uint8_t *spare, int64_t strips) {
     int64_t groups = step->params.groups, depth = step->params.depth, channels = groups * depth;
     const uint8_t *in = call->operands[IN], *rows[(BATCH_STRIPS + 1) * DOT_ROWS] = {0};
-    patch_source source = {step->params.window, in + at.product * depth, in + step->in_bytes, depth, channels, input_zero(call)};
+    patch_source source = {step->params.window, in + at.product * depth, in + step->in_bytes, depth, channels,
+                           input_zero(call)};
     rounder grid = rounder_of(&step->params.result.grid);
     int64_t height = at.rows / strips, taller = at.rows % strips, row = at.row;
     for (int64_t first = 0; first < strips; first += step->batch_strips) {
         int64_t end = min_i64(first + step->batch_strips, strips);
         int64_t count = (end - first) * height + min_i64(end, taller) - min_i64(first, taller);
-        if (step->is_pointwise && source.end - source.in >= (row + count - 1) * channels + round_up(depth, ROW_GRANULE)) {
+        if (step->is_pointwise &&
+            source.end - source.in >= (row + count - 1) * channels + round_up(depth, ROW_GRANULE)) {
             for (int64_t r = 0; r < count; r++) rows[r] = source.in + (row + r) * channels;
         } else {
             find_patches(&source, pixel_at(&source.window, row), count, rows, spare, step->row_bytes);
@@ -134,7 +138,8 @@ INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_
             step->dot.multiply(s);
             s->prefetch += s->prefetch_step * (uintptr_t)(s->panels * s->quads);
             if (step->params.has_weight_zeros) subtract_weight_zeros(s, constants, step->length);
-            finish_strip(kind, step, call, s, constants, &grid, (row * groups + at.product) * step->params.columns + at.column, at.columns);
+            finish_strip(kind, step, call, s, constants, &grid,
+                         (row * groups + at.product) * step->params.columns + at.column, at.columns);
         }
     }
 }
@@ -147,8 +152,9 @@ static void run_integer_conv(const void *self, const kernel_call *call, int64_t 
         return;
     }
     int64_t panels = divide_up(at.columns, PANEL), strips = divide_up(at.rows, step->dot.rows);
-    const char *packed = (char *)call->operands[PACKED] +
-                         (at.product * divide_up(step->params.columns, PANEL) + at.column / PANEL) * step->panel_bytes;
+    const char *packed =
+        (char *)call->operands[PACKED] +
+        (at.product * divide_up(step->params.columns, PANEL) + at.column / PANEL) * step->panel_bytes;
     panel_constants *constants = call->scratch;
     uint8_t *spare = (uint8_t *)(constants + panels) + panels * SUMS_BYTES;
     prepare_panels(step, call, packed, at, constants);

@@ -41,13 +41,16 @@ INLINE void cut_into_tiles(planner *plan, int64_t groups, int64_t row_granule, g
     plan->tiles = groups * t->row_tiles * t->column_tiles;
 }
 
-INLINE void store_two_rows(const panel_constants *c, const rounder *grid, const int32_t *sums, uint8_t *to, int64_t stride, int64_t n) {
+INLINE void store_two_rows(const panel_constants *c, const rounder *grid, const int32_t *sums, uint8_t *to,
+                           int64_t stride, int64_t n) {
     enum { COUNT = 2 * PANEL_VECTORS };
     vi whole[COUNT];
     vf steps[COUNT];
-    UNROLLED_FOR (int v = 0; v < COUNT; v++) whole[v] = vi_add(vi_load(sums + v * LANES), c->offset[v % PANEL_VECTORS]);
+    UNROLLED_FOR (int v = 0; v < COUNT; v++)
+        whole[v] = vi_add(vi_load(sums + v * LANES), c->offset[v % PANEL_VECTORS]);
     UNROLLED_FOR (int v = 0; v < COUNT; v++) steps[v] = vf_from_integers(whole[v]);
-    UNROLLED_FOR (int v = 0; v < COUNT; v++) steps[v] = vf_fused(steps[v], c->terms.scale[v % PANEL_VECTORS], c->terms.bias[v % PANEL_VECTORS]);
+    UNROLLED_FOR (int v = 0; v < COUNT; v++)
+        steps[v] = vf_fused(steps[v], c->terms.scale[v % PANEL_VECTORS], c->terms.bias[v % PANEL_VECTORS]);
     round_to_bytes(COUNT, grid, steps, whole);
     store_bytes(to, n, whole);
     store_bytes(to + stride, n, whole + PANEL_VECTORS);
@@ -55,7 +58,8 @@ INLINE void store_two_rows(const panel_constants *c, const rounder *grid, const 
 
 /* `kind` is a constant wherever this is inlined. `offset` is that of the strip's first result. */
 INLINE void finish_strip(int kind, const integer_conv_step *step, const kernel_call *call, const dot_strip *s,
-                         const panel_constants *constants, const rounder *bytes, int64_t offset, int64_t columns) {
+                         const panel_constants *constants, const rounder *bytes, int64_t offset,
+                         int64_t columns) {
     activation f = step->params.result.activation;
     rounder grid = *bytes;
     int64_t stride = step->params.groups * step->params.columns, rows = s->row_count;

@@ -13,8 +13,10 @@ enum { IN, PACKED, BIAS, RESIDUAL, SCALE, ZERO, OUT };
 enum { RESULT_BYTES = 0, RESULT_FLOATS = 1, RESULT_SUMS = 2 };
 
 /* Calls `function` with the kind as a constant. */
-#define WITH_RESULT_KIND(kind, function, ...) \
-    ((kind) == RESULT_BYTES ? function(RESULT_BYTES, __VA_ARGS__) : (kind) == RESULT_FLOATS ? function(RESULT_FLOATS, __VA_ARGS__) : function(RESULT_SUMS, __VA_ARGS__))
+#define WITH_RESULT_KIND(kind, function, ...)                         \
+    ((kind) == RESULT_BYTES    ? function(RESULT_BYTES, __VA_ARGS__)  \
+     : (kind) == RESULT_FLOATS ? function(RESULT_FLOATS, __VA_ARGS__) \
+                               : function(RESULT_SUMS, __VA_ARGS__))
 
 /* Part of a step's parameters. Bytes take the grid, whose bounds do for a clip; floats take the rest. */
 typedef struct {

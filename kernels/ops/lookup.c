@@ -41,7 +41,9 @@ static void plan_flip_signs(void *self, planner *plan) {
     flip_signs_step *step = self;
     lite_reads(plan, IN, step->params.count, 1);
     lite_writes(plan, FLIPPED, step->params.count, 1);
-    step->per_tile = CACHE_LINE * lite_share_out(plan, divide_up(PRODUCT(plan, step->params.count), CACHE_LINE), CACHE_LINE / sizeof(float), 1);
+    step->per_tile =
+        CACHE_LINE * lite_share_out(plan, divide_up(PRODUCT(plan, step->params.count), CACHE_LINE),
+                                    CACHE_LINE / sizeof(float), 1);
 }
 
 static void run_flip_signs(const void *self, const kernel_call *call, int64_t tile) {

@@ -40,7 +40,8 @@ INLINE void fill_run(uint8_t *to, uint8_t zero, int64_t count) {
 
 /* Whether a row of taps sees neighbouring bytes. */
 INLINE bool has_whole_lines(const patch_source *source) {
-    return source->window.x.taps == 1 || (source->channels == source->depth && source->window.x.dilation == 1);
+    return source->window.x.taps == 1 ||
+           (source->channels == source->depth && source->window.x.dilation == 1);
 }
 
 /* Of any pixel, padding and all. */
@@ -61,7 +62,8 @@ INLINE void gather_patch(const patch_source *source, pixel p, uint8_t *to) {
             copy_run(to + across.first * depth, from, taps * depth, source->end);
         } else {
             for (int64_t j = 0; j < taps; j++)
-                copy_run(to + (across.first + j) * depth, from + j * w->x.dilation * channels, depth, source->end);
+                copy_run(to + (across.first + j) * depth, from + j * w->x.dilation * channels, depth,
+                         source->end);
         }
         fill_run(to + across.end * depth, source->zero, (w->x.taps - across.end) * depth);
     }
@@ -99,7 +101,8 @@ INLINE int64_t find_inner_patches(const patch_source *source, pixel p, int64_t c
 
 /* Points `rows` at the patches of `count` pixels from `p` on. `spare` has a row for each. */
 static __attribute__((noinline)) void find_patches(const patch_source *restrict source, pixel p,
-                                                   int64_t count, const uint8_t **rows, uint8_t *spare, int64_t row_bytes) {
+                                                   int64_t count, const uint8_t **rows, uint8_t *spare,
+                                                   int64_t row_bytes) {
     for (int64_t i = 0, found; i < count; i += found) {
         found = find_inner_patches(source, p, count - i, rows + i, spare + i * row_bytes, row_bytes);
         if (!found) {

@@ -113,14 +113,16 @@ INLINE void transform_weights(int row, weight_block from, float *to) {
             vf across[LINE / LANES][TAPS], down[TAPS], u[SIDE];
             UNROLLED_FOR (int x = 0; x < TAPS; x++) {
                 UNROLLED_FOR (int i = 0; i < LINE; i += LANES) {
-                    UNROLLED_FOR (int y = 0; y < TAPS; y++) down[y] = vf_load(taps + (y * TAPS + x) * from.tap_stride + i);
+                    UNROLLED_FOR (int y = 0; y < TAPS; y++)
+                        down[y] = vf_load(taps + (y * TAPS + x) * from.tap_stride + i);
                     transform_taps(down, u);
                     across[i / LANES][x] = u[row];
                 }
             }
             UNROLLED_FOR (int i = 0; i < LINE; i += LANES) {
                 transform_taps(across[i / LANES], u);
-                UNROLLED_FOR (int x = 0; x < SIDE; x++) vf_store(to + x * WEIGHT_STRIDE + k * WIDTH + column + i, u[x]);
+                UNROLLED_FOR (int x = 0; x < SIDE; x++)
+                    vf_store(to + x * WEIGHT_STRIDE + k * WIDTH + column + i, u[x]);
             }
         }
     }
@@ -128,8 +130,8 @@ INLINE void transform_weights(int row, weight_block from, float *to) {
 
 /* ---- Products ---- */
 
-INLINE void multiply_registers(int rows, int vectors, const float *inputs, const float *weights, int64_t depth,
-                               bool is_first, float *out) {
+INLINE void multiply_registers(int rows, int vectors, const float *inputs, const float *weights,
+                               int64_t depth, bool is_first, float *out) {
     vf sums[GEMM_ROWS][GEMM_VECTORS];
     UNROLLED_FOR (int r = 0; r < rows; r++) {
         UNROLLED_FOR (int v = 0; v < vectors; v++)
@@ -149,8 +151,8 @@ INLINE void multiply_registers(int rows, int vectors, const float *inputs, const
 }
 
 /* One point's product, in strips of even height. */
-INLINE void multiply_point(int vectors, const float *inputs, const float *weights, int64_t depth, bool is_first,
-                           float *sums, int64_t strips, int64_t height, int64_t taller) {
+INLINE void multiply_point(int vectors, const float *inputs, const float *weights, int64_t depth,
+                           bool is_first, float *sums, int64_t strips, int64_t height, int64_t taller) {
     for (int64_t strip = 0; strip < strips; strip++) {
         int64_t rows = height + (strip < taller);
         UNROLLED_FOR (int r = 1; r <= GEMM_ROWS; r++) {
@@ -177,8 +179,9 @@ static void multiply_block(const buffers *b, const float *inputs, weight_block f
         }
         UNROLLED_FOR (int vectors = 1; vectors <= GEMM_VECTORS; vectors++) {
             if (from.vectors != vectors) continue;
-            multiply_point(vectors, inputs + point * b->input_stride, b->weights + point % SIDE * WEIGHT_STRIDE,
-                           from.depth, is_first, b->sums + point * b->sum_stride, strips, height, taller);
+            multiply_point(vectors, inputs + point * b->input_stride,
+                           b->weights + point % SIDE * WEIGHT_STRIDE, from.depth, is_first,
+                           b->sums + point * b->sum_stride, strips, height, taller);
         }
     }
 }
@@ -252,8 +255,9 @@ void lite_run_winograd(const winograd_plan *layer, const kernel_call *call, int6
         for (int64_t k = 0; k < depth; k += BLOCK) {
             weight_block from = {(float *)call->operands[PACKED] + start + k * PANEL, tap_stride,
                                  min_i64(BLOCK, depth - k), divide_up(count, LANES)};
-            int64_t upcoming = k + BLOCK < depth ? BLOCK * PANEL
-                                                 : column_offset(column + WIDTH, tap_stride) - start - k * PANEL;
+            int64_t upcoming = k + BLOCK < depth
+                                   ? BLOCK * PANEL
+                                   : column_offset(column + WIDTH, tap_stride) - start - k * PANEL;
             multiply_block(&b, b.inputs + k / BLOCK * POINTS * b.input_stride, from, k == 0, upcoming);
         }
         store_patches(layer, call, first, column, count, b);
@@ -279,19 +283,21 @@ bool lite_plan_winograd(planner *plan, winograd_plan *layer) {
 
     double depth = (double)layer->depth, columns = (double)round_up(layer->columns, LANES);
     double direct = (double)(w->batch * w->y.out * w->x.out) * TAPS * TAPS * depth * columns;
-    double a_patch = POINTS * depth * columns + INPUT_COST * (double)round_up(layer->depth, LANES) +
-                     OUTPUT_COST * columns;
+    double a_patch =
+        POINTS * depth * columns + INPUT_COST * (double)round_up(layer->depth, LANES) + OUTPUT_COST * columns;
     double weights = WEIGHT_COST * depth * columns * (double)divide_up(patches, MOST_TILE_PATCHES);
     if ((double)patches * a_patch + weights > 0.8 * direct) return false;
 
     /* As many patches as keep their transformed inputs in the level 2 cache, but enough to repay the
      * weights' transform. */
     int64_t fitting = plan->l2_bytes / 2 / (POINTS * layer->depth * (int64_t)sizeof(float));
-    int64_t patch_tiles = divide_up(patches, min_i64(max_i64(fitting, LEAST_TILE_PATCHES), MOST_TILE_PATCHES));
+    int64_t patch_tiles =
+        divide_up(patches, min_i64(max_i64(fitting, LEAST_TILE_PATCHES), MOST_TILE_PATCHES));
     int64_t column_tiles = 1, most_column_tiles = divide_up(layer->columns, GRANULE);
     /* Cutting the patches repeats the weights' transform, and cutting the columns the inputs'. */
     while (patch_tiles * column_tiles % plan->threads && patch_tiles * column_tiles < 4 * plan->threads) {
-        bool cuts_patches = patches / (patch_tiles + 1) * INPUT_COST > layer->columns / column_tiles * WEIGHT_COST;
+        bool cuts_patches =
+            patches / (patch_tiles + 1) * INPUT_COST > layer->columns / column_tiles * WEIGHT_COST;
         if (cuts_patches || (column_tiles == most_column_tiles && patch_tiles < patches)) {
             patch_tiles++;
         } else if (column_tiles < most_column_tiles) {

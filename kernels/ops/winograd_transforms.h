@@ -49,8 +49,8 @@ INLINE void transform_sums(const vf m[SIDE], vf y[PATCH]) {
     y[0] = plus_times(plus_times(times(OVER_ZERO, m[0]), OVER_NEAR, near_even), OVER_FAR, far_even);
     y[1] = plus_times(times(OVER_NEAR * NEAR, near_odd), OVER_FAR * FAR, far_odd);
     y[2] = plus_times(times(OVER_NEAR * NEAR_SQUARED, near_even), OVER_FAR * FAR_SQUARED, far_even);
-    y[3] = plus_times(plus_times(m[5], OVER_NEAR * NEAR_SQUARED * NEAR, near_odd), OVER_FAR * FAR_SQUARED * FAR,
-                      far_odd);
+    y[3] = plus_times(plus_times(m[5], OVER_NEAR * NEAR_SQUARED * NEAR, near_odd),
+                      OVER_FAR * FAR_SQUARED * FAR, far_odd);
 }
 
 #endif

@@ -66,16 +66,16 @@
     VECTOR(58, integer_binary)        \
     VECTOR(59, integer_pool)          \
     PLAIN(60, lookup)                 \
-    PLAIN(74, flip_signs)             \
     VECTOR(61, blend)                 \
     VECTOR(62, preprocess)            \
     VECTOR(63, clip_mask)             \
     VECTOR(64, masked_grad)           \
-    VECTOR(65, separable) \
-    VECTOR(67, linear_grad)           \
-    VECTOR(69, sparse_gather_grad)    \
-    VECTOR(70, attention) \
-    VECTOR(77, depthwise_backward)
+    VECTOR(65, separable)             \
+    VECTOR(66, linear_grad)           \
+    VECTOR(67, sparse_gather_grad)    \
+    VECTOR(68, attention)             \
+    VECTOR(69, depthwise_backward)    \
+    PLAIN(70, flip_signs)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

@@ -69,7 +69,9 @@ INLINE vi vi_mul(vi a, vi b) { return _mm512_mullo_epi32(a, b); }
 INLINE vi vi_xor(vi a, vi b) { return _mm512_xor_si512(a, b); }
 INLINE vi vi_byte(vi a, int n) { return _mm512_and_si512(_mm512_srli_epi32(a, 8 * n), vi_splat(255)); }
 INLINE vi vi_nearest(vf a) { return _mm512_cvtps_epi32(a); }
-INLINE vf vf_set_bits(vf a, vi bits) { return _mm512_castsi512_ps(_mm512_or_si512(_mm512_castps_si512(a), bits)); }
+INLINE vf vf_set_bits(vf a, vi bits) {
+    return _mm512_castsi512_ps(_mm512_or_si512(_mm512_castps_si512(a), bits));
+}
 INLINE vf vf_from_integers(vi a) { return _mm512_cvtepi32_ps(a); }
 INLINE vf vf_fused(vf a, vf b, vf c) { return vf_fma(a, b, c); }
 INLINE vi vi_load_bytes(const uint8_t *from) {

@@ -100,7 +100,9 @@ INLINE vi vi_mul(vi a, vi b) { return vmulq_u32(a, b); }
 INLINE vi vi_xor(vi a, vi b) { return veorq_u32(a, b); }
 INLINE vi vi_byte(vi a, int n) { return vandq_u32(vshlq_u32(a, vdupq_n_s32(-8 * n)), vi_splat(255)); }
 INLINE vi vi_nearest(vf a) { return vreinterpretq_u32_s32(vcvtnq_s32_f32(a)); }
-INLINE vf vf_set_bits(vf a, vi bits) { return vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a), bits)); }
+INLINE vf vf_set_bits(vf a, vi bits) {
+    return vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a), bits));
+}
 INLINE vf vf_from_integers(vi a) { return vcvtq_f32_s32(vreinterpretq_s32_u32(a)); }
 INLINE vf vf_fused(vf a, vf b, vf c) { return vf_fma(a, b, c); }
 

@@ -73,7 +73,10 @@ INLINE vf vf_fused(vf a, vf b, vf c) { return fmaf(a, b, c); }
 INLINE vi vi_load_bytes(const uint8_t *from) { return *from; }
 
 INLINE vf vf_set_bits(vf a, vi bits) {
-    union { vf real; vi bits; } both = {a};
+    union {
+        vf real;
+        vi bits;
+    } both = {a};
     both.bits |= bits;
     return both.real;
 }

@@ -10,9 +10,7 @@ enum { COLUMNS = 16, ROWS = 32, BLOCK = ROWS * COLUMNS };
 
 typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
 
-static int64_t plan_blocks(planner *plan, int64_t count) {
-    return lite_share_out(plan, count, 2, BLOCK);
-}
+static int64_t plan_blocks(planner *plan, int64_t count) { return lite_share_out(plan, count, 2, BLOCK); }
 
 static int64_t word_count(planner *plan, int64_t count) {
     return PRODUCT(plan, count / BLOCK + (count % BLOCK != 0), COLUMNS);

@@ -72,16 +72,16 @@ class Kernel(enum.IntEnum):
     INTEGER_BINARY = 58
     INTEGER_POOL = 59
     LOOKUP = 60
-    FLIP_SIGNS = 74
     BLEND = 61
     PREPROCESS = 62
     CLIP_MASK = 63
     MASKED_GRAD = 64
     SEPARABLE = 65
-    LINEAR_GRAD = 67
-    SPARSE_GATHER_GRAD = 69
-    ATTENTION = 70
-    DEPTHWISE_BACKWARD = 77
+    LINEAR_GRAD = 66
+    SPARSE_GATHER_GRAD = 67
+    ATTENTION = 68
+    DEPTHWISE_BACKWARD = 69
+    FLIP_SIGNS = 70
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.
