@@ -13,6 +13,7 @@ from lite.graph import Array, Graph, Shape, Value
 from lite.runtime import Deadline, WholeRun, allocate
 from lite.session.engine import Engine, Execute, Host, Shaped
 from lite.session.feeds import as_array, bind_symbols, by_name
+from lite.session.reruns import Rerun
 
 _NDARRAY = np.ndarray  # numpy's attributes are slow to look up
 
@@ -43,6 +44,11 @@ class Tensors:
     def whole_run(self) -> WholeRun | None:
         """What `run` comes to at these sizes, if that is one C call."""
         return None
+
+    def rerun(self) -> Rerun | None:
+        """It holds until something else is done with these tensors."""
+        run = self.whole_run()
+        return Rerun(run, self.inputs, self.outputs) if run else None
 
     def execute(self, execute: Execute, unfused: bool = False) -> None:
         """As `run`, with each program run by `execute`; if `unfused`, those of the model unoptimized."""
@@ -99,7 +105,7 @@ class Tensors:
             array, target = given.get(name), inputs[name]
             if (
                 type(array) is not _NDARRAY
-                or array.dtype is not target.dtype
+                or array.dtype != target.dtype
                 or array.shape != target.shape
                 or (array.base is not None and id(array.base) in self._input_owners)
             ):

@@ -38,6 +38,9 @@ class LiteSession(Learning):
         outputs: arrays to write some or all of them into, given in the same way.
         timeout: after this many seconds it raises `Cancelled`, once the step that is under way has ended.
         """
+        is_plain = outputs is None and timeout is None and self._watchers is None
+        if is_plain and (results := self._device_guard.rerun(inputs)):
+            return results
         deadline = None if timeout is None else Deadline(timeout)
         with self._guard:
             loaded = self._loaded or self._compiled()
@@ -57,6 +60,8 @@ class LiteSession(Learning):
             results = runner.outputs.copy()
             for name in results:
                 results[name] = results[name].copy()
+            if is_plain and self._watchers is None and self._may_repeat():
+                self._device_guard.offer_rerun(runner.rerun())
             return results
 
     def run_async(self, inputs: Any, *, timeout: float | None = None) -> "Future[dict[str, Array]]":
@@ -82,10 +87,12 @@ class LiteSession(Learning):
         with self._guard:
             loaded = self._compiled()
             loaded.run_graph(before, after, self._watchers)
-            # Unless other sessions take the guard too, or the weights can change behind it.
-            is_alone = self._owns_device and self._shared is None
-            if is_alone and isinstance(loaded, Inference) and (run := loaded.runner.whole_run()):
+            if self._may_repeat() and isinstance(loaded, Inference) and (run := loaded.runner.whole_run()):
                 self._device_guard.offer(run)
+
+    def _may_repeat(self) -> bool:
+        """Not if other sessions take the guard too, or the weights can change behind it."""
+        return self._owns_device and self._shared is None and isinstance(self._loaded, Inference)
 
     def resize(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Gives inputs new shapes. Changing a fixed size compiles the model again, with that size free."""

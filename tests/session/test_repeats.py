@@ -1,4 +1,4 @@
-"""A plain `run_graph` is repeated without the guard. These are the things that must interrupt that."""
+"""A plain `run` or `run_graph` is repeated by a short way. These are the things that must interrupt that."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -92,3 +92,48 @@ def test_a_forked_child_goes_on_repeating(net, session):
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def rerunning(session, feed):
+    session.run(feed)
+    session.run(feed)
+    return session
+
+
+def test_reruns_give_outputs_of_their_own_and_check_their_inputs():
+    x = noise(3)
+    session = rerunning(Net("y = Neg(x)", x=(3,)).session(), x)
+    feeds = [x, {"x": x[::-1]}, x.astype(">f4"), 2 * x.astype("f8"), list(x)]
+    results = [session.run(feed)["y"] for feed in feeds]
+    np.testing.assert_array_equal(results, [-x, -x[::-1], -x, -2 * x, -x])
+    for bad in x[:1], x[None], x.astype("c8"), {"z": x}, {"x": x, "z": x}, {}:
+        with pytest.raises(lite.InputError):
+            rerunning(session, x).run(bad)
+    rerunning(session, x).close()
+    with pytest.raises(lite.StateError, match="closed"):
+        session.run(x)
+
+
+def test_a_rerun_takes_the_sessions_own_inputs_swapped():
+    session = rerunning(Net("y = Sub(a, b)", a=(3,), b=(3,)).session(), {"a": noise(3), "b": 3 * noise(3)})
+    a, b = (tensor.data for tensor in session.get_inputs())
+    assert_same(session.run({"a": b, "b": a}), {"y": 2 * noise(3)})
+
+
+def test_a_rerun_that_fails_names_its_cause():
+    feed = {"x": noise(3), "i": np.array([1])}
+    session = rerunning(Net("y = Gather(x, i)", x=(3,), i=Fed(feed["i"])).session(), feed)
+    with pytest.raises(lite.InputError, match="index 7 is out of range"):
+        session.run(feed | {"i": np.array([7])})
+    assert session.run(feed)["y"] == noise(3)[1]
+
+
+def test_reruns_in_several_threads_keep_their_inputs_apart():
+    session = Net("y = Neg(x)", x=(4096,)).session()
+
+    def is_always_right(number):
+        x = np.full(4096, number, np.float32)
+        return all((session.run(x)["y"] == -number).all() for _ in range(300))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(is_always_right, range(3)))
