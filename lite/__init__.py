@@ -14,7 +14,7 @@ from lite.errors import (
 )
 from lite.format import Model, TensorInfo
 from lite.runtime import CpuInfo, cpu_info
-from lite.session import Context, LiteSession, MemoryUsage, NodeInfo, NodeProfile, Tensor
+from lite.session import Context, LiteSession, MemoryUsage
 from lite.version import __version__
 
 if TYPE_CHECKING:
@@ -33,8 +33,10 @@ if TYPE_CHECKING:
     from lite.session.conversion import convert
     from lite.session.gears import Gear
     from lite.session.needs import MemoryNeeds, memory_needs
+    from lite.session.observe import NodeInfo, NodeProfile
     from lite.session.plans.compiling import compile
     from lite.session.shared_memory import SharedWeights
+    from lite.session.tensor import Tensor
     from lite.session.training.budget import MemoryPlan
     from lite.session.training.fit import FitEvent
     from lite.train import SGD, Adam, AdamW, CosineSchedule, LoRA, Loss, StepSchedule, TrainConfig, WarmUp
@@ -56,6 +58,8 @@ _ON_DEMAND = {
     "lite.serving.single_ops": ("CompiledOp",),
     "lite.session.conversion": ("convert",),
     "lite.session.needs": ("MemoryNeeds", "memory_needs"),
+    "lite.session.observe": ("NodeInfo", "NodeProfile"),
+    "lite.session.tensor": ("Tensor",),
     "lite.session.shared_memory": ("SharedWeights",),
     "lite.session.gears": ("Gear",),
     "lite.train": (

@@ -12,8 +12,9 @@ from lite.cli.measure import peak_rss, percentiles_ms, time_call, time_warm_call
 from lite.cli.options import add_context, add_input_shape, add_model, context, count, refuse_overwriting
 from lite.cli.text import note, say, size_text, table
 from lite.runtime import cpu_info
-from lite.session import LiteSession, NodeProfile
+from lite.session import LiteSession
 from lite.session.context import PRECISIONS, thread_count
+from lite.session.observe import NodeProfile
 
 _MOST_PROFILED_RUNS = 50
 

@@ -9,10 +9,10 @@ from lite.compiler.passes import run_passes
 from lite.compiler.schedule import Layout, Schedule
 from lite.compiler.storage import Roots, operand_roots, own_outputs, read_values, shape_nodes
 from lite.errors import ResourceError
-from lite.graph import Graph, Value, dims
+from lite.graph import Graph, Value
+from lite.graph.fusions import FusionsOff
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
 from lite.graph.records import Record
-from lite.simplify.fusions import FusionsOff
 
 if TYPE_CHECKING:
     from lite.compiler.budget.drafts import Savings
@@ -113,7 +113,3 @@ class CompiledGraph:
             *self._weight_sizes,
         ]
         return Program(laid_out.steps, sizes, laid_out.literals)
-
-
-def bound_input(value: Value, symbols: Mapping[Any, int]) -> Value:
-    return Value(value.dtype, tuple(dims.evaluate(size, symbols) for size in value.shape))

@@ -10,8 +10,8 @@ from lite.compiler.lowering import refuse_unsupported
 from lite.compiler.storage import shape_nodes
 from lite.errors import UnsupportedError
 from lite.graph import Graph, Node, Rewriter, Rules, Value
+from lite.graph.fusions import FusionsOff
 from lite.simplify import canonical, share, simplify
-from lite.simplify.fusions import FusionsOff
 
 _LAYERS = ("matmul", "conv", "max_pool", "average_pool", "softmax", "log_softmax", "layer_norm", "batch_norm")
 _LAY_OUT = Rules(canonical.transposes, layout.rules, legalize.rules, share.rules)

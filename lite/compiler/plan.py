@@ -7,8 +7,8 @@ from lite.compiler.compiled import CompiledGraph
 from lite.compiler.cuts import bodies_of, stretches
 from lite.graph import Graph, Node, Value
 from lite.graph.bodies import first_capture, varying
+from lite.graph.fusions import FusionsOff
 from lite.simplify import simplify
-from lite.simplify.fusions import FusionsOff
 
 
 class Piece(NamedTuple):

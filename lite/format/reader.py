@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import lite.ops  # noqa: F401 - it fills OPS
 from lite.errors import ModelError, UnsupportedError
 from lite.format.flat import Table
 from lite.format.layout import (

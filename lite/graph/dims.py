@@ -58,6 +58,11 @@ class Dim:
         """A size that equals no other, and that only a concrete run can tell."""
         return Dim({(_Atom(f"?{next(_unknown_numbers)}", "unknown", name="?"),): 1})
 
+    @property
+    def key(self) -> str:
+        """Equal only for equal sizes, unlike its text."""
+        return self._key
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dim) and self._key == other._key
 

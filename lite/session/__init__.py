@@ -2,8 +2,6 @@
 
 from lite.session.context import Context
 from lite.session.memory import MemoryUsage
-from lite.session.observe import NodeInfo, NodeProfile
 from lite.session.session import LiteSession
-from lite.session.tensor import Tensor
 
-__all__ = ["Context", "LiteSession", "MemoryUsage", "NodeInfo", "NodeProfile", "Tensor"]
+__all__ = ["Context", "LiteSession", "MemoryUsage"]

@@ -1,6 +1,7 @@
 """How a session uses the machine."""
 
 import numbers
+import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ class _Settings(NamedTuple):
     precision: str
     memory_limit: int | None
     optimize: bool
+    cache: str | None
 
 
 class Context(_Settings):
@@ -35,6 +37,7 @@ class Context(_Settings):
     precision: the least that the arithmetic may have. A session's `precision` says what it uses.
     memory_limit: bytes for packed weights, activations, scratch, inputs and outputs.
     optimize: False runs each node by itself, which is slow, but a check on the compiler.
+    cache: a folder to keep compiled programs in, so that later processes start sooner.
     """
 
     __slots__ = ()
@@ -46,6 +49,7 @@ class Context(_Settings):
         precision: str = "fp32",
         memory_limit: int | None = None,
         optimize: bool = True,
+        cache: str | os.PathLike[str] | None = None,
     ) -> "Context":
         if threads is not None and not is_whole(threads, 1, MAX_THREADS):
             raise InputError(f"`threads` must be None or from 1 to {MAX_THREADS}, not {threads!r}.")
@@ -53,13 +57,24 @@ class Context(_Settings):
             raise InputError(f"`precision` must be one of {PRECISIONS}, not {precision!r}.")
         if memory_limit is not None and not is_whole(memory_limit, 1):
             raise InputError(f"`memory_limit` must be None or a number of bytes, not {memory_limit!r}.")
-        return super().__new__(cls, threads, _checked_bind(bind), precision, memory_limit, optimize)
+        return super().__new__(
+            cls, threads, _checked_bind(bind), precision, memory_limit, optimize, _checked_cache(cache)
+        )
 
 
 def checked_context(context: object) -> Context:
     if context is not None and not isinstance(context, Context):
         raise InputError(f"`context` must be a lite.Context, not {type(context).__name__}.")
     return context or Context()
+
+
+def _checked_cache(cache: object) -> str | None:
+    if cache is None:
+        return None
+    folder = os.fspath(cache) if isinstance(cache, os.PathLike) else cache
+    if not isinstance(folder, str) or not folder or "\0" in folder:
+        raise InputError(f"`cache` must be None or the path of a folder, not {cache!r}.")
+    return os.path.abspath(folder)
 
 
 def _checked_bind(bind: Any) -> str | tuple[int, ...] | None:

@@ -11,6 +11,7 @@ from lite.data.preprocess import Preprocess
 from lite.errors import InputError, ModelError, ResourceError
 from lite.format import Model
 from lite.format.gears import with_gears
+from lite.graph.fusions import checked_switches, fusions_off, with_switches
 from lite.graph.naming import checked_outputs
 from lite.importers import ModelFile, import_model, usual_layout
 from lite.runtime import LoadedProgram, Pool
@@ -20,7 +21,6 @@ from lite.session.gears import first_piece, naming_gear
 from lite.session.resizing import Shapes
 from lite.session.stages import stage
 from lite.simplify.boundary import DTYPES, LAYOUTS, Edge, with_edges
-from lite.simplify.fusions import checked_switches, fusions_off, with_switches
 from lite.simplify.input_shapes import parse_shape, with_input_shapes
 
 _TRIAL_SIZE = 32

@@ -1,21 +1,25 @@
 """A compiled graph, ready to run: its packed weights, and a bounded cache of programs by input shape."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lite.compiler import CompiledGraph, Specialization
 from lite.format import Model
 from lite.graph import Array, Graph
+from lite.graph.fusions import FusionsOff, fusions_off
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
 from lite.graph.records import Record
 from lite.runtime import LoadedProgram, WholeRun
 from lite.session.memory import MemoryUsage
 from lite.session.packing import Packed
 from lite.session.resources import Resources
-from lite.simplify.fusions import FusionsOff, fusions_off
+
+if TYPE_CHECKING:
+    from lite.compiler import CompiledGraph, Specialization
 
 CACHED_PROGRAMS = 32
 # Mapped source weights are let go after packing this many bytes, so that both are never whole in memory.
@@ -54,7 +58,7 @@ class Host(Record):
     last_pass: Callable[[Graph], Graph] | None = None
 
     @staticmethod
-    def of(model: Model, resources: Resources, state: State | None = None, precision: str = "fp32") -> "Host":
+    def of(model: Model, resources: Resources, state: State | None = None, precision: str = "fp32") -> Host:
         off, pieces, store = fusions_off(model.metadata), itertools.count(), resources.store
         return Host(
             resources,
@@ -64,6 +68,11 @@ class Host(Record):
             precision,
             off,
         )
+
+    def compile(self, graph: Graph, optimize: bool) -> CompiledGraph:
+        from lite.compiler import CompiledGraph  # a session that finds its programs cached does without
+
+        return CompiledGraph(graph, optimize, False, self.precision, self.fusions_off, self.last_pass)
 
 
 class Engine:

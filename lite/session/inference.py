@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lite.format import Model, TensorInfo
-from lite.graph import Array
+from lite.graph import Array, Graph
 from lite.session import resizing
 from lite.session.engine import Engine, Host
-from lite.session.observe import Callback, run_observed
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
 
 if TYPE_CHECKING:
     from lite.session.gears import Gear, Geared
+    from lite.session.observe import Callback
     from lite.session.watching import Watchers
 
 
@@ -46,7 +46,7 @@ class Inference:
             from lite.session.gears import geared_runner
 
             self._geared = geared_runner(model, optimize, host, replaces._geared if replaces else None)
-        self.runner = self._geared or runner_for(model.graph, optimize, host)
+        self.runner: Tensors = self._geared or _runner(model.graph, optimize, host)
         if (shapes := resizing.static_shapes(model.graph)) is not None:
             self.runner.resize(shapes)
 
@@ -73,7 +73,12 @@ class Inference:
         return self.runner.inputs, self.runner.outputs
 
     def run_graph(self, before: Callback | None, after: Callback | None, watchers: Watchers | None) -> None:
-        run_observed(self.runner, before, after, watchers)
+        if before is None and after is None and watchers is None:
+            self.runner.run()
+        else:
+            from lite.session.observe import run_observed
+
+            run_observed(self.runner, before, after, watchers)
 
     def trim(self) -> None:
         self.runner.trim()
@@ -101,3 +106,12 @@ class Inference:
 
     def _for(self, model: Model) -> Inference:
         return Inference(model, self._resources, self._optimize, self._precision, self)
+
+
+def _runner(graph: Graph, optimize: bool, host: Host) -> Tensors:
+    folder = host.resources.device.cache
+    if folder is None or host.last_pass:  # a borrower's programs depend on its lenders
+        return runner_for(graph, optimize, host)
+    from lite.session.cache.runner import cached_runner
+
+    return cached_runner(graph, optimize, host, folder)

@@ -1,16 +1,20 @@
 """Where packed weights live. By default, all the sessions of a model in one process share them."""
 
+from __future__ import annotations
+
 import _thread
 import os
 import weakref
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from lite.compiler import CompiledGraph
 from lite.format import Model
 from lite.graph import Array, Graph
 from lite.graph.program import Kernel
 from lite.runtime import allocate_lasting
+
+if TYPE_CHECKING:
+    from lite.compiler import CompiledGraph
 
 Pack: TypeAlias = Callable[[Array], None]
 
@@ -49,7 +53,7 @@ class _Common(Packed):
             return self.memory
 
 
-_COMMON: "weakref.WeakKeyDictionary[Graph, weakref.WeakValueDictionary[object, _Common]]" = (
+_COMMON: weakref.WeakKeyDictionary[Graph, weakref.WeakValueDictionary[object, _Common]] = (
     weakref.WeakKeyDictionary()
 )
 

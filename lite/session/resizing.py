@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lite.compiler.compiled import bound_input
 from lite.errors import InputError, unknown_name
 from lite.format.model import Shapes as Shapes
-from lite.graph import Dim, Graph, Shape
+from lite.graph import Dim, Graph, Shape, dims
 from lite.session.context import is_whole
 from lite.session.feeds import bind_symbols
 
@@ -60,7 +59,7 @@ def completed(graph: Graph, shapes: Shapes, current: Mapping[str, int]) -> Shape
         raise InputError(
             f"The inputs {missing} have free dimensions too. Give their shapes in the same call."
         )
-    return {value.name: bound_input(value, symbols).sizes for value in graph.inputs}
+    return {v.name: tuple(dims.evaluate(size, symbols) for size in v.shape) for v in graph.inputs}
 
 
 def static_shapes(graph: Graph) -> Shapes | None:

@@ -18,6 +18,7 @@ class Device:
         self.memory = WorkingMemory(context.memory_limit, workspace)
         self.guard = Guard()
         self.is_closed = False
+        self.cache = context.cache
         self._cores = cores_to_bind(context, cpu)
         self.pool = Pool(thread_count(context, cpu), cpu.isa)
         if not self._cores:

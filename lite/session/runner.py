@@ -1,19 +1,22 @@
 """The memory of a model's inputs and outputs, at one shape at a time, and what runs on it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lite.compiler import CompiledGraph
-from lite.compiler.cuts import is_dynamic
 from lite.errors import StateError
 from lite.graph import Array, Graph, Shape, Value
 from lite.runtime import Deadline, WholeRun, allocate
 from lite.session.engine import Engine, Execute, Host, Shaped
 from lite.session.feeds import as_array, bind_symbols, by_name
 from lite.session.reruns import Rerun
+
+if TYPE_CHECKING:
+    from lite.compiler import CompiledGraph
 
 _NDARRAY = np.ndarray  # numpy's attributes are slow to look up
 
@@ -147,12 +150,8 @@ class Runner(Tensors):
         host: Host,
         compiled: CompiledGraph | None = None,
     ) -> None:
-        compiled = compiled or CompiledGraph(
-            graph, optimize, False, host.precision, host.fusions_off, host.last_pass
-        )
-        self.engine = Engine(compiled, host)
+        self.engine = Engine(compiled or host.compile(graph, optimize), host)
         super().__init__(self.engine.inputs, graph.outputs)
-        self._make_unfused: Callable[[], Engine] = lambda: Engine(CompiledGraph(unfused(), False), host)
         self._unfused: Engine | None = None
         self.source = unfused, host
 
@@ -160,7 +159,7 @@ class Runner(Tensors):
         return [self.engine]
 
     def trim(self) -> None:
-        super().trim()
+        self.engine.trim()
         self._unfused = None
 
     def lending(self, outputs: Mapping[str, Array]) -> AbstractContextManager[None]:
@@ -192,7 +191,12 @@ class Runner(Tensors):
         if not unfused:
             execute(self.engine, self._shaped)
             return
-        engine = self._unfused = self._unfused or self._make_unfused()
+        if self._unfused is None:
+            from lite.compiler import CompiledGraph
+
+            make_graph, host = self.source
+            self._unfused = Engine(CompiledGraph(make_graph(), False), host)
+        engine = self._unfused
         shaped = engine.shaped(self.symbols)
         engine.reserve(shaped, owns_tensors=False)
         try:
@@ -206,6 +210,8 @@ def runner_for(
     graph: Graph, optimize: bool, host: Host, unfused: Callable[[], Graph] | None = None
 ) -> Tensors:
     """`unfused` makes the graph that callbacks are to see, if that is another."""
+    from lite.compiler.cuts import is_dynamic
+
     if is_dynamic(graph):
         from lite.session.dynamic import DynamicRunner
 

@@ -1,5 +1,7 @@
 """`LiteSession`."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,13 +14,13 @@ from lite.session.context import is_whole
 from lite.session.inference import Inference
 from lite.session.learning import Learning
 from lite.session.memory import MemoryUsage
-from lite.session.observe import Callback, NodeProfile, profile_steps
-from lite.session.tensor import Tensor
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from lite.session.gears import Gear
+    from lite.session.observe import Callback, NodeProfile
+    from lite.session.tensor import Tensor
 
 _INPUTS, _OUTPUTS = range(2)
 
@@ -64,7 +66,7 @@ class LiteSession(Learning):
                 self._device_guard.offer_rerun(runner.rerun())
             return results
 
-    def run_async(self, inputs: Any, *, timeout: float | None = None) -> "Future[dict[str, Array]]":
+    def run_async(self, inputs: Any, *, timeout: float | None = None) -> Future[dict[str, Array]]:
         """As `run`, on another thread, in the order of the calls, and on a copy of the inputs.
 
         The timeout counts from now. Cancelling the future stops the run, even if it is under way.
@@ -106,6 +108,8 @@ class LiteSession(Learning):
 
     def profile(self, inputs: Any, runs: int = 10) -> list[NodeProfile]:
         """The median time of each node of the compiled model, in running order."""
+        from lite.session.observe import profile_steps
+
         if not is_whole(runs, 1):
             raise InputError(f"`runs` must be at least 1, not {runs!r}.")
         with self._guard:
@@ -136,7 +140,7 @@ class LiteSession(Learning):
 
     # Gears
 
-    def get_gears(self) -> "list[Gear]":
+    def get_gears(self) -> list[Gear]:
         """The input shapes that were declared at conversion, each with its output shapes."""
         with self._guard:
             return self._compiled().gears()
@@ -183,6 +187,8 @@ class LiteSession(Learning):
         return [tensor for output, tensor in self.get_outputs().items() if makers.get(output) == name]
 
     def _tensor(self, side: int, info: TensorInfo) -> Tensor:
+        from lite.session.tensor import Tensor
+
         def find_array() -> Array | None:
             # A callback, which cannot take the guard, always finds the tensors ready.
             with contextlib.nullcontext() if self._compiled().has_tensors() else self._guard:

@@ -1,8 +1,8 @@
 """Rewrites that keep to the core ops and to the source's weights, so that the result can still train."""
 
 from lite.graph import Graph, Rules
+from lite.graph.fusions import FusionsOff
 from lite.simplify import activations, canonical, fold, norms, share
-from lite.simplify.fusions import FusionsOff
 
 _FIRST = Rules(fold.rules, canonical.rules, share.rules)
 _RECOGNISE = Rules(activations.rules, norms.rules)

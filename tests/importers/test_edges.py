@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lite
-from lite.simplify.fusions import FUSIONS
+from lite.graph.fusions import FUSIONS
 from tests.support.nets import Net, assert_same, noise, positive, run_onnxruntime
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)

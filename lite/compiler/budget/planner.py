@@ -13,9 +13,9 @@ from lite.compiler.budget.turns import Turns
 from lite.compiler.compiled import CompiledGraph, Specialization
 from lite.errors import InputError, ResourceError
 from lite.graph import Dim, Graph
+from lite.graph.fusions import FusionsOff
 from lite.graph.program import ARENA, LITERALS, Program
 from lite.runtime import LoadedProgram, Pool
-from lite.simplify.fusions import FusionsOff
 
 # The key, among the sizes of the free dimensions, of the bytes that count besides the arena and the scratch.
 HELD: Any = object()

@@ -12,6 +12,7 @@ from lite.format import Model, plan
 from lite.format.gears import with_gears
 from lite.format.plan import Place, Plan, Space
 from lite.graph import Graph
+from lite.graph.fusions import FusionsOff, fusions_off
 from lite.graph.program import FIRST_TENSOR_REGION
 from lite.importers import import_model
 from lite.session import resizing
@@ -25,7 +26,6 @@ from lite.session.resources import Device, Resources
 from lite.session.sources import ModelSource
 from lite.session.training.modes import open_training
 from lite.session.training.trainer import Trainer
-from lite.simplify.fusions import FusionsOff, fusions_off
 from lite.simplify.input_shapes import with_free_batch
 from lite.train import CosineSchedule, StepSchedule, TrainConfig, WarmUp
 from lite.train.independence import independent_batch

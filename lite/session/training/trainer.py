@@ -12,6 +12,7 @@ from lite.compiler.budget.planner import Budget, OverBudget
 from lite.errors import InputError, StateError
 from lite.format import Model
 from lite.graph import Array, Graph
+from lite.graph.fusions import fusions_off
 from lite.session.borrowing import borrowing
 from lite.session.engine import Engine, Host
 from lite.session.observe import Callback, run_observed
@@ -24,7 +25,6 @@ from lite.session.training.labels import Forms, Labels
 from lite.session.training.place import FitPlace, Tally
 from lite.session.training.state import TrainingState
 from lite.session.weights import checked_arrays, named_weights, replace_weights, settled
-from lite.simplify.fusions import fusions_off
 from lite.train.config import TrainConfig
 from lite.train.independence import independent_batch
 from lite.train.selection import rate_factors

@@ -1,0 +1,1 @@
+"""Compiled programs on disk, for `Context(cache=folder)`."""
