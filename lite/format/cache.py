@@ -26,8 +26,8 @@ _DIGEST_SIZE = 32
 def digest(parts: Iterable[Any]) -> bytes:
     """Of contiguous buffers."""
     state = blake2b(digest_size=_DIGEST_SIZE, person=_FORMAT)
-    for part in map(memoryview, parts):
-        state.update(struct.pack("<Q", part.nbytes))
+    for part in parts:
+        state.update(struct.pack("<Q", memoryview(part).nbytes))
         state.update(part)
     return state.digest()
 

@@ -133,10 +133,15 @@ class WholeRun:
         self._loaded, self._workspace = loaded, workspace
         arguments = loaded._handle, loaded._pool.handle, workspace.handle, workspace.error
         self._handle = ffi.new("lite_whole_run *", arguments)
+        # Runs it, and gives the status.
+        self.call: Callable[[], int] = partial(lib.lite_program_run_whole, self._handle)
 
     def run(self) -> None:
-        if status := lib.lite_program_run_whole(self._handle):
-            raise self._loaded._failure(status, self._workspace.error)
+        if status := self.call():
+            raise self.failure(status)
+
+    def failure(self, status: int) -> LiteError:
+        return self._loaded._failure(status, self._workspace.error)
 
     def offer(self) -> Callable[[], int]:
         """A function that runs it with no lock, until it is withdrawn. It gives 0 if that did not work."""

@@ -4,7 +4,6 @@ import _thread
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any
 
 from lite.errors import StateError
 from lite.graph import Array
@@ -23,7 +22,7 @@ class Guard:
         self._lock = _thread.RLock()  # what `threading` would give, after a millisecond of importing
         self._is_held = False
         self._offered: WholeRun | None = None
-        self._rerun: Rerun | None = None
+        self.rerun: Rerun | None = None
         # Makes the run that is on offer, and gives 0 if it did not.
         self.repeat: Callable[[], int] = int
 
@@ -32,27 +31,18 @@ class Guard:
         self._offered = run
         self.repeat = run.offer()
 
-    def offer_rerun(self, rerun: Rerun | None) -> None:
-        """As `offer`, and in its place, for `rerun`."""
-        self._rerun = rerun
-
-    def rerun(self, inputs: Any) -> dict[str, Array] | None:
-        """The outputs, if a rerun is on offer and takes these inputs."""
-        with self._lock:
-            if self._rerun is None or self._is_held:
-                return None
-            try:
-                self._is_held = True  # a signal handler could call in
-                return self._rerun.on(inputs)
-            finally:
-                self._is_held = False
+    def offer_rerun(self, run: WholeRun, inputs: dict[str, Array], outputs: dict[str, Array]) -> None:
+        """As `offer`, and in its place, for a run that copies into and out of these tensors."""
+        self.rerun = Rerun(self._lock, run, inputs, outputs)
 
     def __enter__(self) -> None:
         self._lock.acquire()
-        if self._is_held:
+        if self._is_held or (self.rerun and self.rerun.is_under_way):
             self._lock.release()
             raise StateError("A callback cannot run, change or close its own session. Use another session.")
-        self._is_held, self._rerun = True, None
+        if self.rerun:
+            self.rerun.is_withdrawn, self.rerun = True, None
+        self._is_held = True
         if self._offered is not None:
             try:
                 self._offered.withdraw()

@@ -13,7 +13,6 @@ from lite.graph import Array, Graph, Shape, Value
 from lite.runtime import Deadline, WholeRun, allocate
 from lite.session.engine import Engine, Execute, Host, Shaped
 from lite.session.feeds import as_array, bind_symbols, by_name
-from lite.session.reruns import Rerun
 
 if TYPE_CHECKING:
     from lite.compiler import CompiledGraph
@@ -47,11 +46,6 @@ class Tensors:
     def whole_run(self) -> WholeRun | None:
         """What `run` comes to at these sizes, if that is one C call."""
         return None
-
-    def rerun(self) -> Rerun | None:
-        """It holds until something else is done with these tensors."""
-        run = self.whole_run()
-        return Rerun(run, self.inputs, self.outputs) if run else None
 
     def execute(self, execute: Execute, unfused: bool = False) -> None:
         """As `run`, with each program run by `execute`; if `unfused`, those of the model unoptimized."""

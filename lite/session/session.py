@@ -41,7 +41,7 @@ class LiteSession(Learning):
         timeout: after this many seconds it raises `Cancelled`, once the step that is under way has ended.
         """
         is_plain = outputs is None and timeout is None and self._watchers is None
-        if is_plain and (results := self._device_guard.rerun(inputs)):
+        if is_plain and (rerun := self._device_guard.rerun) and (results := rerun.on(inputs)):
             return results
         deadline = None if timeout is None else Deadline(timeout)
         with self._guard:
@@ -62,8 +62,8 @@ class LiteSession(Learning):
             results = runner.outputs.copy()
             for name in results:
                 results[name] = results[name].copy()
-            if is_plain and self._watchers is None and self._may_repeat():
-                self._device_guard.offer_rerun(runner.rerun())
+            if is_plain and self._may_repeat() and (run := runner.whole_run()):
+                self._device_guard.offer_rerun(run, runner.inputs, runner.outputs)
             return results
 
     def run_async(self, inputs: Any, *, timeout: float | None = None) -> Future[dict[str, Array]]:
