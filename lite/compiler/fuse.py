@@ -62,7 +62,7 @@ def _fold_batch_norm(r: Rewriter, node: Node) -> Value | None:
         return None
     r.absorb(layer)
     scale, shift = r.node("fold_norm", [*vectors, layer.inputs[2]], {"epsilon": node.attrs["epsilon"]})
-    return r.redo(layer, layer.inputs[0], r.redo(pack, pack.inputs[0], scale), shift)
+    return r.amend(layer, layer.inputs[0], r.amend(pack, pack.inputs[0], scale), shift)
 
 
 @rules.on("mul", fusion="scale")
@@ -88,10 +88,10 @@ def _fold_addend(r: Rewriter, node: Node) -> Value | None:
         x, packed, bias, residual = layer.inputs[:4]
         if shift := as_channel_vector(r, addend, result):
             r.absorb(layer)
-            return r.redo(layer, x, packed, r.op("add", bias, shift) if bias else shift)
+            return r.amend(layer, x, packed, r.op("add", bias, shift) if bias else shift)
         if layer.op in _WITH_RESIDUAL and not residual and addend.shape == result.shape:
             r.absorb(layer)
-            return r.redo(layer, x, packed, bias, addend)
+            return r.amend(layer, x, packed, bias, addend)
     return None
 
 
@@ -101,7 +101,7 @@ def _fold_activation(r: Rewriter, node: Node) -> Value | None:
     if not layer:
         return None
     r.absorb(layer)
-    return r.redo(layer, activation=unary_parameters(node.op, node.attrs))
+    return r.amend(layer, activation=unary_parameters(node.op, node.attrs))
 
 
 @rules.on("relu", "clip", fusion="activation")

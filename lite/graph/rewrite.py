@@ -120,6 +120,14 @@ class Rewriter(Builder):
         """Adds a node like `node`, with these first inputs and these attributes in place of its own."""
         return self.node(node.op, [*inputs, *node.inputs[len(inputs) :]], node.attrs | attrs)[0]
 
+    def amend(self, node: Node, *inputs: Value, **attrs: Any) -> Value:
+        """As `redo` without its checks, for a change that is known to fit and to keep the output's type."""
+        operands = [*inputs, *node.inputs[len(inputs) :]]
+        (old,) = node.outputs
+        output = Value(old.dtype, old.shape)
+        output.is_fixed = old.is_fixed and all(value.is_fixed for value in inputs)
+        return self._add(Node(node.op, operands, node.attrs | attrs, [output], self.sources))[0]
+
     def settle(self, node: Node, inputs: Sequence[Operand], **attrs: Any) -> Value:
         """As `redo`, but the new node meets no rule: for a rule that could otherwise match its own result."""
         return super().node(node.op, inputs, node.attrs | attrs)[0]

@@ -11,7 +11,6 @@ from lite.format import Model
 from lite.format.files import PathLike
 from lite.format.layout import has_identifier
 from lite.graph import Shape
-from lite.graph.naming import cut
 from lite.graph.records import Record
 
 ModelFile: TypeAlias = PathLike | bytes | bytearray | memoryview
@@ -43,7 +42,11 @@ def import_model(
     """Reads a model in any format, cut at `outputs`."""
     if weights is None and signature is None and _is_lite(source):
         model = Model.load(source)
-        return model if outputs is None else model.with_graph(cut(model.graph, outputs))
+        if outputs is None:
+            return model
+        from lite.graph.naming import cut
+
+        return model.with_graph(cut(model.graph, outputs))
     file = open_file(source)
     kind = _importer_of(file)
     if signature is not None and kind != "tflite":

@@ -26,17 +26,18 @@ def allocate(*shape: int, dtype: "np.typing.DTypeLike" = np.uint8) -> Array:
 
 
 def allocate_lasting(size: int) -> Array:
-    """As `allocate`, in huge pages as far as they fill it. It is for memory that many runs go through."""
+    """As `allocate`, in huge pages as far as it half fills them. It is for memory that many runs go through."""
     if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
         return allocate(size)
+    huge_size = round(size / _HUGE_PAGE) * _HUGE_PAGE
     try:
-        mapping = mmap.mmap(-1, size + _HUGE_PAGE, mmap.MAP_PRIVATE)
+        mapping = mmap.mmap(-1, max(size, huge_size) + _HUGE_PAGE, mmap.MAP_PRIVATE)
     except (OSError, OverflowError):
         raise _refusal(size) from None
     block = np.frombuffer(mapping, np.uint8)
     start = -_address(block) % _HUGE_PAGE
     with contextlib.suppress(OSError):  # the system may have none
-        mapping.madvise(mmap.MADV_HUGEPAGE, start, size - size % _HUGE_PAGE)
+        mapping.madvise(mmap.MADV_HUGEPAGE, start, huge_size)
     return block[start : start + size]
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lite.errors import StateError
 from lite.format import Model
+from lite.session.collector import collector_paused
 from lite.session.context import Context, checked_context
 from lite.session.inference import Inference
 from lite.session.resources import Device, Resources
@@ -100,7 +101,8 @@ class SessionBase:
         if resources.device.is_closed:
             raise StateError("The executor is closed. Make a new one.")
         if self._train_config is None and model.training is None:
-            self._loaded = Inference(model, resources, self.context.optimize, resources.precision)
+            with collector_paused():
+                self._loaded = Inference(model, resources, self.context.optimize, resources.precision)
         else:
             from lite.session.training.modes import open_training
 

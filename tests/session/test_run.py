@@ -1,3 +1,4 @@
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,3 +87,15 @@ def test_one_session_runs_while_another_is_in_mid_run(net, session):
     with ThreadPoolExecutor(1) as pool:
         session.run_graph(after=lambda *_: results.append(pool.submit(other.run, net.feeds()).result(60)))
     assert_same(results[-1], net.expected(net.feeds()))
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(net, was_enabled):
+    try:
+        (gc.enable if was_enabled else gc.disable)()
+        net.session()
+        with pytest.raises(lite.ResourceError):
+            net.session(memory_limit=1)
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()
