@@ -1,5 +1,7 @@
 """Lite's errors. Each carries the status code that the C API returns for the same cause."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 
@@ -35,7 +37,7 @@ class UnsupportedError(LiteError):
         cls,
         problems: Iterable[tuple[str, str]],
         mend: str = "Export the model without these, or cut it before them with `outputs`.",
-    ) -> "UnsupportedError":
+    ) -> UnsupportedError:
         """One error for every (node name, what it needs) pair."""
         nodes_by_need: dict[str, dict[str, None]] = {}
         problems = tuple(problems)

@@ -1,5 +1,7 @@
 """Gives each intermediate tensor a place in one block of memory, for as long as it lives."""
 
+from __future__ import annotations
+
 import bisect
 
 from lite.graph.program import aligned

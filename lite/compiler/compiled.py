@@ -1,5 +1,7 @@
 """A graph after all the work that does not depend on its input shapes."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -24,7 +26,7 @@ class Specialization(Record):
     program: Program
     outputs: list[Value]  # their concrete types
     layout: Layout
-    savings: "Savings | None" = None  # if it has a budget
+    savings: Savings | None = None  # if it has a budget
 
 
 class CompiledGraph:

@@ -1,5 +1,7 @@
 """Where a graph must be cut, because what comes next cannot be planned until some data are known."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

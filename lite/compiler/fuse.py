@@ -3,6 +3,8 @@
 A value that anything else reads, or that is an output, is never fused away.
 """
 
+from __future__ import annotations
+
 import math
 import operator
 

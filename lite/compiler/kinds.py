@@ -4,6 +4,8 @@ Nodes with the same op, attributes and symbolic input types get the same steps w
 to be. A deep network repeats a few such kinds, which is what makes a new input shape cheap.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

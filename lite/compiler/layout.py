@@ -1,5 +1,7 @@
 """Moves transposes down the graph until they meet and cancel, so that a network stays channels-last."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from lite.compiler.legalize import channels_first, to_channels_first, to_channels_last
@@ -64,7 +66,7 @@ def _through_op_with_axes(r: Rewriter, node: Node) -> Value | None:
         return None
     x = r.transpose(node.inputs[0], perm=inverse(perm))
     if node.op == "batch_norm":
-        result = r.redo(node, x, axis=perm[node.attrs["axis"]])
+        result = r.amend(node, x, shape=x.shape, axis=perm[node.attrs["axis"]])
     elif node.op == "slice":
         result = r.redo(node, x, axes=[perm[axis] for axis in node.attrs["axes"]])
     else:

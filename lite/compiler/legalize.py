@@ -1,5 +1,7 @@
 """Restates each op in the form that its kernel takes. It runs even without optimization."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """The compiler's own ops: core ops in the layouts and combinations that the kernels take."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from lite.graph import TensorType, Value

@@ -1,5 +1,7 @@
 """The passes between a model's graph and one that can be scheduled, in their order."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
 
 import numpy as np

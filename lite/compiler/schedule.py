@@ -1,5 +1,7 @@
 """Turns a list of nodes into steps with places. All but the sizes is worked out once."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

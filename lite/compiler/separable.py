@@ -1,5 +1,7 @@
 """Joins a depthwise layer and the pointwise ones beside it. See kernels/ops/separable.c."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

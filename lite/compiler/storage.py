@@ -1,5 +1,7 @@
 """Which values share memory, and which need none. None of this depends on the sizes of free dimensions."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from lite.compiler.lowering import LOWERINGS

@@ -1,5 +1,7 @@
 """What the reader needs of schema/model.fbs. The writer uses flatc's code, so a round trip checks this."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 from lite.graph import Array

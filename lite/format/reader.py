@@ -1,5 +1,7 @@
 """Reads a .lite file. Nothing in one is trusted: the graph is built anew, and so checked, node by node."""
 
+from __future__ import annotations
+
 import math
 import struct
 from typing import Any

@@ -5,6 +5,8 @@ not look into one. It is also untyped, since it may have to take other shapes ea
 with those that it cannot take. Its types come from inlining it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from lite.errors import ModelError

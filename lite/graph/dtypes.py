@@ -1,5 +1,7 @@
 """The element types, by the numbers that files and programs know them by."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from lite.errors import missing_extra

@@ -1,5 +1,7 @@
 """The fusions that have names. A model's metadata lists those that it is to be compiled without."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TypeAlias
 

@@ -1,5 +1,7 @@
 """Works out a node's outputs: their types, and their content where it is small and known."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

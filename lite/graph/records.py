@@ -4,6 +4,8 @@
 import. The modules that every run loads use this instead, except for public types.
 """
 
+from __future__ import annotations
+
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +22,7 @@ class _Record(tuple[Any, ...]):
         for index, name in enumerate(cls._fields):
             setattr(cls, name, property(itemgetter(index)))
 
-    def __new__(cls, /, *values: Any, **named: Any) -> "_Record":
+    def __new__(cls, /, *values: Any, **named: Any) -> _Record:
         if named or len(values) != len(cls._fields):
             rest, known = cls._fields[len(values) :], cls._field_defaults | named
             if not rest or not named.keys() <= set(rest) <= known.keys():
@@ -31,7 +33,7 @@ class _Record(tuple[Any, ...]):
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self))
 
-    def _replace(self, /, **changes: Any) -> "_Record":
+    def _replace(self, /, **changes: Any) -> _Record:
         return type(self)(**self._asdict() | changes)
 
     def __getnewargs__(self) -> tuple[Any, ...]:

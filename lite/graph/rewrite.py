@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from lite.graph.builder import Builder, Operand
+from lite.graph.dims import Shape
 from lite.graph.ir import Graph, Node, Value
 
 # Returns what replaces the node's outputs, or None to leave it.
@@ -120,11 +121,11 @@ class Rewriter(Builder):
         """Adds a node like `node`, with these first inputs and these attributes in place of its own."""
         return self.node(node.op, [*inputs, *node.inputs[len(inputs) :]], node.attrs | attrs)[0]
 
-    def amend(self, node: Node, *inputs: Value, **attrs: Any) -> Value:
-        """As `redo` without its checks, for a change that is known to fit and to keep the output's type."""
+    def amend(self, node: Node, *inputs: Value, shape: Shape | None = None, **attrs: Any) -> Value:
+        """As `redo` without its checks, for a change that fits. The output's type stays, but for `shape`."""
         operands = [*inputs, *node.inputs[len(inputs) :]]
         (old,) = node.outputs
-        output = Value(old.dtype, old.shape)
+        output = Value(old.dtype, old.shape if shape is None else shape)
         output.is_fixed = old.is_fixed and all(value.is_fixed for value in inputs)
         return self._add(Node(node.op, operands, node.attrs | attrs, [output], self.sources))[0]
 

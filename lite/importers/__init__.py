@@ -1,5 +1,7 @@
 """Other formats in, graphs out. A format is told by its content, and its importer is loaded only then."""
 
+from __future__ import annotations
+
 import importlib
 import mmap
 import os

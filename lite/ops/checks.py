@@ -1,5 +1,7 @@
 """What several shape rules need."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 
 from lite.graph import Dim, Shape, ShapeError, Size, Value, dims

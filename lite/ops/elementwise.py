@@ -1,5 +1,7 @@
 """Ops that work on each element alone, with numpy's broadcasting."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """Ops that pick, join or surround elements."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

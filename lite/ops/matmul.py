@@ -1,5 +1,7 @@
 """The matrix product."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from lite.graph import Array, Builder, Gradients, Op, Shape, TensorType, Value

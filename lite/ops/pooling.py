@@ -1,5 +1,7 @@
 """Pooling over [batch, channels, *space]."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Reductions and softmax."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 
 import numpy as np

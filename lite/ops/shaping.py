@@ -1,5 +1,7 @@
 """Ops that read or change a tensor's shape, and keep all its elements."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The geometry that convolution and pooling share."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterator, Sequence

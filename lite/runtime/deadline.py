@@ -1,5 +1,7 @@
 """A time by which a run must end."""
 
+from __future__ import annotations
+
 import math
 import numbers
 import time
@@ -31,7 +33,7 @@ class Deadline:
         self.end = time.monotonic() + self._seconds
 
     @staticmethod
-    def after(timeout: Any, is_cancelled: Callable[[], bool] | None = None) -> "Deadline":
+    def after(timeout: Any, is_cancelled: Callable[[], bool] | None = None) -> Deadline:
         """With no timeout, one that never passes."""
         return Deadline(math.inf if timeout is None else timeout, is_cancelled)
 

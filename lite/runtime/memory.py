@@ -1,5 +1,7 @@
 """Memory for kernels to work in."""
 
+from __future__ import annotations
+
 import contextlib
 import math
 import mmap
@@ -14,7 +16,7 @@ from lite.runtime.native import ffi
 _HUGE_PAGE = 2 << 20
 
 
-def allocate(*shape: int, dtype: "np.typing.DTypeLike" = np.uint8) -> Array:
+def allocate(*shape: int, dtype: np.typing.DTypeLike = np.uint8) -> Array:
     """Zeros, on a cache line's boundary. Large blocks take up memory only once they are touched."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     try:
@@ -26,7 +28,7 @@ def allocate(*shape: int, dtype: "np.typing.DTypeLike" = np.uint8) -> Array:
 
 
 def allocate_lasting(size: int) -> Array:
-    """As `allocate`, in huge pages as far as it half fills them. It is for memory that many runs go through."""
+    """As `allocate`, in every huge page that it half fills. It is for memory that many runs go through."""
     if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
         return allocate(size)
     huge_size = round(size / _HUGE_PAGE) * _HUGE_PAGE

@@ -1,5 +1,7 @@
 """The compiled kernels, and their status codes as exceptions."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from lite.errors import BY_CODE, LiteError

@@ -1,5 +1,7 @@
 """The thread pool."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from lite.runtime.cpu import ISAS

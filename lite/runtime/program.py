@@ -1,5 +1,7 @@
 """Programs in the C library: loaded, which verifies them, and run in a workspace."""
 
+from __future__ import annotations
+
 import math
 import time
 from array import array
@@ -92,7 +94,7 @@ class LoadedProgram:
             workspace.handle.slice_nanoseconds = 0
         return first
 
-    def whole_run(self, workspace: Workspace) -> "WholeRun | None":
+    def whole_run(self, workspace: Workspace) -> WholeRun | None:
         """None if Python has a part in its runs."""
         return WholeRun(self, workspace) if self._is_one_call else None
 

@@ -1,5 +1,7 @@
 """Holds off Python's garbage collector while a model is compiled, which makes many objects that last."""
 
+from __future__ import annotations
+
 import contextlib
 import gc
 import os

@@ -1,5 +1,7 @@
 """Checks what a caller gives as inputs."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping
 from typing import Any
 

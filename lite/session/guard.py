@@ -1,5 +1,7 @@
 """Lets one call at a time into a session."""
 
+from __future__ import annotations
+
 import _thread
 import os
 import weakref
@@ -65,7 +67,7 @@ class Guard:
         return is_held
 
 
-_GUARDS: "weakref.WeakSet[Guard]" = weakref.WeakSet()
+_GUARDS: weakref.WeakSet[Guard] = weakref.WeakSet()
 
 
 def _free_all() -> None:

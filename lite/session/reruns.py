@@ -1,5 +1,7 @@
 """`run` on inputs like the last ones, in one function: with a tiny model every Python call shows."""
 
+from __future__ import annotations
+
 import _thread
 from typing import Any
 

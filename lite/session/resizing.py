@@ -1,5 +1,7 @@
 """What a call of `resize` asks for."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The threads and the memory that a session's programs run on."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Any
 

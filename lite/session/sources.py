@@ -1,5 +1,7 @@
 """Opens a session's model. While one is open, the same file or bytes give that one, with its weights."""
 
+from __future__ import annotations
+
 import os
 import stat
 import time
@@ -15,11 +17,11 @@ ModelSource: TypeAlias = Model | PathLike | bytes
 
 # A file's times are this coarse, so one that is younger could change again and look the same.
 _SETTLED_NANOSECONDS = 20_000_000
-_OPEN: "weakref.WeakValueDictionary[object, Model]" = weakref.WeakValueDictionary()
+_OPEN: weakref.WeakValueDictionary[object, Model] = weakref.WeakValueDictionary()
 
 
 # Held, so that no other bytes get their id.
-_BYTES: "weakref.WeakKeyDictionary[Model, object]" = weakref.WeakKeyDictionary()
+_BYTES: weakref.WeakKeyDictionary[Model, object] = weakref.WeakKeyDictionary()
 
 
 def open_model(source: ModelSource) -> Model:

@@ -1,5 +1,7 @@
 """Rewrites that keep to the core ops and to the source's weights, so that the result can still train."""
 
+from __future__ import annotations
+
 from lite.graph import Graph, Rules
 from lite.graph.fusions import FusionsOff
 from lite.simplify import activations, canonical, fold, norms, share

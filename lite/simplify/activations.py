@@ -1,5 +1,7 @@
 """Recognises activations that exporters spell out. Each is a number times x times a gate of x."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator
 

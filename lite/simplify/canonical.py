@@ -1,5 +1,7 @@
 """Drops nodes that do nothing, merges neighbours, and picks one way to say each thing."""
 
+from __future__ import annotations
+
 from lite.errors import ModelError
 from lite.graph import Builder, Node, Rewriter, Rules, Value, dims
 from lite.graph.bodies import inline

@@ -1,5 +1,7 @@
 """Replaces whatever follows from constants and shapes by its content."""
 
+from __future__ import annotations
+
 from lite.graph import OPS, Array, Node, Rewriter, Role, Rules, ShapeError, Value, dims
 from lite.graph.inference import compute_content
 

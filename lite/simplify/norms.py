@@ -1,5 +1,7 @@
 """Recognises softmax, and LayerNorm as (x - mean) / sqrt(variance + epsilon) * scale + bias."""
 
+from __future__ import annotations
+
 from lite.graph import Node, Rewriter, Rules, Value
 from lite.ops.checks import normal_axes
 from lite.simplify.patterns import operand_orders

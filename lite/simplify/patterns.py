@@ -1,5 +1,7 @@
 """Matching expressions by looking back from their result."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

@@ -1,5 +1,7 @@
 """Computes equal nodes once."""
 
+from __future__ import annotations
+
 from lite.graph import Node, Rewriter, Role, Rules, Value
 
 rules = Rules()

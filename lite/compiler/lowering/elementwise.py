@@ -1,5 +1,7 @@
 """Elementwise ops. The numbers are those of kernels/ops/unary.h, binary.h and elements.h."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Ops that move elements. All but those with indices are strided copies."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

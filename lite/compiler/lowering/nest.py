@@ -1,5 +1,7 @@
 """The parameters of a loop nest: see kernels/ops/nest.h."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 _TENSORS, _MOST_AXES = 3, 8

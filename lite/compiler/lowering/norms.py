@@ -1,5 +1,7 @@
 """Layer norm and batch norm, forward and backward."""
 
+from __future__ import annotations
+
 from lite.compiler.lowering.elementwise import combine
 from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.rows import add_parts, as_matrix, part_count

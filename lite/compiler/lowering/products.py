@@ -1,5 +1,7 @@
 """Matrix products, and the packing of their weights."""
 
+from __future__ import annotations
+
 from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.nest import broadcast_strides, dense_strides, loop_nest
 from lite.compiler.lowering.steps import Steps, lowers

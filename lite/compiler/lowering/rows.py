@@ -1,5 +1,7 @@
 """Reductions and softmax."""
 
+from __future__ import annotations
+
 import contextlib
 import math
 from collections.abc import Iterator

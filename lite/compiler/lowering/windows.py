@@ -1,5 +1,7 @@
 """Convolution and pooling, channels-last. A sequence is an image of one row."""
 
+from __future__ import annotations
+
 import math
 
 from lite.compiler.lowering.movement import fill
