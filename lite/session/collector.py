@@ -7,7 +7,7 @@ import gc
 import os
 from collections.abc import Iterator
 
-_pauses: list[None] = []  # one for each that switched the collector off
+_pauses: set[object] = set()  # those under way that found the collector on
 
 
 @contextlib.contextmanager
@@ -15,18 +15,21 @@ def collector_paused() -> Iterator[None]:
     if not gc.isenabled():
         yield
         return
+    pause = object()
     try:
-        _pauses.append(None)
+        _pauses.add(pause)
         gc.disable()
         yield
     finally:
-        _resume()
+        gc.enable()
+        _pauses.discard(pause)
 
 
-def _resume() -> None:
+def _resume_in_child() -> None:
+    """The thread that paused it may not be there."""
     if _pauses:
         _pauses.clear()
         gc.enable()
 
 
-os.register_at_fork(after_in_child=_resume)  # the thread that paused it may not be in the child
+os.register_at_fork(after_in_child=_resume_in_child)
