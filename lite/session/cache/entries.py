@@ -87,6 +87,8 @@ class StoredGraph:
         weights = [*graph.weights(), *map(cache.decode_value, made)]
         self.inputs, self.outputs = graph.inputs, graph.outputs
         self.weights = [weights[int(number)] for number in order.split()]
+        if any(weight.data is None for weight in self.weights):
+            raise ValueError("a constant has no content")
         self.prepare = cache.decode_program(prepare)
         self.packed_size = self.prepare.region_sizes[PACKED]
         self._verify(self.prepare, [0] * len(self.outputs))
