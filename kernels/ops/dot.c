@@ -14,16 +14,16 @@ static void dot_plain(const dot_strip *s) {
     }
 }
 
-dot_method lite_choose_dot(lite_isa isa, int64_t rows, int64_t columns, int64_t depth) {
+dot_method lite_choose_dot(lite_isa isa) {
     dot_function *best = NULL;
 #if defined(__x86_64__)
     best = lite_choose_x86_dot(isa);
-    if (!best && isa != LITE_ISA_SCALAR) return lite_choose_avx2_dot(rows, columns, depth);
+    if (!best && isa != LITE_ISA_SCALAR) return lite_avx2_dot();
 #elif defined(__aarch64__)
     best = lite_choose_arm_dot(isa);
 #endif
-    (void)isa, (void)rows, (void)columns, (void)depth;
-    return (dot_method){best ? best : dot_plain, DOT_ROWS, false, NULL};
+    (void)isa;
+    return (dot_method){best ? best : dot_plain, NULL};
 }
 
 /* pack_integers(source, zero[groups][columns]?) -> packed[groups][panels]. As `pack`, for bytes. Unsigned

@@ -37,18 +37,14 @@ typedef struct {
 } dot_strip;
 
 typedef void dot_function(const dot_strip *strip);
-typedef struct block_method block_method;
+typedef struct wide_method wide_method;
 
 typedef struct {
     dot_function *multiply;
-    int64_t rows; /* the most that a strip may have */
-    /* Whether each column's sums come out too large, by what a row of zeros gives. */
-    bool has_excess;
-    const block_method *blocks; /* for 3 x 3 windows, or NULL */
+    const wide_method *wide; /* for many rows, or NULL */
 } dot_method;
 
-/* For tiles of this size. */
-dot_method lite_choose_dot(lite_isa isa, int64_t rows, int64_t columns, int64_t depth);
+dot_method lite_choose_dot(lite_isa isa);
 
 /* Calls `function` with the number of rows as a constant, so that its sums stay in registers. */
 #define WITH_ROW_COUNT(count, function, ...)   \
@@ -62,7 +58,7 @@ dot_method lite_choose_dot(lite_isa isa, int64_t rows, int64_t columns, int64_t 
 /* A chooser gives NULL if it has none for `isa`. */
 #if defined(__x86_64__)
 dot_function *lite_choose_x86_dot(lite_isa isa);
-dot_method lite_choose_avx2_dot(int64_t rows, int64_t columns, int64_t depth);
+dot_method lite_avx2_dot(void);
 bool lite_has_avx_vnni(void);
 #elif defined(__aarch64__)
 dot_function *lite_choose_arm_dot(lite_isa isa);

@@ -1,23 +1,22 @@
-/* The blocks of dot_blocks.h, on AVX2. With inputs d and weights g, along one axis:
+/* The blocks of dot_wide.h, on AVX2. With inputs d and weights g, along one axis:
  *
  *     m0 = (d0 - d2) g0               m2 = (d2 - d1) (g0 - g1 + g2)        2 y0 = 2 m0 + m1 + m2
  *     m1 = (d1 + d2) (g0 + g1 + g2)   m3 = (d3 - d1) g2                    2 y1 = 2 m3 + m1 - m2
  *
  * The weights are transformed as they are used, a row of four points at a time, so they stay bytes in memory.
  */
-#include "ops/dot_blocks.h"
+#include "ops/dot_wide.h"
 
 #if defined(__x86_64__)
 
 #include "ops/dot_avx2.h"
 
 enum { TAPS = 3, SIDE = 4 };
-_Static_assert((int)STRIP_BLOCKS == (int)CROSSED_ROWS, "the scratch is sized for whole strips");
 
-/* The parts of the scratch, each with room for a multiple of CROSSED_ROWS blocks. */
+/* The parts of the scratch, each with room for a multiple of WIDE_ROWS blocks. */
 typedef struct {
     int64_t room;
-    int16_t *inputs;   /* [points][room][depth] */
+    int16_t *inputs;   /* [points], each the rows of a `dot_wide` */
     __m256i *products; /* [room][points][2] */
     int32_t *starts;   /* [points][room] */
     __m256i *weights;  /* [SIDE][quads][2][even and odd] */
@@ -25,7 +24,7 @@ typedef struct {
 } block_scratch;
 
 INLINE block_scratch scratch_of(const dot_blocks *b) {
-    block_scratch s = {.room = round_up(b->count, CROSSED_ROWS), .inputs = b->scratch};
+    block_scratch s = {.room = round_up(b->count, WIDE_ROWS), .inputs = b->scratch};
     s.products = (__m256i *)(s.inputs + BLOCK_POINTS * s.room * b->depth);
     s.starts = (int32_t *)(s.products + s.room * BLOCK_POINTS * 2);
     s.weights = (__m256i *)(s.starts + BLOCK_POINTS * s.room);
@@ -59,7 +58,7 @@ WITH_AVX2 INLINE void transform_block(const dot_blocks *b, const block_scratch *
             transform_line(d + y * SIDE, 1);
         }
         UNROLLED(int x = 0; x < SIDE; x++) transform_line(d + x, SIDE);
-        int16_t *point = to + c;
+        int16_t *point = to + WIDE_ROWS * c;
         UNROLLED(int i = 0; i < BLOCK_POINTS; i++) {
             _mm256_storeu_si256((__m256i *)point, d[i]);
             point += apart;
@@ -68,22 +67,23 @@ WITH_AVX2 INLINE void transform_block(const dot_blocks *b, const block_scratch *
     }
 }
 
-WITH_AVX2 static void transform_blocks(const dot_blocks *given) {
+WITH_AVX2 void lite_transform_avx2_blocks(const dot_blocks *given) {
     dot_blocks b = *given; /* which the stores cannot alias */
     block_scratch s = scratch_of(&b);
     memset(s.padding, b.zero, (size_t)b.depth);
     pixel block = pixel_at(&b.window, b.first);
     for (int64_t i = 0; i < b.count; i++, next_pixel(&b.window, &block))
-        transform_block(&b, &s, block, s.inputs + i * b.depth);
+        transform_block(&b, &s, block, s.inputs + (i & -WIDE_ROWS) * b.depth + i % WIDE_ROWS * ROW_GRANULE);
     /* Rows past the count give starts that nothing reads. */
-    for (int64_t row = 0; row < BLOCK_POINTS * s.room; row += CROSSED_ROWS) {
-        __m256i own[CROSSED_ROWS];
-        UNROLLED(int r = 0; r < CROSSED_ROWS; r++) own[r] = _mm256_setzero_si256();
+    for (int64_t row = 0; row < BLOCK_POINTS * s.room; row += WIDE_ROWS) {
+        __m256i own[WIDE_ROWS];
+        UNROLLED(int r = 0; r < WIDE_ROWS; r++) own[r] = _mm256_setzero_si256();
         for (int64_t c = 0; c < b.depth; c += ROW_GRANULE) {
-            UNROLLED(int r = 0; r < CROSSED_ROWS; r++)
-            own[r] = _mm256_sub_epi32(own[r], own_products(load_256(s.inputs + (row + r) * b.depth + c)));
+            UNROLLED(int r = 0; r < WIDE_ROWS; r++)
+            own[r] = _mm256_add_epi32(
+                own[r], own_products(load_256(s.inputs + row * b.depth + WIDE_ROWS * c + r * ROW_GRANULE)));
         }
-        store_totals(s.starts + row, own);
+        store_starts(s.starts + row, own);
     }
 }
 
@@ -118,49 +118,14 @@ WITH_AVX2 INLINE void transform_weights(int y, const int8_t *weights, int64_t qu
     }
 }
 
-/* One point of some blocks. */
-typedef struct {
-    const char *inputs;
-    const int32_t *starts;
-    const __m256i *weights, *excess;
-    __m256i *products;
-    int64_t quads;
-    uintptr_t prefetch, prefetch_step;
-} point_strip;
-
-WITH_AVX2 INLINE void multiply_strip(int rows, point_strip *p) {
-    __m256i sums[DOT_ROWS][2];
-    UNROLLED(int i = 0; i < 2 * rows; i++)
-    sums[i / 2][i % 2] = _mm256_sub_epi32(splat_pair(p->starts + i / 2), p->excess[i % 2]);
-    int64_t stride = p->quads * 2 * QUAD;
-    const char *pairs = p->inputs;
-    const __m256i *weights = p->weights, *end = weights + 4 * p->quads;
-    do {
-        __builtin_prefetch((void *)(p->prefetch += p->prefetch_step), 0, 2);
-        __m256i right[2][2];
-        UNROLLED(int i = 0; i < 4; i++) {
-            right[i / 2][i % 2] = load_256(weights + i);
-            KEEP_IN_ORDER(right[i / 2][i % 2]);
-        }
-        add_crossed_quad(rows, 2, sums, pairs, stride, right);
-        pairs += 2 * QUAD;
-        KEEP_STEPPING(pairs);
-    } while ((weights += 4) < end);
-    UNROLLED(int i = 0; i < 2 * rows; i++)
-    _mm256_storeu_si256(p->products + i / 2 * BLOCK_POINTS * 2 + i % 2, sums[i / 2][i % 2]);
-    p->inputs += rows * stride;
-    p->starts += rows;
-    p->products += rows * BLOCK_POINTS * 2;
-}
-
-/* Returns how far it has fetched. */
-WITH_AVX2 static __attribute__((noinline)) uintptr_t multiply_point(const point_strip *given, int64_t count) {
-    point_strip p = *given;
-    for (; count >= CROSSED_ROWS; count -= CROSSED_ROWS) multiply_strip(CROSSED_ROWS, &p);
-    UNROLLED(int rows = 1; rows < CROSSED_ROWS; rows++) {
-        if (count == rows) multiply_strip(rows, &p);
-    }
-    return p.prefetch;
+/* One point of `count` blocks. Returns how far it has fetched. */
+WITH_AVX2 static __attribute__((noinline, nonnull)) uintptr_t multiply_point(const dot_wide *point,
+                                                                             int64_t count,
+                                                                             const __m256i *excess,
+                                                                             __m256i *products) {
+    dot_wide w = *point;
+    multiply_crossed(2, &w, count, excess, products, BLOCK_POINTS * 2);
+    return w.prefetch;
 }
 
 WITH_AVX2 INLINE void twice_outputs(const __m256i m[SIDE], __m256i *first, __m256i *second) {
@@ -182,24 +147,22 @@ WITH_AVX2 INLINE void sum_block(const __m256i *products, __m256i *sums) {
     }
 }
 
-WITH_AVX2 static void multiply_blocks(const dot_blocks *b, const int8_t *weights) {
+WITH_AVX2 void lite_multiply_avx2_blocks(const dot_blocks *b, const int8_t *weights) {
     block_scratch s = scratch_of(b);
     int64_t quads = b->depth / QUAD, count = b->count;
-    point_strip p = {
+    dot_wide p = {
         .quads = quads,
         .prefetch = (uintptr_t)(weights + TAPS * TAPS * quads * QUAD_BYTES),
-        .prefetch_step = (uintptr_t)divide_up(TAPS * TAPS * QUAD_BYTES, BLOCK_POINTS * s.room / CROSSED_ROWS),
+        .prefetch_lines = divide_up(TAPS * TAPS * quads, BLOCK_POINTS * s.room / WIDE_ROWS),
     };
     UNROLLED(int y = 0; y < SIDE; y++) {
         __m256i excess[SIDE][2];
         transform_weights(y, weights, quads, s.weights, excess);
         for (int64_t x = 0, point = y * SIDE; x < SIDE; x++, point++) {
-            p.inputs = (const char *)(s.inputs + point * s.room * b->depth);
+            p.rows = s.inputs + point * s.room * b->depth;
             p.starts = s.starts + point * s.room;
-            p.weights = s.weights + x * quads * 4;
-            p.excess = excess[x];
-            p.products = s.products + point * 2;
-            p.prefetch = multiply_point(&p, count);
+            p.weights = (int16_t *)(s.weights + x * quads * 4);
+            p.prefetch = multiply_point(&p, count, excess[x], s.products + point * 2);
         }
     }
     __m256i *sums = (__m256i *)b->sums;
@@ -207,7 +170,5 @@ WITH_AVX2 static void multiply_blocks(const dot_blocks *b, const int8_t *weights
         sum_block(s.products + i / 2 * BLOCK_POINTS * 2 + i % 2,
                   sums + i / 2 * BLOCK_SIDE * BLOCK_SIDE * 2 + i % 2);
 }
-
-const block_method lite_avx2_blocks = {transform_blocks, multiply_blocks};
 
 #endif

@@ -4,6 +4,7 @@
 #include "ops/gemm.h"
 
 #include "ops/compressed.h"
+#include "ops/row_product.h"
 #include "ops/strip.h"
 #include "ops/sweep.h"
 #include "simd/narrow.h"
@@ -127,6 +128,10 @@ static int64_t even_part(int64_t total, int64_t limit, int64_t granule) {
 }
 
 void lite_gemm(const gemm_tile *tile) {
+    if (tile->rows == 1 && tile->runs == 1 && !tile->compressed) {
+        lite_row_times_packed(tile);
+        return;
+    }
     int64_t length = min_i64(even_part(tile->run_length, GEMM_DEPTH, PANEL), tile->run_length);
     int64_t runs = length < tile->run_length ? 1 : even_part(tile->runs, GEMM_DEPTH / length, 1);
     bool sweeps = tile->runs == 1 && !tile->compressed && !tile->upcoming &&

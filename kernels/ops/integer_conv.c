@@ -12,8 +12,6 @@
 
 #include <math.h>
 
-#include "ops/patches.h"
-
 /* Rows are gathered a batch ahead, since reading what was just written in other pieces stalls. */
 enum { BATCH_STRIPS = 8, BATCH_BYTES = 8192 };
 /* Work is counted in quads. Rounding a sum costs as much as a few. */
@@ -65,19 +63,18 @@ static void plan_integer_conv(void *self, planner *plan) {
                       PRODUCT(plan, counts.out_pixels, groups, columns));
     step->tiling = plan_tiles(plan, groups, counts.out_pixels, columns, divide_up(step->length, QUAD));
     if (plan->refusal) return;
-    step->dot = lite_choose_dot(plan->isa, step->tiling.tile_rows,
-                                min_i64(step->tiling.tile_columns, columns), step->length);
-    step->is_in_blocks = lite_plan_integer_blocks(step, plan);
-    if (step->is_in_blocks) return;
+    step->dot = lite_choose_dot(plan->isa);
     step->is_pointwise = is_pointwise(&w->y) && is_pointwise(&w->x);
     step->row_bytes = round_up(step->length + PIECE, PIECE);
-    step->batch_strips = min_i64(divide_up(BATCH_BYTES, step->dot.rows * step->row_bytes), BATCH_STRIPS);
+    step->way = lite_plan_integer_wide(step, plan);
+    if (step->way != BY_STRIPS) return;
+    step->batch_strips = min_i64(divide_up(BATCH_BYTES, DOT_ROWS * step->row_bytes), BATCH_STRIPS);
     plan->scratch_bytes =
         step->tiling.tile_columns / PANEL * (int64_t)(sizeof(panel_constants) + SUMS_BYTES) +
         (step->batch_strips + 2) * DOT_ROWS * step->row_bytes;
 }
 
-static int32_t total_of_row(const uint8_t *row, int64_t length) {
+int32_t lite_total_of_row(const uint8_t *row, int64_t length) {
     vi totals = vi_splat(0), bytes[PANEL_VECTORS];
     FOR_EACH_PANEL(i, n, 0, length, {
         load_bytes(row + i, n, bytes);
@@ -90,54 +87,46 @@ static int32_t total_of_row(const uint8_t *row, int64_t length) {
     return (int32_t)total;
 }
 
-static void subtract_weight_zeros(const dot_strip *s, const panel_constants *constants, int64_t length) {
-    for (int64_t row = 0; row < s->row_count; row++) {
-        vi total = vi_splat(total_of_row(s->rows[row], length));
-        for (int64_t panel = 0; panel < s->panels; panel++) {
-            int32_t *sums = s->sums + (panel * DOT_ROWS + row) * PANEL;
-            FOR_PANEL(v)
-            vi_store(sums + v * LANES,
-                     vi_sub(vi_load(sums + v * LANES), vi_mul(constants[panel].zero[v], total)));
-        }
+void lite_find_rows(const integer_conv_step *step, const kernel_call *call, int64_t group, int64_t first,
+                    int64_t count, const uint8_t **rows, uint8_t *spare) {
+    int64_t depth = step->params.depth, channels = step->params.groups * depth;
+    const uint8_t *in = call->operands[IN];
+    int64_t reach = group * depth + (first + count - 1) * channels + round_up(depth, ROW_GRANULE);
+    if (step->is_pointwise && reach <= step->in_bytes) {
+        for (int64_t r = 0; r < count; r++) rows[r] = in + group * depth + (first + r) * channels;
+        return;
     }
+    patch_source source = {step->params.window, in + group * depth, in + step->in_bytes, depth, channels,
+                           input_zero(call)};
+    find_patches(&source, pixel_at(&source.window, first), count, rows, spare, step->row_bytes);
 }
 
-static void add_excess(const integer_conv_step *step, dot_strip s, uint8_t *spare,
-                       panel_constants *constants) {
-    s.rows[0] = memset(spare, 0, (size_t)step->row_bytes);
-    s.row_count = 1;
-    step->dot.multiply(&s);
-    for (int64_t panel = 0; panel < s.panels; panel++) {
-        vi *offset = constants[panel].offset;
-        FOR_PANEL(v) offset[v] = vi_sub(offset[v], vi_load(s.sums + panel * DOT_ROWS * PANEL + v * LANES));
+static void correct_for_weight_zeros(const dot_strip *s, const panel_constants *constants) {
+    for (int64_t row = 0; row < s->row_count; row++) {
+        int32_t total = lite_total_of_row(s->rows[row], s->depth);
+        for (int64_t panel = 0; panel < s->panels; panel++)
+            subtract_weight_zeros(s->sums + (panel * DOT_ROWS + row) * PANEL, constants + panel, total);
     }
 }
 
 /* `kind` is a constant wherever this is inlined. */
 INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_call *call, gemm_place at,
                           dot_strip *s, const panel_constants *constants, uint8_t *spare, int64_t strips) {
-    int64_t groups = step->params.groups, depth = step->params.depth, channels = groups * depth;
-    const uint8_t *in = call->operands[IN], *rows[(BATCH_STRIPS + 1) * DOT_ROWS] = {0};
-    patch_source source = {step->params.window, in + at.product * depth, in + step->in_bytes, depth, channels,
-                           input_zero(call)};
+    int64_t groups = step->params.groups;
+    const uint8_t *rows[(BATCH_STRIPS + 1) * DOT_ROWS] = {0};
     rounder grid = rounder_of(&step->params.result.grid);
     int64_t height = at.rows / strips, taller = at.rows % strips, row = at.row;
     for (int64_t first = 0; first < strips; first += step->batch_strips) {
         int64_t end = min_i64(first + step->batch_strips, strips);
         int64_t count = (end - first) * height + min_i64(end, taller) - min_i64(first, taller);
-        if (step->is_pointwise &&
-            source.end - source.in >= (row + count - 1) * channels + round_up(depth, ROW_GRANULE)) {
-            for (int64_t r = 0; r < count; r++) rows[r] = source.in + (row + r) * channels;
-        } else {
-            find_patches(&source, pixel_at(&source.window, row), count, rows, spare, step->row_bytes);
-        }
+        lite_find_rows(step, call, at.product, row, count, rows, spare);
         const uint8_t **next = rows;
         for (int64_t index = first; index < end; index++, row += s->row_count, next += s->row_count) {
             memcpy(s->rows, next, sizeof s->rows);
             s->row_count = height + (index < taller);
             step->dot.multiply(s);
             s->prefetch += s->prefetch_step * (uintptr_t)(s->panels * s->quads);
-            if (step->params.has_weight_zeros) subtract_weight_zeros(s, constants, step->length);
+            if (step->params.has_weight_zeros) correct_for_weight_zeros(s, constants);
             finish_strip(kind, step, call, s, constants, &grid,
                          (row * groups + at.product) * step->params.columns + at.column, at.columns);
         }
@@ -147,14 +136,12 @@ INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_
 static void run_integer_conv(const void *self, const kernel_call *call, int64_t tile) {
     const integer_conv_step *step = self;
     gemm_place at = locate_gemm_tile(&step->tiling, tile);
-    if (step->is_in_blocks) {
-        lite_run_integer_blocks(step, call, at);
+    if (step->way != BY_STRIPS) {
+        lite_run_integer_wide(step, call, at);
         return;
     }
-    int64_t panels = divide_up(at.columns, PANEL), strips = divide_up(at.rows, step->dot.rows);
-    const char *packed =
-        (char *)call->operands[PACKED] +
-        (at.product * divide_up(step->params.columns, PANEL) + at.column / PANEL) * step->panel_bytes;
+    int64_t panels = divide_up(at.columns, PANEL), strips = divide_up(at.rows, DOT_ROWS);
+    const char *packed = packed_panel(step, call, at.product, at.column);
     panel_constants *constants = call->scratch;
     uint8_t *spare = (uint8_t *)(constants + panels) + panels * SUMS_BYTES;
     prepare_panels(step, call, packed, at, constants);
@@ -171,7 +158,6 @@ static void run_integer_conv(const void *self, const kernel_call *call, int64_t 
         .prefetch = (uintptr_t)packed + (uintptr_t)(panels * step->panel_bytes),
         .prefetch_step = (uintptr_t)(strips > 1 ? divide_up(QUAD_BYTES, strips) : 0),
     };
-    if (step->dot.has_excess) add_excess(step, s, spare, constants);
     WITH_RESULT_KIND(step->params.result.kind, convolve_tile, step, call, at, &s, constants, spare, strips);
 }
 

@@ -1,11 +1,14 @@
-/* What the two ways of integer_conv share: by strips of pixels, and by blocks of 2 x 2. */
+/* What the ways of integer_conv share: by strips of pixels, and by the widened rows or blocks of dot_wide.h.
+ */
 #ifndef LITE_OPS_INTEGER_CONV_H
 #define LITE_OPS_INTEGER_CONV_H
 
 #include "ops/dot.h"
 #include "ops/gemm.h"
 #include "ops/integer_layer.h"
-#include "ops/window.h"
+#include "ops/patches.h"
+
+typedef enum { BY_STRIPS, BY_WIDE_ROWS, BY_BLOCKS } integer_way;
 
 typedef struct {
     struct {
@@ -16,7 +19,8 @@ typedef struct {
     gemm_tiling tiling;
     dot_method dot;
     int64_t batch_strips, length, row_bytes, in_bytes, panel_bytes;
-    bool is_pointwise, is_in_blocks;
+    bool is_pointwise;
+    integer_way way;
 } integer_conv_step;
 
 /* What one panel's sums need, worked out once a tile. */
@@ -25,12 +29,31 @@ typedef struct {
     vi offset[PANEL_VECTORS], zero[PANEL_VECTORS];
 } panel_constants;
 
-/* Plans a step whose operands have been checked by blocks, if that is the faster. */
-#define lite_plan_integer_blocks PER_ISA(lite_plan_integer_blocks)
-bool lite_plan_integer_blocks(integer_conv_step *step, planner *plan);
+/* Chooses the way for a step that has been checked, and plans it unless it is by strips. */
+#define lite_plan_integer_wide PER_ISA(lite_plan_integer_wide)
+integer_way lite_plan_integer_wide(integer_conv_step *step, planner *plan);
 
-#define lite_run_integer_blocks PER_ISA(lite_run_integer_blocks)
-void lite_run_integer_blocks(const integer_conv_step *step, const kernel_call *call, gemm_place at);
+#define lite_run_integer_wide PER_ISA(lite_run_integer_wide)
+void lite_run_integer_wide(const integer_conv_step *step, const kernel_call *call, gemm_place at);
+
+#define lite_total_of_row PER_ISA(lite_total_of_row)
+int32_t lite_total_of_row(const uint8_t *row, int64_t length);
+
+/* Points `rows` at what `count` output pixels of a group see. `spare` has room for a row each. */
+#define lite_find_rows PER_ISA(lite_find_rows)
+void lite_find_rows(const integer_conv_step *step, const kernel_call *call, int64_t group, int64_t first,
+                    int64_t count, const uint8_t **rows, uint8_t *spare);
+
+INLINE const char *packed_panel(const integer_conv_step *step, const kernel_call *call, int64_t group,
+                                int64_t column) {
+    int64_t panel = group * divide_up(step->params.columns, PANEL) + column / PANEL;
+    return (const char *)call->operands[PACKED] + panel * step->panel_bytes;
+}
+
+INLINE void subtract_weight_zeros(int32_t sums[PANEL], const panel_constants *c, int32_t row_total) {
+    FOR_PANEL(v)
+    vi_store(sums + v * LANES, vi_sub(vi_load(sums + v * LANES), vi_mul(c->zero[v], vi_splat(row_total))));
+}
 
 /* Sizes the tiles, of which `t` says how many are wanted each way. */
 INLINE void cut_into_tiles(planner *plan, int64_t groups, int64_t row_granule, gemm_tiling *t) {

@@ -100,9 +100,8 @@ INLINE int64_t find_inner_patches(const patch_source *source, pixel p, int64_t c
 }
 
 /* Points `rows` at the patches of `count` pixels from `p` on. `spare` has a row for each. */
-static __attribute__((noinline)) void find_patches(const patch_source *restrict source, pixel p,
-                                                   int64_t count, const uint8_t **rows, uint8_t *spare,
-                                                   int64_t row_bytes) {
+INLINE void find_patches(const patch_source *restrict source, pixel p, int64_t count, const uint8_t **rows,
+                         uint8_t *spare, int64_t row_bytes) {
     for (int64_t i = 0, found; i < count; i += found) {
         found = find_inner_patches(source, p, count - i, rows + i, spare + i * row_bytes, row_bytes);
         if (!found) {

@@ -42,3 +42,37 @@ void lite_row_times_matrix(const float *row, strided_matrix matrix, int64_t dept
         add_rows(ABREAST, row + i, matrix.data + i * stride, stride, columns, out);
     for (; i < depth; i++) add_rows(1, row + i, matrix.data + i * stride, stride, columns, out);
 }
+
+enum { MOST_VECTORS = 8 };
+
+/* Only the last of the `vectors` may be short. */
+INLINE void multiply_vectors(int vectors, const gemm_tile *tile, int64_t column) {
+    int64_t panel_stride = panel_stride_of(tile), left = tile->columns - column;
+    const float *row = tile->pointers[0],
+                *packed = tile->packed + column / PANEL * panel_stride + column % PANEL;
+    vf sums[MOST_VECTORS];
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        int64_t at = column + v * LANES, n = v < vectors - 1 ? LANES : left - v * LANES;
+        sums[v] = tile->bias ? vf_load_upto(tile->bias + at, n) : vf_zero();
+        if (tile->initial) sums[v] = vf_add(sums[v], vf_load_upto(tile->initial + at, n));
+    }
+    for (int64_t k = 0; k < tile->run_length; k++, packed += PANEL) {
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            sums[v] = vf_fma(vf_splat(row[k]), load_packed(packed, v, panel_stride), sums[v]);
+    }
+    vf low = vf_splat(activation_low(&tile->activation)), high = vf_splat(activation_high(&tile->activation));
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        vf_store_upto(tile->out + column + v * LANES, vf_clamp(sums[v], low, high),
+                      v < vectors - 1 ? LANES : left - v * LANES);
+    }
+}
+
+void lite_row_times_packed(const gemm_tile *tile) {
+    int64_t column = 0;
+    UNROLLED_FOR (int halvings = 0; MOST_VECTORS >> halvings; halvings++) {
+        int vectors = MOST_VECTORS >> halvings;
+        for (; tile->columns - column > (vectors - 1) * LANES; column += vectors * LANES)
+            multiply_vectors(vectors, tile, column);
+    }
+    activate_rows(&tile->activation, tile->out, 1, tile->columns, tile->out_stride);
+}

@@ -55,6 +55,6 @@ def attention():
         yield case(attend, query, key, value, x(3, queries, 270, planted=(nan, inf, -inf)))
         yield case(attend, x(3, queries, 5, planted=(nan,)), key, x(3, 270, 3, planted=(nan,)))
         yield case(partial(attend, scale=-9.0), query, key, value, name="attend sharply")
-        yield case(attend, x(3, 1, 5), x(1, 1, 5), x(2, 1, 7, 3), x(queries, 1))
+        yield case(attend, x(3, 1, 5), x(1, 1, 5), x(2, 1, 7, 3), x(queries, 7))
         yield case(attend, x(3, queries, 0), x(3, 4, 0), x(3, 4, 2), x(4))
         yield case(attend, query, x(3, 0, 5), x(3, 0, 2))

@@ -116,6 +116,8 @@ def is_differentiable(case):
     if floats != {"float32"} or any(operand.planted for operand in case.operands):
         return False
     model, _ = case.build()
+    if any((abs(weight.data) > 1e30).any() for weight in model.graph.weights()):  # a mask that hides all
+        return False
     return model.outputs[0].dtype == "float32" and not any(node.op in QUANTIZED for node in model.graph.nodes)
 
 

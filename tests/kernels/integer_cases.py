@@ -85,6 +85,9 @@ def exact_sums():
     for rows in range(1, 8):
         yield sums("matmul", (rows, 37 + rows), (37 + rows, 19 * rows), "uint8", "int8")
     yield sums("matmul", (19, 70), (70, 24), "uint8", "int8", (-128, -128))
+    # Rows that are widened once on AVX2: in several tiles, and deep.
+    yield sums("matmul", (301, 21), (21, 37), "uint8", "uint8")
+    yield sums("matmul", (18, 4099), (4099, 17), "uint8", "int8", (-128, -128))
     # In blocks of 2 x 2 on AVX2, up to the depth whose sums only just fit.
     yield from (sums("conv", (1, n, 8, 8), (3, n, 3, 3), "uint8", "int8", (-128, -128)) for n in (1824, 1840))
     yield sums("conv", (2, 48, 9, 11), (37, 48, 3, 3), "uint8", "int8", (-128, 127), pads=(1, 0, 1, 2))
