@@ -33,7 +33,7 @@ WITH_AVX2 INLINE void multiply_panel(int rows, int vectors, const dot_strip *s, 
     const int16_t *pairs = s->scratch;
     const int8_t *weights = at->weights, *end = weights + s->quads * QUAD_BYTES;
     do {
-        if (rows > 1) __builtin_prefetch((void *)(at->prefetch += s->prefetch_step), 0, 2);
+        __builtin_prefetch((void *)(at->prefetch += s->prefetch_step), 0, 2);
         add_quad(rows, vectors, sums, pairs, wide_row_length(s->quads), weights);
         pairs += QUAD;
         KEEP_STEPPING(pairs);
@@ -55,7 +55,53 @@ WITH_AVX2 INLINE void multiply_strip(int rows, const dot_strip *given) {
     if (s.ends_in_half) multiply_panel(rows, 1, &s, &at);
 }
 
-WITH_AVX2 static void dot_avx2(const dot_strip *s) { WITH_ROW_COUNT(s->row_count, multiply_strip, s); }
+/* 8 x 2 x 15 x 128 is below 2^15. */
+enum { NIBBLE_QUADS = 8, QUADS_AHEAD = 24 };
+
+WITH_AVX2 INLINE void add_nibbles(int64_t quads, __m256i sums[2], const uint8_t *low, const uint8_t *high,
+                                  const int8_t *weights) {
+    __m256i parts[2][2] = {0};
+    UNROLLED(int64_t q = 0; q < quads; q++) {
+        __builtin_prefetch((void *)((uintptr_t)weights + (uintptr_t)((q + QUADS_AHEAD) * QUAD_BYTES)));
+        __m256i left[2] = {splat_pair(low + q * QUAD), splat_pair(high + q * QUAD)};
+        UNROLLED(int i = 0; i < 4; i++) {
+            __m256i products =
+                _mm256_maddubs_epi16(left[i % 2], load_256(weights + q * QUAD_BYTES + i / 2 * 32));
+            parts[i / 2][i % 2] = _mm256_add_epi16(parts[i / 2][i % 2], products);
+            KEEP_IN_ORDER(parts[i / 2][i % 2]);
+        }
+    }
+    UNROLLED(int i = 0; i < 4; i++) {
+        __m256i worth = _mm256_set1_epi16(i % 2 ? 16 : 1);
+        sums[i / 2] = _mm256_add_epi32(sums[i / 2], _mm256_madd_epi16(parts[i / 2][i % 2], worth));
+    }
+}
+
+/* One row does not repay widening the weights. Its bytes are split in halves, whose products cannot saturate.
+ */
+WITH_AVX2 static void multiply_one_row(const dot_strip *given) {
+    dot_strip s = *given;
+    int64_t length = wide_row_length(s.quads);
+    uint8_t *low = s.scratch, *high = low + length;
+    for (int64_t at = 0; at < length; at += ROW_GRANULE) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)(s.rows[0] + at)), mask = _mm_set1_epi8(15);
+        _mm_storeu_si128((__m128i *)(low + at), _mm_and_si128(bytes, mask));
+        _mm_storeu_si128((__m128i *)(high + at), _mm_and_si128(_mm_srli_epi16(bytes, 4), mask));
+    }
+    for (int64_t panel = 0; panel < s.panels; panel++, s.weights += s.panel_bytes) {
+        __m256i sums[2] = {0};
+        int64_t q = 0;
+        for (; q + NIBBLE_QUADS <= s.quads; q += NIBBLE_QUADS)
+            add_nibbles(NIBBLE_QUADS, sums, low + q * QUAD, high + q * QUAD, s.weights + q * QUAD_BYTES);
+        for (; q < s.quads; q++)
+            add_nibbles(1, sums, low + q * QUAD, high + q * QUAD, s.weights + q * QUAD_BYTES);
+        UNROLLED(int v = 0; v < 2; v++) store_256(s.sums + panel * DOT_ROWS * PANEL + 8 * v, sums[v]);
+    }
+}
+
+WITH_AVX2 static void dot_avx2(const dot_strip *s) {
+    s->row_count == 1 ? multiply_one_row(s) : WITH_ROW_COUNT(s->row_count, multiply_strip, s);
+}
 
 WITH_AVX2 static void widen_rows(const dot_wide *wide, const uint8_t *const *rows, int64_t first,
                                  int64_t count) {

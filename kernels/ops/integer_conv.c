@@ -113,7 +113,7 @@ static void correct_for_weight_zeros(const dot_strip *s, const panel_constants *
 INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_call *call, gemm_place at,
                           dot_strip *s, const panel_constants *constants, uint8_t *spare, int64_t strips) {
     int64_t groups = step->params.groups;
-    const uint8_t *rows[(BATCH_STRIPS + 1) * DOT_ROWS] = {0};
+    const uint8_t *rows[(BATCH_STRIPS + 1) * DOT_ROWS];
     rounder grid = rounder_of(&step->params.result.grid);
     int64_t height = at.rows / strips, taller = at.rows % strips, row = at.row;
     for (int64_t first = 0; first < strips; first += step->batch_strips) {

@@ -85,6 +85,7 @@ def exact_sums():
     for rows in range(1, 8):
         yield sums("matmul", (rows, 37 + rows), (37 + rows, 19 * rows), "uint8", "int8")
     yield sums("matmul", (19, 70), (70, 24), "uint8", "int8", (-128, -128))
+    yield from (sums("matmul", (1, 101), (101, 17), "uint8", "int8", (n, n)) for n in (127, -128))
     # Rows that are widened once on AVX2: in several tiles, and deep.
     yield sums("matmul", (301, 21), (21, 37), "uint8", "uint8")
     yield sums("matmul", (18, 4099), (4099, 17), "uint8", "int8", (-128, -128))
