@@ -223,7 +223,7 @@ def steps(model):
 
 
 def test_nothing_is_copied():
-    core = ["matmul", "softmax", "matmul"]
+    core = ["attention"]
     assert steps(NETS[0]) == ["linear"] * 3 + core
     assert steps(net("y = Attention<q_num_heads=4,kv_num_heads=2>(q, k, v)", 23, **GROUPED))[1:] == core
 

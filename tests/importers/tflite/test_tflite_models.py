@@ -21,7 +21,7 @@ def test_int8_layers_run_on_integer_kernels(name):
     path = sample(f"tflite/{name}.tflite")
     with lite.LiteSession(path) as session:
         kernels = [step.kernel for step in session.profile(recorded_cases(path)[0][0], runs=1)]
-    others = [kernel for kernel in kernels if not kernel.startswith(("integer_", "lookup"))]
+    others = [kernel for kernel in kernels if not kernel.startswith(("integer_", "flip_signs"))]
     assert others in ([], ["dequantize", "softmax", "quantize"])
 
 
