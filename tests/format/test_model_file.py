@@ -11,8 +11,9 @@ import lite
 from lite.format import writer
 from lite.format.layout import FORMAT_VERSION
 from lite.ops.elementwise import DTYPES
+from tests.control.nets import DYNAMIC, STABLE
 from tests.support.graphs import build, parameter
-from tests.support.mutation import mutations, outcomes
+from tests.support.mutation import assert_survives_mutations, outcomes
 from tests.support.nets import Net, mixed_net, noise, small_cnn
 from tests.support.random_graphs import random_model
 from tools.schema import GENERATED, generate
@@ -80,7 +81,7 @@ def test_tied_weights_are_stored_once():
 
 def test_every_truncation_is_a_model_error(model):
     data = model.to_bytes()
-    assert outcomes((data[:size] for size in range(len(data))), {}) == {lite.ModelError: len(data)}
+    assert outcomes(data[:size] for size in range(len(data))) == {"ModelError": len(data)}
 
 
 @pytest.mark.parametrize("content", [b"", bytes(small_cnn())], ids=["empty", "onnx"])
@@ -90,11 +91,9 @@ def test_load_takes_only_lite_files(tmp_path, content):
         lite.Model.load(tmp_path / "net.lite")
 
 
-@pytest.mark.parametrize("count", [500, pytest.param(8000, marks=pytest.mark.slow)])
-def test_mutations_give_only_typed_errors(count):
-    net = mixed_net()
-    counts = outcomes(mutations(lite.convert(bytes(net)).to_bytes(), count), net.feeds())
-    assert all(counts[outcome] for outcome in ("ran", lite.ModelError, lite.UnsupportedError))
+def test_mutations_give_only_typed_errors():
+    nets = mixed_net(), small_cnn(), *STABLE[::4], *DYNAMIC[::3]
+    assert_survives_mutations("lite", [lite.convert(bytes(net)).to_bytes() for net in nets], 600)
 
 
 def test_a_newer_file_names_both_versions(model, monkeypatch):

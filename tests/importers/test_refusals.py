@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import lite
-from tests.support.mutation import mutations, outcomes
+from tests.control.nets import DYNAMIC, STABLE
+from tests.support.mutation import assert_survives_mutations, outcomes
 from tests.support.nets import Fed, Net, assert_same, mixed_net, noise, small_cnn
 
 SHAPE = Fed(np.array([3, 2]))
@@ -131,11 +132,10 @@ def test_the_format_is_told_by_content(tmp_path):
 
 def test_every_truncation_is_a_model_error():
     data = bytes(small_cnn())
-    assert outcomes((data[:size] for size in range(len(data))), {}) == {lite.ModelError: len(data)}
+    assert outcomes(data[:size] for size in range(len(data))) == {"ModelError": len(data)}
 
 
-@pytest.mark.parametrize("count", [1000, pytest.param(15000, marks=pytest.mark.slow)])
-def test_mutations_give_only_typed_errors(count):
-    net = mixed_net()
-    counts = outcomes(mutations(bytes(net), count), net.feeds())
-    assert all(counts[outcome] for outcome in ("ran", lite.ModelError, lite.UnsupportedError))
+def test_mutations_give_only_typed_errors():
+    assert_survives_mutations(
+        "onnx", map(bytes, [mixed_net(), small_cnn(), *STABLE[::4], *DYNAMIC[::3]]), 400
+    )

@@ -1,31 +1,24 @@
-"""Damaged copies of a model file."""
+"""Short, seeded passes of tools.fuzz over a test's own files."""
 
 from collections import Counter
 
-import numpy as np
-
 import lite
+from tools.fuzz import trial
+from tools.fuzz.cases import Cases
+from tools.fuzz.corpus import Sample
 
 
-def mutations(data, count, within=None):
-    """Seeded copies of `data`, each with a few of its first `within` bytes changed."""
-    rng = np.random.default_rng(0)
-    for _ in range(count):
-        copy = bytearray(data)
-        for place in rng.integers(0, within or len(data), rng.integers(1, 4)):
-            flipped = copy[place] ^ (1 << rng.integers(8))
-            copy[place] = rng.choice([0, 1, 0x7F, 0xFF, flipped, flipped, rng.integers(256)])
-        yield bytes(copy)
+def outcomes(files):
+    """Counts how the files end. Anything but a result or a useful LiteError is raised."""
+    return Counter(trial.outcome(as_sample(file), seed) for seed, file in enumerate(files))
 
 
-def outcomes(files, feeds):
-    """Counts how loading and running each file ends. Anything but a result or a LiteError is raised."""
-    counts = Counter()
-    for file in files:
-        try:
-            with lite.LiteSession(file, lite.Context(threads=1, memory_limit=1 << 24)) as session:
-                session.run(feeds)
-            counts["ran"] += 1
-        except lite.LiteError as error:
-            counts[type(error)] += 1
-    return counts
+def assert_survives_mutations(format_name, files, count):
+    """Each file is bytes, or a pair of them for Caffe."""
+    cases = Cases(format_name, [as_sample(file) for file in files])
+    counts = outcomes(cases[seed] for seed in range(count))
+    assert min(counts[trial.RAN], counts[lite.ModelError.__name__]) > count / 10, counts
+
+
+def as_sample(file):
+    return Sample(file) if isinstance(file, bytes) else Sample(*file)

@@ -21,7 +21,7 @@ from tests.importers.caffe.nets import (
     run,
     stored_layer,
 )
-from tests.support.mutation import mutations, outcomes
+from tests.support.mutation import assert_survives_mutations
 from tests.support.samples import assert_matches
 
 X, W, BIAS = noise(2, 3, 1, 1), noise(4, 3), noise(4)
@@ -136,14 +136,12 @@ def test_the_first_form_is_refused():
         run("layers { layer { name: 'a' type: 'relu' } bottom: 'x' top: 'y' }", x=X)
 
 
-def test_mutated_files_give_typed_errors():
+def test_mutations_give_only_typed_errors():
     text = inputs(x=X.shape) + layer(
         "Scale", "blobs { shape { dim: 3 } data: [1, 2, 3] }", tops="s", name="s"
     )
     text += layer("Pooling", "include { phase: TEST } pooling_param { pool: AVE kernel_size: 2 pad: 1 }", "s")
-    for data in SAVED, text.encode():
-        counts = outcomes(mutations(data, 200), {"x": X})
-        assert counts["ran"] and counts[lite.ModelError]
+    assert_survives_mutations("caffe", [SAVED, text.encode(), (NEW.encode(), caffemodel(WEIGHTS))], 400)
 
 
 def test_protobuf_is_asked_for():

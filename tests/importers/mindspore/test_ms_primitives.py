@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import lite
 from tests.support.ms_files import one_node
+from tests.support.mutation import assert_survives_mutations
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(0, 2, (2, 4, 6, 4)).astype(np.float32)
@@ -165,3 +166,9 @@ def test_primitive(op, expected, inputs, attrs):
         found = session.run({"x": inputs[0]})
     for y, truth in zip(found.values(), expected, strict=True):
         np.testing.assert_allclose(y, truth, 1e-5, 1e-5, strict=True)
+
+
+def test_mutations_give_only_typed_errors():
+    cases = (case.values for case in CASES)
+    files = [one_node(op, *inputs, outputs=len(expected), **attrs) for op, expected, inputs, attrs in cases]
+    assert_survives_mutations("mindspore", files, 400)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lite
-from tests.support.mutation import mutations
+from tests.support.mutation import assert_survives_mutations
 from tests.support.samples import check_recorded, recorded_cases, sample
 
 EXACT = "cnn cnn_dynamic cnn_fp16 cnn_int8 cnn_wq4 cnn_wq8 cnn_wqmixed if while lstm transformer"
@@ -78,12 +78,6 @@ def test_a_training_file_gives_only_its_forward_network():
     assert sum(w.count for w in graph.weights() if w.role.name == "PARAMETER") == 61684
 
 
-@pytest.mark.parametrize("name", ["cnn_wqmixed", "cnn_int8", "if", "while"])
-def test_a_damaged_file_gives_a_lite_error_or_a_model(name):
-    refused = 0
-    for file in mutations(generated(name).read_bytes(), 40):
-        try:
-            lite.convert(file)
-        except lite.LiteError:
-            refused += 1
-    assert 0 < refused < 40
+def test_mutations_give_only_typed_errors():
+    files = [generated(name).read_bytes() for name in ("cnn_wqmixed", "cnn_int8", "if", "while")]
+    assert_survives_mutations("mindspore", files, 100)

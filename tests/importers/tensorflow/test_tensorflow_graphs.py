@@ -9,7 +9,7 @@ from google.protobuf import text_format
 
 import lite
 from lite.importers.tensorflow.protos import GraphDef
-from tests.support.mutation import mutations, outcomes
+from tests.support.mutation import assert_survives_mutations
 from tests.support.samples import check_recorded, sample
 
 X = np.float32([[1, -2], [3, 4]])
@@ -171,27 +171,11 @@ def test_a_frozen_graph_trains_under_its_variables_names():
         assert (session.run({"x": images})["y"].argmax(1) == labels).mean() > 0.9
 
 
-def damaged(data, count):
-    """The start stays, which is what makes it a GraphDef."""
-    return (data[:20] + rest for rest in mutations(data[20:], count))
-
-
-def test_damage_gives_a_typed_error():
-    data = text_format.Parse("".join(powers()), GraphDef()).SerializeToString()
-
-    def converted():
-        """A damaged loop may never end, so these are not run."""
-        for file in damaged(data, 300):
-            try:
-                yield lite.convert(file)
-            except lite.LiteError:
-                yield None
-
-    assert 0 < sum(model is not None for model in converted()) < 300
+def test_mutations_give_only_typed_errors():
     nodes = placeholder("x", 2, 2), constant("w", X), constant("i", [1, 0]), node("m", "MatMul", "x", "w")
-    text = "".join([*nodes, node("t", "Transpose", "m", "i"), node("y", "Gather", "t", "i")])
-    counts = outcomes(damaged(text_format.Parse(text, GraphDef()).SerializeToString(), 200), {"x": X})
-    assert counts["ran"] and counts[lite.ModelError]
+    plain = [*nodes, node("t", "Transpose", "m", "i"), node("y", "Gather", "t", "i")]
+    graphs = [text_format.Parse("".join(each), GraphDef()) for each in (plain, powers())]
+    assert_survives_mutations("tensorflow", [graph.SerializeToString() for graph in graphs], 300)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What spans several operators or tensors, against LiteRT."""
 
+import random
 import struct
 
 import numpy as np
@@ -24,8 +25,9 @@ from tests.importers.tflite.drafts import (
     stored,
     whole,
 )
-from tests.support.mutation import mutations, outcomes
+from tests.support.mutation import assert_survives_mutations
 from tests.support.samples import assert_matches
+from tools.fuzz.mutation import damaged
 
 slow = pytest.mark.slow
 F, I32, BOOL = [np.float32], [np.int32], [np.bool_]
@@ -394,20 +396,20 @@ def test_options_are_read_as_flexbuffers_writes_them():
         "fixed": [0.5, 1.5, 2.5],
         "indirect": -5,
     }
-    assert {type(read_map(memoryview(each))) for each in mutations(data, 500)} == {dict, type(None)}
+    maps = (read_map(memoryview(damaged(data, random.Random(seed)))) for seed in range(500))
+    assert set(map(type, maps)) == {dict, type(None)}
 
 
 @slow
-def test_a_damaged_file_gives_a_lite_error():
+def test_mutations_give_only_typed_errors():
     inputs = [fed(noise(3, 3, 4)), *lstm_weights(), state(3, 5), state(3, 5)]
-    for draft in (
+    drafts = (
         branching(),
         detector(nms_score_threshold=0.0),
         one_op("FULLY_CONNECTED", [fed(noise(2, 8)), sparse_matrix(4), noise(6)], F, "FullyConnected"),
         one_op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, F, "UnidirectionalSequenceLSTM", cellClip=1),
-    ):
-        counts = outcomes(mutations(draft.to_bytes(), 80), draft.feeds)
-        assert counts["ran"] and counts[lite.ModelError]
+    )
+    assert_survives_mutations("tflite", [draft.to_bytes() for draft in drafts], 200)
 
 
 @slow

@@ -5,7 +5,7 @@ import pytest
 
 import lite
 from tests.importers.tflite.drafts import litert, noise, run
-from tests.support.mutation import mutations, outcomes
+from tests.support.mutation import assert_survives_mutations
 from tests.support.samples import assert_matches, check_recorded, recorded_cases, sample
 from tools.zoo import tflite as zoo
 
@@ -54,11 +54,8 @@ def test_an_int8_model_is_fine_tuned_on_its_unrounded_output():
         assert session.run(feeds)[name].argmax(1) == label
 
 
-def test_a_damaged_model_gives_a_lite_error():
-    path = sample("tflite/kws_ref_model.tflite")
-    data, feeds = path.read_bytes(), recorded_cases(path)[0][0]
-    counts = outcomes([*mutations(data, 60), *(data[:size] for size in range(8, len(data), 4001))], feeds)
-    assert counts["ran"] and counts[lite.ModelError]
+def test_mutations_give_only_typed_errors():
+    assert_survives_mutations("tflite", [sample("tflite/kws_ref_model.tflite").read_bytes()], 50)
 
 
 @pytest.mark.slow

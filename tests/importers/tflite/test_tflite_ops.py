@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.importers.tflite.drafts import check, fed, ints, noise, one_op, result, stored, whole
+from tests.support.mutation import assert_survives_mutations
 
 pytestmark = pytest.mark.slow
 
@@ -208,3 +209,8 @@ def test_local_response_normalization():
     fields = {"radius": 1, "bias": 2, "alpha": 0.5, "beta": 0.7}
     draft = one_op("LOCAL_RESPONSE_NORMALIZATION", [IMAGE], F, "LocalResponseNormalization", **fields)
     check(draft, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+
+
+def test_mutations_give_only_typed_errors():
+    drafts = (one_op(*case.values[:4], **case.values[4]) for case in CASES)
+    assert_survives_mutations("tflite", [draft.to_bytes() for draft in drafts], 400)

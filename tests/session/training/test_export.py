@@ -12,7 +12,7 @@ import pytest
 
 import lite
 from lite.format.layout import TrainingRecord
-from tests.support.mutation import mutations
+from tests.support.mutation import assert_survives_mutations
 from tests.support.nets import noise, run_onnxruntime
 from tests.support.training import (
     assert_equal,
@@ -183,15 +183,7 @@ def test_a_damaged_training_state_is_refused_and_its_weights_can_be_kept(session
 
 
 def test_mutated_checkpoints_train_or_raise_a_lite_error(session, tmp_path):
-    data, outcomes = whole_state(session, tmp_path), set()
-    for file in *mutations(data, 120), data[:-100]:
-        try:
-            with lite.LiteSession(file, lite.Context(threads=1, memory_limit=1 << 24)) as opened:
-                opened.fit(X, LABELS, progress=False)
-            outcomes.add("trained")
-        except lite.LiteError as error:
-            outcomes.add(type(error))
-    assert {"trained", lite.ModelError} <= outcomes
+    assert_survives_mutations("checkpoint", [whole_state(session, tmp_path)], 100)
 
 
 # Both strike once 1000 bytes of the new file are written.

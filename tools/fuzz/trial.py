@@ -1,0 +1,102 @@
+"""Takes one file as far as it goes: convert, save, load, compile and run."""
+
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+
+import lite
+from lite.format import bundles
+from lite.format.layout import has_identifier
+from tools.fuzz.corpus import Sample
+
+RAN = "ran"
+
+_MEMORY_LIMIT = 1 << 24
+_TIMEOUT_SECONDS = 0.25
+_LARGEST_INPUT = 1 << 20
+_LONGEST_MESSAGE = 10_000
+# What shows that a message is Python's or numpy's, and says nothing about the model.
+_JARGON = re.compile(r" at 0x[0-9a-f]{8}|Traceback")
+
+
+class Unacceptable(Exception):
+    """A `LiteError` that should not have been raised, or that does not help."""
+
+
+def outcome(sample: Sample, seed: int = 0) -> str:
+    """`RAN`, "compiled" if its inputs are too large to feed, or the name of the `LiteError`.
+
+    Anything else that is raised, a warning too, is a finding.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        try:
+            return _attempt(sample, Random(seed))
+        except lite.LiteError as error:
+            _judge(error)
+            return type(error).__name__
+
+
+def _judge(error: lite.LiteError) -> None:
+    if isinstance(error.__context__, MemoryError):
+        raise error.__context__
+    message = str(error)
+    if not 3 <= len(message.split()) or len(message) > _LONGEST_MESSAGE or _JARGON.search(message):
+        raise Unacceptable(f"the message does not help: {message[:300]}") from error
+
+
+def _attempt(sample: Sample, rng: Random) -> str:
+    # A session opens a .lite file with fewer checks before the compiler than `convert` makes.
+    is_opened_directly = has_identifier(sample.data) and rng.random() < 0.7
+    model = lite.Model.load(sample.data) if is_opened_directly else _converted(sample)
+    context = lite.Context(threads=1, memory_limit=_MEMORY_LIMIT, optimize=rng.random() < 0.8)
+    with lite.LiteSession(model, context) as session:
+        if model.training:
+            session.train()
+        infos = session.get_inputs() if model.training else model.inputs
+        feeds = _feeds(infos, model.gears[0] if model.gears else {}, rng)
+        if feeds is None:
+            return "compiled"
+        if model.training:
+            _train(session, feeds, len(model.inputs))
+        else:
+            session.run(feeds, timeout=_TIMEOUT_SECONDS)
+    return RAN
+
+
+def _converted(sample: Sample) -> lite.Model:
+    stored = lite.convert(sample.data, weights=sample.weights).to_bytes()
+    try:
+        return lite.Model.load(stored)
+    except lite.LiteError as error:
+        raise Unacceptable(f"what was saved does not load: {error}") from error
+
+
+def _train(session: lite.LiteSession, feeds: dict[str, Any], input_count: int) -> None:
+    inputs, labels = (dict(part) for part in ([*feeds.items()][:input_count], [*feeds.items()][input_count:]))
+    session.train_step(inputs, labels or None)
+    session.fit(inputs, labels or None, progress=False)
+
+
+def _feeds(infos: Sequence[Any], gear: dict[str, tuple[int, ...]], rng: Random) -> dict[str, Any] | None:
+    free, values = rng.choice((1, 2, 2, 3, 8)), np.random.default_rng(rng.getrandbits(32))
+    feeds: dict[str, Any] = {}
+    for info in infos:
+        shape = gear.get(info.name) or [free if isinstance(size, str) else size for size in info.shape]
+        if math.prod(max(size, 1) for size in shape) > _LARGEST_INPUT:
+            return None
+        if info.dtype.kind == "f":
+            array = values.standard_normal(shape) * rng.choice((1, 1, 1, 1e4))
+        else:  # small ones pass as sizes, indices and labels
+            array = values.integers(*rng.choice(((1, 2), (0, 2), (0, 2), (1, 4), (-2, 9))), shape)
+        with np.errstate(over="ignore"):
+            feeds[info.name] = np.asarray(array).astype(info.dtype)
+    for name in bundles.sequence_names(feeds):
+        feeds[name] = [feeds.pop(name + bundles.ELEMENTS)] * rng.randrange(3)
+        del feeds[name + bundles.TABLE]
+    return feeds
