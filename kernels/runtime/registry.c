@@ -75,7 +75,10 @@
     VECTOR(67, sparse_gather_grad)    \
     VECTOR(68, attention)             \
     VECTOR(69, depthwise_backward)    \
-    PLAIN(70, flip_signs)
+    PLAIN(70, flip_signs)             \
+    VECTOR(71, normed_depthwise)      \
+    VECTOR(72, normed_pointwise)      \
+    VECTOR(73, pointwise_backward)
 
 #if defined(__x86_64__)
 #define EACH_ISA(X, name) \

@@ -50,7 +50,11 @@ INLINE vf vf_first(vf v, int64_t n, vf rest) {
 
 /* `v` where low < x < high, else 0. */
 INLINE vf vf_if_between(vf v, vf x, vf low, vf high) {
+#if defined(LITE_BUILD_AVX2) /* where GCC would test each mask's signs again */
+    return _mm256_and_ps(v, _mm256_and_ps(vf_less(low, x), vf_less(x, high)));
+#else
     return vf_select(vf_less(low, x), vf_select(vf_less(x, high), v, vf_zero()), vf_zero());
+#endif
 }
 
 /* NaN stays NaN. */

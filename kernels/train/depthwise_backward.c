@@ -16,9 +16,8 @@
 
 #include "ops/pack.h"
 #include "ops/rows.h"
-#include "ops/unary.h"
 #include "ops/window.h"
-#include "train/batch_norm.h"
+#include "train/norm_rows.h"
 
 enum { GRADIENT, IN, PACKED, RESULT, STATISTICS, SCALE_GRADIENT, BIAS_GRADIENT, IN_STATISTICS };
 enum { OUT = IN_STATISTICS + 1, BY_TAPS, BY_BIAS, SUMS };
@@ -54,10 +53,6 @@ static bool suits(const window_axis *axis) {
            axis->pad < TAPS && window_origin(axis, axis->out - 1) < axis->in;
 }
 
-static bool is_clip(const activation *f) {
-    return f->function == UNARY_IDENTITY || f->function == UNARY_CLIP;
-}
-
 static void plan_depthwise_backward(void *self, planner *plan) {
     depthwise_backward_step *step = self;
     const window *w = &step->params.window;
@@ -66,8 +61,8 @@ static void plan_depthwise_backward(void *self, planner *plan) {
     int64_t inputs = PRODUCT(plan, counts.in_pixels, channels),
             outputs = PRODUCT(plan, counts.out_pixels, channels);
     int64_t parts = plan->tiles = plan_parts(plan, step->params.parts, PRODUCT(plan, w->batch, w->y.in));
-    lite_require(plan, is_clip(&step->params.clip) && is_clip(&step->params.in_clip),
-                 "the activation is not a clip");
+    plan_clip(plan, &step->params.clip);
+    plan_clip(plan, &step->params.in_clip);
     lite_reads(plan, GRADIENT, outputs, sizeof(float));
     lite_reads(plan, IN, inputs, sizeof(float));
     lite_reads(plan, PACKED, plan_packed_size(plan, counts.taps, channels), sizeof(float));
@@ -205,7 +200,7 @@ INLINE void add_vector(row_shape shape, const input_row *r, int64_t channel, int
     for (int64_t x = -odd; x < width; x += 2, at += 2 * channels, position += 2 / shape.stride) {
         if (LANES > 1) {
             prefetch_floats(in, in_ahead, 2 * LANES);
-            if (shape.has_norm) prefetch_floats(out, in_ahead, 2 * LANES);
+            if (shape.has_norm) prefetch_to_write(out, in_ahead, 2 * LANES);
             prefetch_floats(gradient, ahead, 2 * LANES / shape.stride);
             prefetch_floats(result, ahead, 2 * LANES / shape.stride);
             in_ahead += 2 * LANES;

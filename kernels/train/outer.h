@@ -2,13 +2,7 @@
 #ifndef LITE_TRAIN_OUTER_H
 #define LITE_TRAIN_OUTER_H
 
-#include "simd/simd.h"
-
-/* Memory that is wanted next, for the product to fetch while it works. */
-typedef struct {
-    const float *data;
-    int64_t floats;
-} stretch;
+#include "train/lookahead.h"
 
 typedef struct {
     const float *left, *right;
@@ -16,12 +10,11 @@ typedef struct {
     int64_t left_stride, right_stride, out_stride;
     int64_t count, rows, columns;
     bool adds; /* to what `out` holds */
-    stretch upcoming[2];
 } outer_products;
 
 /* Each sum is taken in order of k. `count` should be small enough for the narrower side to stay in the level
  * 1 cache. */
 #define lite_add_outer_products PER_ISA(lite_add_outer_products)
-void lite_add_outer_products(const outer_products *products);
+void lite_add_outer_products(const outer_products *products, lookahead *ahead);
 
 #endif

@@ -259,18 +259,20 @@ static void run_direct(const weight_grad_step *step, const kernel_call *call, in
             .rows = at.rows,
             .columns = at.columns,
             .adds = first > pixels.first,
-            .upcoming = {{gradient + next * outputs, next_count * outputs}},
         };
+        lookahead ahead = {0};
+        look_at(&ahead, gradient + next * outputs, next_count * outputs);
         if (step->is_pointwise) {
             products.right = in + first * columns + at.column;
             products.right_stride = columns;
-            products.upcoming[1] = (stretch){in + next * columns, next_count * columns};
+            look_at(&ahead, in + next * columns, next_count * columns);
         } else {
             gather_windows(step, in, first, count, call->scratch);
             products.right = call->scratch;
             products.right_stride = gathered_stride(columns);
         }
-        lite_add_outer_products(&products);
+        set_pace(&ahead, count * at.rows * at.columns);
+        lite_add_outer_products(&products, &ahead);
     }
 }
 

@@ -1,21 +1,19 @@
 """Makes one step of a depthwise layer's gradients and of the clips and batch norms on each side of it.
 
-Apart, they pass six times over a network's largest tensors. They are siblings, which no rule that looks back
-through producers could join.
+Apart, they pass six times over a network's largest tensors.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
+from lite.compiler.joining import Joiner
 from lite.compiler.legalize import mirrored_pads
 from lite.compiler.lowering.elementwise import activation_parameters
 from lite.compiler.lowering.movement import Strided, copy, dense, fill
-from lite.compiler.lowering.norms import norm_input_grad, norm_weight_grads
-from lite.compiler.lowering.rows import add_parts, as_matrix
+from lite.compiler.lowering.rows import add_parts, as_matrix, even_part_count
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.compiler.lowering.windows import image_axes, window_parameters
-from lite.graph import ABSENT, Graph, Node, TensorType, Value
+from lite.compiler.norm_halves import half_of
+from lite.graph import ABSENT, Attributes, Graph, Node, TensorType, Value
 from lite.graph.op import Internal, register
 from lite.graph.program import Kernel
 from lite.ops.window import WINDOW_ATTRIBUTES
@@ -42,9 +40,9 @@ class DepthwiseBackward(Internal):
 
 
 def _part_count(rows: int) -> int:
-    """A power of two, which threads share evenly."""
-    most = max(min(_MOST_PARTS, rows // _ROWS_IN_PART), min(_FEW_PARTS, rows // _ROWS_IN_SHORT_PART), 1)
-    return 1 << most.bit_length() - 1
+    return even_part_count(
+        max(min(_MOST_PARTS, rows // _ROWS_IN_PART), min(_FEW_PARTS, rows // _ROWS_IN_SHORT_PART))
+    )
 
 
 @lowers("depthwise_backward", in_place=(1,))
@@ -74,64 +72,14 @@ def _depthwise_backward(steps: Steps, node: Node) -> None:
         copy(steps, (channels,), Strided(both, (1,)), dense(by_x_bias))
 
 
-@register
-class NormWeightGrads(Internal):
-    """The first half of batch_norm_grad: the gradients of the scale and the bias."""
-
-    name = "norm_weight_grads"
-    inputs = "grad x statistics"
-    attributes = {"activation": ()}
-
-    def infer(self, grad: Value, x: Value, statistics: Value, **_: Any) -> list[TensorType]:
-        return [TensorType(x.dtype, statistics.shape[1:])] * 2
-
-
-@lowers("norm_weight_grads")
-def _norm_weight_grads(steps: Steps, node: Node) -> None:
-    norm_weight_grads(steps, node.inputs, node.outputs, node.attrs["activation"])
-
-
-@register
-class NormInputGrad(Internal):
-    """The second half."""
-
-    name = "norm_input_grad"
-    inputs = "grad x statistics by_scale by_bias"
-    attributes = {"activation": ()}
-
-    def infer(self, grad: Value, x: Value, *_: Value, **attrs: Any) -> TensorType:
-        return x.type
-
-
-@lowers("norm_input_grad", in_place=(0,))
-def _norm_input_grad(steps: Steps, node: Node) -> None:
-    norm_input_grad(steps, node.inputs, node.output, node.attrs["activation"])
-
-
 def join_depthwise_gradients(graph: Graph) -> Graph:
-    joiner = _Joiner(graph)
-    for node in graph.nodes:
-        if node.op == "depthwise_weight_grad":
-            joiner.join(node)
-    nodes = [new for node in graph.nodes for new in joiner.replacements.get(node, [node])]
-    return Graph(graph.inputs, _in_order(nodes), graph.outputs)
+    return _DepthwiseJoiner(graph).joined("depthwise_weight_grad")
 
 
-class _Joiner:
-    """New nodes take over the outputs of those that they replace, so readers need no change."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.replacements: dict[Node, list[Node]] = {}
-        self._results = set(graph.outputs.values())
-        self._made_at = {value: at for at, node in enumerate(graph.nodes) for value in node.outputs}
-        self._readers: defaultdict[Value, list[Node]] = defaultdict(list)
-        for node in graph.nodes:
-            for value in node.inputs:
-                self._readers[value].append(node)
-
+class _DepthwiseJoiner(Joiner):
     def join(self, by_taps: Node) -> None:
         grad, x = by_taps.inputs
-        by_x = next((n for n in self._readers[grad] if self._is_transpose_of(by_taps, n)), None)
+        by_x = next((n for n in self.readers[grad] if self._is_transpose_of(by_taps, n)), None)
         if not by_x:
             return
         window = {name: by_taps.attrs[name] for name in (*WINDOW_ATTRIBUTES, "kernel")}
@@ -143,7 +91,7 @@ class _Joiner:
         if by_bias:
             outputs[2] = by_bias.output
 
-        before = grad.producer if self._is_read_only_by(grad, absorbed) else None
+        before = grad.producer if self.is_read_only_by(grad, absorbed) else None
         if before and before not in self.replacements and _is_clip_grad(before):
             inputs[0], inputs[3] = before.inputs
             attrs["clip"] = activation_parameters(before.attrs)
@@ -151,10 +99,10 @@ class _Joiner:
         elif before and before not in self.replacements and _is_norm_grad(before, grad):
             inputs[0], *inputs[3:7] = *before.inputs, *before.outputs[1:]
             attrs["clip"] = before.attrs["activation"]
-            self.replacements[before] = [_half_of(before, "norm_weight_grads", before.inputs, inputs[5:7])]
+            self.replacements[before] = [half_of(before, "norm_weight_grads", before.inputs, inputs[5:7])]
 
-        after = next(iter(self._readers[by_x.output]), None)
-        if after and self._is_read_only_by(by_x.output, [after]) and after.inputs[0] is by_x.output:
+        after = next(iter(self.readers[by_x.output]), None)
+        if after and self.is_read_only_by(by_x.output, [after]) and after.inputs[0] is by_x.output:
             if _is_clip_grad(after) and after.inputs[1] is x:
                 attrs["x_clip"], outputs[0] = activation_parameters(after.attrs), after.output
                 absorbed.append(after)
@@ -164,38 +112,39 @@ class _Joiner:
             elif _is_norm_grad(after, after.output) and _undoes_norm(after, x):
                 attrs["x_clip"], outputs[3:] = after.attrs["activation"], after.outputs[1:]
                 inputs[1], inputs[7] = after.inputs[1:]
-                rest = _half_of(after, "norm_input_grad", [*after.inputs, *outputs[3:]], after.outputs[:1])
+                rest = half_of(after, "norm_input_grad", [*after.inputs, *outputs[3:]], after.outputs[:1])
+                rest.attrs = {"activation": ()}  # the gradient has been through the clip
                 self.replacements[after] = [rest]
 
-        sources = tuple(dict.fromkeys(source for node in absorbed for source in node.sources))
-        self.replacements |= {node: [] for node in absorbed}
-        self.replacements[by_x] = [Node(DepthwiseBackward.name, inputs, attrs, outputs, sources)]
+        self.replace(by_x, absorbed, DepthwiseBackward.name, inputs, attrs, outputs)
 
     def _is_transpose_of(self, by_taps: Node, node: Node) -> bool:
         (grad, x), attrs = by_taps.inputs, by_taps.attrs
         if node.op not in ("depthwise", "depthwise_transposed") or node in self.replacements:
             return False
         window = {name: attrs[name] for name in WINDOW_ATTRIBUTES}
-        suits = (
-            attrs["kernel"] == node.attrs["kernel"] == _KERNEL
-            and attrs["strides"] in ((), (1, 1), (2, 2))
-            and max(attrs["dilations"], default=1) == 1
-            and all(0 <= pad < 3 for pad in attrs["pads"])
-        )
+        suits = is_common_window(attrs) and node.attrs["kernel"] == _KERNEL
         if not suits or node.inputs[0] is not grad or node.inputs[2] or node.attrs.get("activation"):
             return False
         if node.op == "depthwise":
             window |= {"pads": tuple(mirrored_pads(_KERNEL, window) or ()), "padding": "explicit"}
         # A transposed layer's own forward node looks the same, but x then follows from it.
-        precedes = self._made_at.get(x, -1) < self._made_at[node.output]
+        precedes = self.precedes(x, node)
         return precedes and node.output.type == x.type and window.items() <= node.attrs.items()
 
     def _channel_sum(self, value: Value) -> Node | None:
-        sums = (n for n in self._readers[value] if n.op == "reduce_sum" and n not in self.replacements)
+        sums = (n for n in self.readers[value] if n.op == "reduce_sum" and n not in self.replacements)
         return next((n for n in sums if n.attrs == {"axes": (0, 1, 2), "keep_dims": False}), None)
 
-    def _is_read_only_by(self, value: Value, nodes: Sequence[Node]) -> bool:
-        return value not in self._results and all(reader in nodes for reader in self._readers[value])
+
+def is_common_window(attrs: Attributes) -> bool:
+    """Whether the joined depthwise kernels take it."""
+    return (
+        attrs["kernel"] == _KERNEL
+        and attrs["strides"] in ((), (1, 1), (2, 2))
+        and max(attrs["dilations"], default=1) == 1
+        and all(0 <= pad < 3 for pad in attrs["pads"])
+    )
 
 
 def _is_clip_grad(node: Node) -> bool:
@@ -214,25 +163,3 @@ def _undoes_norm(gradient: Node, y: Value) -> bool:
     if not norm or norm.attrs["activation"] != gradient.attrs["activation"]:
         return False
     return norm.output is y and gradient.inputs[1:] == [norm.inputs[0], norm.outputs[1]]
-
-
-def _half_of(norm_grad: Node, op: str, inputs: list[Value], outputs: list[Value]) -> Node:
-    return Node(op, inputs, {"activation": norm_grad.attrs["activation"]}, outputs, norm_grad.sources)
-
-
-def _in_order(nodes: Sequence[Node]) -> list[Node]:
-    """Holds back each node that stands before one of its producers."""
-    unmade = {value for node in nodes for value in node.outputs}
-    ordered: list[Node] = []
-    waiting: list[Node] = []
-    for node in nodes:
-        candidates, waiting = [node, *waiting], []
-        for candidate in candidates:
-            if unmade.isdisjoint(candidate.inputs):
-                ordered.append(candidate)
-                unmade.difference_update(candidate.outputs)
-            else:
-                waiting.append(candidate)
-        if waiting and waiting[0] is node:
-            waiting.append(waiting.pop(0))
-    return ordered

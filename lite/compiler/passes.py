@@ -55,6 +55,10 @@ def run_passes(
             from lite.compiler import separable
 
             graph = separable.rules.apply(graph)
+        if precision == "fp32" and any(node.op == "batch_norm_train" for node in graph.nodes):
+            from lite.compiler.normed_layers import join_norms_to_layers
+
+            graph = join_norms_to_layers(graph)
     else:
         graph, source_nodes = _legalize_apart(
             graph, Rules(*_widening(graph), *_restating(graph), legalize.rules)

@@ -82,6 +82,9 @@ class Kernel(enum.IntEnum):
     ATTENTION = 68
     DEPTHWISE_BACKWARD = 69
     FLIP_SIGNS = 70
+    NORMED_DEPTHWISE = 71
+    NORMED_POINTWISE = 72
+    POINTWISE_BACKWARD = 73
 
 
 # The first regions of every program. Each input, output and weight then has one to itself.

@@ -48,9 +48,9 @@ def calls(monkeypatch):
     return found
 
 
-def step_of(calls, **config):
+def step_of(calls, net=None, **config):
     """The steps of a training step, which must be one call."""
-    net = cnn()
+    net = net or cnn()
     with lite.LiteSession(bytes(net), lite.Context(threads=1), train=lite.TrainConfig(**config)) as session:
         session.train()
         calls.clear()
@@ -115,14 +115,10 @@ def test_frozen_norms_take_no_pass_over_the_activations(calls):
 
 
 def test_a_clip_folds_into_a_training_norm_in_both_passes(calls):
-    steps = work_of({"R1", "R2"}, step_of(calls, batch_norm="train"))
-    assert Counter(kernel for kernel, _, _ in steps) == {
-        Kernel.BATCH_SUMS: 4,
-        Kernel.BATCH_STATISTICS: 2,
-        Kernel.CHANNEL_AFFINE: 2,
-        Kernel.BATCH_WEIGHT_GRAD: 2,
-        Kernel.BATCH_NORM_GRAD: 1,  # the other is part of the depthwise layer's step
-    }
+    kernels = Counter(kernel for kernel, _, _ in work_of({"R1", "R2"}, step_of(calls, batch_norm="train")))
+    assert {Kernel.UNARY, Kernel.UNARY_GRAD}.isdisjoint(kernels)
+    # The second norm is part of its neighbours' steps.
+    assert kernels[Kernel.CHANNEL_AFFINE] == kernels[Kernel.BATCH_NORM_GRAD] == 1
 
 
 @pytest.mark.parametrize("batch_norm", ["frozen", "train"])
@@ -130,3 +126,25 @@ def test_a_depthwise_layer_has_one_backward_step(calls, batch_norm):
     kernels = [kernel for kernel, _, _ in work_of({"C2", "R2"}, step_of(calls, batch_norm=batch_norm))]
     assert kernels.count(Kernel.DEPTHWISE_BACKWARD) == kernels.count(Kernel.DEPTHWISE) == 1
     assert {Kernel.DEPTHWISE_WEIGHT_GRAD, Kernel.UNARY_GRAD}.isdisjoint(kernels)
+
+
+def test_layers_between_training_norms_do_all_their_passes(calls):
+    tensors = {"w1": noise(8, 3, 1, 1), "w2": noise(8, 1, 3, 3), "w3": noise(5, 8, 1, 1)}
+    text = "r0 = Identity(x);"
+    for layer, (channels, attributes) in enumerate([(8, ""), (8, "<group=8>"), (5, "")], 1):
+        weights = [f"{name}{layer}" for name in ("scale", "bias", "mean", "variance")]
+        tensors |= {name: positive(channels) for name in weights}
+        text += f"""c{layer} = Conv{attributes}(r{layer - 1}, w{layer});
+            n{layer} = BatchNormalization(c{layer}, {", ".join(weights)}); r{layer} = Relu(n{layer});"""
+    net = Net(text + "g = GlobalAveragePool(r3); y = Flatten(g)", x=("N", 3, "H", "W"), **tensors)
+    kernels = Counter(step.kernel for step in step_of(calls, net, batch_norm="train"))
+    joined = (
+        Kernel.NORMED_POINTWISE,
+        Kernel.NORMED_DEPTHWISE,
+        Kernel.POINTWISE_BACKWARD,
+        Kernel.DEPTHWISE_BACKWARD,
+    )
+    assert [kernels[kernel] for kernel in joined] == [2, 1, 1, 1]
+    # What is left is at the two ends.
+    apart = Kernel.CHANNEL_AFFINE, Kernel.BATCH_SUMS, Kernel.BATCH_NORM_GRAD
+    assert [kernels[kernel] for kernel in apart] == [1, 1, 1]

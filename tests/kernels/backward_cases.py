@@ -51,6 +51,45 @@ def depthwise_between_clips():
         yield from (block({"strides": (stride, stride), "pads": pads}, norms) for norms in (False, True))
 
 
+def layers_between_norms():
+    """Layers take in the norms on each side, in parts of at least 96 pixels and blocks of 48 to 204."""
+
+    def block(shape, channels, stride, clips):
+        def normed(b, y, scale, shift, is_clipped=clips):
+            y = b.node("batch_norm_train", [y, scale, shift, scale, scale, 0.25], {"epsilon": 1e-5})[0]
+            return b.op("relu", y) if is_clipped else y
+
+        def function(b, image, first, expand, taps, project, scale, shift, *narrow):
+            start = normed(b, b.op("conv", image, first), *narrow, False)
+            y = normed(b, b.op("conv", start, expand), scale, shift)
+            y = normed(
+                b, b.op("conv", y, taps, groups=channels, strides=(stride, stride), **PADS), scale, shift
+            )
+            y = normed(b, b.op("conv", y, project), *narrow, False)
+            return b.op("add", y, start) if stride == 1 else y
+
+        depth = shape[1]
+        layers = (
+            w(depth, depth, 1, 1),
+            w(channels, depth, 1, 1),
+            w(channels, 1, 3, 3),
+            w(depth, channels, 1, 1),
+        )
+        norms = [each for size in (channels, depth) for each in (w(size, span=(0.5, 2)), w(size))]
+        return Case(
+            f"between_norms-{shape}-{channels}-{stride}".replace(" ", ""),
+            function,
+            (x(*shape), *layers, *norms),
+        )
+
+    yield block((1, 5, 3, 3), 7, 1, True)
+    yield block((2, 9, 5, 6), 24, 2, True)
+    # Among so many elements, some would be too near a clip's corner to take differences.
+    yield block((2, 17, 7, 23), 67, 1, False)
+    yield block((3, 24, 13, 31), 41, 2, False)
+    yield block((1, 4, 11, 13), 181, 1, False)
+
+
 def long_sums():
     yield op("layer_norm", x(701, 101), w(101), w(101))
     yield op("add", x(1103, 67), w(67))
@@ -121,6 +160,14 @@ def is_differentiable(case):
     return model.outputs[0].dtype == "float32" and not any(node.op in QUANTIZED for node in model.graph.nodes)
 
 
-FAMILIES = weight_gradients, depthwise_between_clips, long_sums, broadcasts, others, reuses
+FAMILIES = (
+    weight_gradients,
+    depthwise_between_clips,
+    layers_between_norms,
+    long_sums,
+    broadcasts,
+    others,
+    reuses,
+)
 BACKWARD_ONLY = [case for family in FAMILIES for case in family()]
 BACKWARD_CASES = [*filter(is_differentiable, CASES), *BACKWARD_ONLY]

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from lite.compiler.budget.lifetimes import Lifetimes
-from lite.compiler.budget.ops import ClipMask, NormAgain
+from lite.compiler.budget.ops import ClipMask
 from lite.compiler.budget.tasks import Sizing, Task, producers_of, with_needs
 from lite.compiler.budget.turns import Turns, has_batch
 from lite.compiler.budget.writing import Writer
+from lite.compiler.norm_halves import Normalize
 from lite.compiler.schedule import Schedule
 from lite.graph import Dim, Value
 from lite.graph.program import ARENA
@@ -132,7 +133,7 @@ Draft = WholeBatch | MicroBatches
 
 def savings_of(draft: Draft, plain_seconds: float) -> Savings:
     runs = Counter(draft.body.tasks)
-    again = [task for task in runs if runs[task] > 1 or task.node.op == NormAgain.name]
+    again = [task for task in runs if runs[task] > 1 or task.node.op == Normalize.name]
     masks = [task for task in runs if task.node.op == ClipMask.name]
     recomputed, masked = (tuple(dict.fromkeys(task.node.name for task in each)) for each in (again, masks))
     return Savings(draft.micro_batch, recomputed, masked, draft.seconds / plain_seconds)

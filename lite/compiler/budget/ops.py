@@ -3,7 +3,6 @@
 from typing import Any
 
 from lite.compiler.lowering.elementwise import activation_parameters
-from lite.compiler.lowering.norms import apply_statistics
 from lite.compiler.lowering.steps import LOWERINGS, Steps, lowers
 from lite.graph import OPS, Node, TensorType, Value
 from lite.graph.builder import INT64
@@ -24,24 +23,6 @@ class BatchTotal(Internal):
 
 
 LOWERINGS[BatchTotal.name] = LOWERINGS["copy"]
-
-
-@register
-class NormAgain(Internal):
-    """What a batch_norm_train gave, from the statistics that it found."""
-
-    name = "norm_again"
-    inputs = "x statistics"
-    attributes = {"activation": ()}
-
-    def infer(self, x: Value, statistics: Value, **_: Any) -> TensorType:
-        return x.type
-
-
-@lowers("norm_again", in_place=(0,))
-def _norm_again(steps: Steps, node: Node) -> None:
-    x, statistics = node.inputs
-    apply_statistics(steps, x, statistics, node.output, node.attrs["activation"])
 
 
 @register

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
-from lite.compiler.budget.ops import ClipMask, MaskedGrad, NormAgain
+from lite.compiler.budget.ops import ClipMask, MaskedGrad
 from lite.compiler.kinds import Kinds
 from lite.compiler.lowering import Lowered
+from lite.compiler.norm_halves import Normalize
 from lite.compiler.schedule import Schedule
 from lite.compiler.storage import Roots, is_view, overwritable_inputs
 from lite.graph import ABSENT, OPS, Dim, Node, Value
@@ -104,7 +105,7 @@ class Choices:
     @staticmethod
     def _again(norm: Task, statistics: Value, y: Value) -> Task:
         attrs = {"activation": norm.node.attrs["activation"]}
-        typed = Task.new(NormAgain.name, [norm.node.inputs[0], statistics], y, norm.node, attrs)
+        typed = Task.new(Normalize.name, [norm.node.inputs[0], statistics], y, norm.node, attrs)
         return Task(typed.node, [norm.inputs[0], statistics], [y])
 
     @staticmethod

@@ -10,7 +10,9 @@ from lite.graph import ABSENT, Node, Value
 from lite.graph.op import require
 from lite.graph.program import Kernel, real
 
-_SCALE_ROW, _SHIFT_ROW = 2, 3  # of the statistics: see kernels/train/batch_norm.h
+# See kernels/train/batch_norm.h.
+_SCALE_ROW, _SHIFT_ROW = 2, 3
+MOMENT_ROWS = 3
 
 
 @lowers("layer_norm", in_place=(0,))
@@ -58,19 +60,28 @@ def _batch_norm(steps: Steps, node: Node) -> None:
 
 @lowers("batch_norm_train")
 def _batch_norm_train(steps: Steps, node: Node) -> None:
-    x, (y, statistics, *running) = node.inputs[0], node.outputs
+    y, statistics, *_ = node.outputs
+    find_statistics(steps, node.inputs, node.outputs[1:], node.attrs["epsilon"])
+    apply_statistics(steps, node.inputs[0], statistics, y, node.attrs["activation"])
+
+
+def find_statistics(steps: Steps, inputs: list[Value], outputs: list[Value], epsilon: float) -> None:
+    x, *weights = inputs
     require(x.count, "the input is empty")
     rows, channels = as_matrix(x, -1)
-    sums = steps.temporary(part_count(rows, channels), 2, channels)
-    sizes = rows, channels, sums.sizes[0]
-    steps.call(Kernel.BATCH_SUMS, [x, ABSENT, ABSENT, sums], *sizes, flops=3 * x.count)
+    moments = steps.temporary(part_count(rows, channels), MOMENT_ROWS, channels)
     steps.call(
-        Kernel.BATCH_STATISTICS,
-        [sums, *node.inputs, statistics, *running],
-        *sizes,
-        real(node.attrs["epsilon"]),
+        Kernel.BATCH_SUMS, [x, ABSENT, ABSENT, moments], rows, channels, moments.sizes[0], flops=3 * x.count
     )
-    apply_statistics(steps, x, statistics, y, node.attrs["activation"])
+    finish_statistics(steps, [moments, *weights, *outputs], rows, 1, epsilon)
+
+
+def finish_statistics(
+    steps: Steps, operands: list[Value], runs: int, run_length: int, epsilon: float
+) -> None:
+    """The first operand has the moments of parts, which share out `runs` runs of rows."""
+    parts, _, channels = operands[0].sizes
+    steps.call(Kernel.BATCH_STATISTICS, operands, runs, channels, parts, run_length, real(epsilon))
 
 
 def apply_statistics(

@@ -37,6 +37,11 @@ def part_count(rows: int, columns: int) -> int:
     return max(min(rows * columns // _FLOATS_IN_PART, rows // _LEAST_ROWS_IN_PART, _MOST_PARTS), 1)
 
 
+def even_part_count(most: int) -> int:
+    """A power of two, which threads share evenly."""
+    return 1 << max(most, 1).bit_length() - 1
+
+
 def add_parts(steps: Steps, sums: Value, total: Value) -> None:
     steps.call(Kernel.REDUCE, [sums, total], _SUM, 1, sums.sizes[0], total.count)
 
