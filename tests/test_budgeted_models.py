@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tools import zoo
-from tools.benchmark.budget import BUDGETS, MODEL
+from tools.benchmark.budget import MODEL
 from tools.benchmark.process import Job, Worker
 from tools.benchmark.runtimes import LITE
 from tools.benchmark.trainers import lite_session, load_lite
@@ -31,9 +31,7 @@ def test_the_whole_process_stays_under_160_mb(file):
 
 def test_recomputing_halves_the_arena_when_the_norms_train(file):
     _, plain = tasks(MODEL).values()
-    sessions = [
-        lite_session(file, plain._replace(memory_budget=size), 2) for size in (None, BUDGETS["train"])
-    ]
+    sessions = [lite_session(file, plain._replace(memory_budget=size), 2) for size in (None, 132 << 20)]
     for _ in range(2):
         assert len({session.train_step(plain.feeds, plain.labels) for session in sessions}) == 1
     assert sessions[1].memory_usage().arena <= sessions[0].memory_usage().arena / 2
