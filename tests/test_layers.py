@@ -1,6 +1,7 @@
 """Lite's packages import only from those below them, and each dependency stays in its own place."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,14 @@ HOMES |= {"onnx": {"importers", "exporters", "backend", "debug"}, "torch": set()
 HOMES |= {"flwr": {"federated"}}
 HOMES |= {"onnxruntime": {"debug"}}  # `lite compare` shows its results, and computes nothing with them
 
+C_LAYERS = ["include", "runtime", "simd", "ops", "train", "embed"]
+# The runtime's entry points for custom ops, camera frames and the instruction sets that it reports.
+UPWARD_INCLUDES = {
+    "runtime/verifier.c": "ops/custom.h",
+    "runtime/loop.c": "ops/frames.h",
+    "runtime/registry.c": "ops/dot.h",
+}
+
 
 def imports():
     """Each (package, the full name of something that it imports), inside functions too."""
@@ -47,6 +56,17 @@ def test_imports_run_downward():
         if top == "lite":
             edges.add((package, second if second in HEIGHTS else "__init__"))
     assert {(a, b) for a, b in edges if a != b and HEIGHTS[a] <= HEIGHTS[b]} == SIDEWAYS
+
+
+def test_includes_run_downward_and_never_to_python():
+    upward = set()
+    for file in (ROOT / "kernels").glob("*/*.[ch]"):
+        text = file.read_text(encoding="utf-8")
+        assert "Python.h" not in text
+        for folder, name in re.findall(r'#include "(\w+)/(\S+)"', text):
+            if C_LAYERS.index(folder) > C_LAYERS.index(file.parent.name):
+                upward.add((f"{file.parent.name}/{file.name}", f"{folder}/{name}"))
+    assert upward == set(UPWARD_INCLUDES.items())
 
 
 @pytest.mark.parametrize("dependency", HOMES)

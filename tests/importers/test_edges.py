@@ -7,7 +7,7 @@ import lite
 from lite.graph.fusions import FUSIONS
 from tests.support.nets import Net, assert_same, noise, positive, run_onnxruntime
 
-TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+TO_NHWC = (0, 2, 3, 1)
 CNN = Net("c = Conv(x, w); y = Relu(c)", x=("N", 3, 5, 6), w=noise(4, 3, 2, 2))
 X = noise(2, 3, 5, 6)
 
