@@ -7,7 +7,7 @@ import numpy as np
 
 from lite.errors import InputError
 from lite.graph import Array, Attributes, DType
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 from lite.ops.elementwise import DTYPES
 from lite.train.checks import whole_number
 

@@ -10,10 +10,9 @@ from lite.cli.inputs import read_feeds
 from lite.cli.preprocess import stored_settings
 from lite.cli.shapes import usual_sizes, with_shapes
 from lite.cli.text import note
-from lite.compiler.kinds import LARGEST_TENSOR
-from lite.errors import ResourceError
 from lite.format import Model, TensorInfo
 from lite.graph import Array
+from lite.graph.limits import MAX_TENSOR_BYTES, too_large
 
 
 def complete_feeds(model: Model, options: argparse.Namespace) -> dict[str, Array]:
@@ -26,8 +25,8 @@ def complete_feeds(model: Model, options: argparse.Namespace) -> dict[str, Array
         note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
     shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}
     for name, shape in shapes.items():
-        if math.prod(max(size, 1) for size in shape) > LARGEST_TENSOR:
-            raise ResourceError(f"Input {name!r} would have the shape {shape}, which is too large.")
+        if math.prod(max(size, 1) for size in shape) > MAX_TENSOR_BYTES:
+            raise too_large(f"Input {name!r} would have the shape {shape}")
     given = stored_settings(model, shapes) | given
     return {i.name: given[i.name] if i.name in given else _made_up(i, shapes[i.name]) for i in inputs}
 

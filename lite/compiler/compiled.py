@@ -6,13 +6,12 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from lite.compiler.kinds import LARGEST_TENSOR
 from lite.compiler.passes import run_passes
 from lite.compiler.schedule import Layout, Schedule
 from lite.compiler.storage import Roots, operand_roots, own_outputs, read_values, shape_nodes
-from lite.errors import ResourceError
 from lite.graph import Graph, Value
 from lite.graph.fusions import FusionsOff
+from lite.graph.limits import MAX_TENSOR_BYTES, too_large
 from lite.graph.program import FIRST_TENSOR_REGION, PACKED, Place, Program, aligned
 from lite.graph.records import Record
 
@@ -100,8 +99,8 @@ class CompiledGraph:
         outputs = [self.schedule.locate(laid_out, value)[0] for value in self.outputs.values()]
         inputs = [self.schedule.concrete(laid_out, value) for value in self.inputs]
         for value, bound in zip(self.inputs, inputs):
-            if bound.nbytes > LARGEST_TENSOR:
-                raise ResourceError(f"Input {value.name!r} would be {bound}, which is too large.")
+            if bound.nbytes > MAX_TENSOR_BYTES:
+                raise too_large(f"Input {value.name!r} would be {bound}")
         return Specialization(
             self._program(laid_out, [v.nbytes for v in inputs + outputs]), outputs, laid_out
         )

@@ -13,13 +13,12 @@ import numpy as np
 
 from lite.compiler.lowering import LOWERINGS, Lowered, Steps
 from lite.compiler.storage import is_view, read_values
-from lite.errors import InputError, ResourceError
+from lite.errors import InputError
 from lite.graph import ABSENT, OPS, Dim, Node, Role, ShapeError, Value, dims
 from lite.graph.inference import compute_content, describe_failure, infer_outputs
+from lite.graph.limits import MAX_FOLDED_ELEMENTS, MAX_TENSOR_BYTES, over_limit, too_large
 from lite.graph.records import Record
 
-LARGEST_TENSOR = 1 << 46
-_LARGEST_COMPUTED = 1 << 28
 _NOTHING = Lowered([], [], [])
 
 
@@ -75,12 +74,13 @@ class Kinds:
         for slot in self._free:
             concrete[slot] = _bind(concrete[slot], symbols)
             marks[slot] = _mark(concrete[slot])
-        lowered = []
+        lowered, room = [], MAX_FOLDED_ELEMENTS
         for number, (node, inputs, outputs) in enumerate(self._kinds):
             key, outcome = [marks[slot] for slot in inputs], self._latest[number]
             try:
                 if outcome is None or outcome.key != key:
-                    results, steps = self._lower(node, [_fresh(concrete[slot]) for slot in inputs], symbols)
+                    operands = [_fresh(concrete[slot]) for slot in inputs]
+                    results, steps = self._lower(node, operands, symbols, room)
                     outcome = _Outcome(key, results, list(map(_mark, results)), steps)
                     self._latest[number] = None if OPS[node.op].has_blocks else outcome
                 for slot, result, mark in zip(outputs, outcome.results, outcome.marks):
@@ -93,22 +93,25 @@ class Kinds:
                     describe_failure(node.name, node.op, given, error) + _baked_batch_hint(node)
                 ) from None
             lowered.append(outcome.steps)
+            if node in self._evaluated:
+                room -= sum(result.count for result in outcome.results)
         return concrete, lowered
 
     def _lower(
-        self, node: Node, inputs: list[Value], symbols: Mapping[Any, Any]
+        self, node: Node, inputs: list[Value], symbols: Mapping[Any, Any], room: int
     ) -> tuple[list[Value], Lowered]:
+        """`room` is how many more elements the compiler may work out itself."""
         op = OPS[node.op]
         if op.has_blocks:
             outputs = [_fresh(_bind(output, symbols)) for output in node.outputs]
+            if any(output.nbytes > MAX_TENSOR_BYTES for output in outputs):
+                raise too_large(f"Node {node.name!r} would make {outputs}")
         else:
-            outputs = infer_outputs(op, inputs, node.attrs)
-        limit = _LARGEST_COMPUTED if node in self._evaluated else LARGEST_TENSOR
-        if any(output.nbytes > limit for output in outputs):
-            raise ResourceError(
-                f"Node {node.name!r} would make {outputs}, which is too large. Use smaller inputs."
-            )
+            outputs = infer_outputs(op, inputs, node.attrs, node.name)
         if node in self._evaluated:
+            if sum(output.count for output in outputs) > room:
+                problem = f"Node {node.name!r} would make {outputs}, which is too large"
+                raise over_limit(problem, MAX_FOLDED_ELEMENTS, "elements in all the folded constants")
             compute_content(op, inputs, node.attrs, outputs)
             return outputs, _NOTHING
         if is_view(node) or not any(output.count for output in outputs):
@@ -127,6 +130,8 @@ def _bind(value: Value, symbols: Mapping[Any, Any]) -> Value:
         return Value.weight(np.frombuffer(symbols[value], value.dtype).reshape(value.sizes))
     if value.data is not None and _is_symbolic_constant(value):
         numbers = [dims.evaluate(size, symbols) for size in value.data.flat]
+        if any(int(number).bit_length() > 64 for number in numbers):
+            raise too_large("A size that follows from the inputs' shapes would overflow")
         return Value.weight(np.array(numbers).astype(value.dtype).reshape(value.data.shape))
     if value.is_static:
         return value

@@ -14,7 +14,7 @@ import numpy as np
 
 from lite.errors import InputError
 from lite.graph import Array, DType
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 
 ELEMENTS, TABLE, RANK = "::elements", "::table", "::rank"
 # A row is the number of elements, the rank, and the sizes after as many ones as fill it.

@@ -1,7 +1,8 @@
 """Reads FlatBuffers tables from a buffer that is not trusted.
 
 flatc's Python readers check no bounds, and took longer to open a model than the compiler takes to compile
-it. These raise `struct.error` or `ValueError` for anything that lies outside the buffer.
+it. These raise `struct.error` or `ValueError` for anything that lies outside the buffer, and
+`ResourceError` once far more has been read than the buffer holds.
 """
 
 from __future__ import annotations
@@ -9,33 +10,52 @@ from __future__ import annotations
 import struct
 from typing import Any
 
+from lite.graph.limits import BASE_READ_BYTES, READ_BYTES_A_BYTE, out_of_proportion
+
 _UINT32 = struct.Struct("<I").unpack_from
 _INT32 = struct.Struct("<i").unpack_from
 _UINT16 = struct.Struct("<H").unpack_from
 _MOST_FIELDS = 256  # more than any schema that Lite reads gives a table
 
 
+class _Reading:
+    """What the tables of one buffer share."""
+
+    __slots__ = ("layouts", "left", "limit", "texts")
+
+    def __init__(self, size: int) -> None:
+        self.layouts: dict[int, dict[int, int]] = {}  # the vtables met so far: offsets by field
+        self.texts: dict[int, str] = {}  # by position
+        self.left = self.limit = BASE_READ_BYTES + READ_BYTES_A_BYTE * size
+
+    def count(self, size: int) -> None:
+        self.left -= size
+        if self.left < 0:
+            raise out_of_proportion("The file's tables share too much", self.limit, "bytes read")
+
+
 class Table:
     """Fields are asked for by id: their place in the schema's table, from 0."""
 
-    __slots__ = ("_buffer", "_layouts", "_offsets", "position")
+    __slots__ = ("_buffer", "_offsets", "_reading", "position")
 
-    def __init__(self, buffer: memoryview, position: int, layouts: dict[int, dict[int, int]]) -> None:
+    def __init__(self, buffer: memoryview, position: int, reading: _Reading) -> None:
         self._buffer = buffer
-        self._layouts = layouts  # the vtables met so far, which most tables share: offsets by field
+        self._reading = reading
         self.position = position
-        vtable = position - _INT32(buffer, position)[0]
+        vtable, layouts = position - _INT32(buffer, position)[0], reading.layouts
         if vtable not in layouts:
             if vtable < 0:
                 raise ValueError("a vtable lies before the buffer")
             count = max(_UINT16(buffer, vtable)[0] // 2 - 2, 0)
             offsets = struct.unpack_from(f"<{min(count, _MOST_FIELDS)}H", buffer, vtable + 4)
+            reading.count(2 * len(offsets))
             layouts[vtable] = {field: offset for field, offset in enumerate(offsets) if offset}
         self._offsets = layouts[vtable]
 
     @staticmethod
     def root(buffer: memoryview) -> Table:
-        return Table(buffer, _UINT32(buffer, 0)[0], {})
+        return Table(buffer, _UINT32(buffer, 0)[0], _Reading(len(buffer)))
 
     def has(self, field: int) -> bool:
         return field in self._offsets
@@ -50,30 +70,33 @@ class Table:
         return struct.unpack_from(layout, self._buffer, self.position + offset)[0] if offset else default
 
     def text(self, field: int) -> str:
-        return str(self._bytes(self._target(field)), "utf-8") if field in self._offsets else ""
+        return self._text(self._target(field)) if field in self._offsets else ""
 
     def numbers(self, field: int, code: str) -> tuple[Any, ...]:
         """A vector of the struct module's type `code`; empty if it is absent."""
         if field not in self._offsets:
             return ()
         start = self._target(field)
-        return struct.unpack_from(f"<{_UINT32(self._buffer, start)[0]}{code}", self._buffer, start + 4)
+        layout = f"<{_UINT32(self._buffer, start)[0]}{code}"
+        numbers = struct.unpack_from(layout, self._buffer, start + 4)
+        self._reading.count(struct.calcsize(layout))
+        return numbers
 
     def blob(self, field: int) -> memoryview:
         """A vector of bytes, with no copy; empty if it is absent."""
         return self._bytes(self._target(field)) if self.has(field) else self._buffer[:0]
 
     def texts(self, field: int) -> list[str]:
-        return [str(self._bytes(position), "utf-8") for position in self.targets(field)]
+        return [self._text(position) for position in self.targets(field)]
 
     def table(self, field: int) -> Table | None:
-        return Table(self._buffer, self._target(field), self._layouts) if self.has(field) else None
+        return Table(self._buffer, self._target(field), self._reading) if self.has(field) else None
 
     def tables(self, field: int) -> list[Table]:
-        return [Table(self._buffer, position, self._layouts) for position in self.targets(field)]
+        return [Table(self._buffer, position, self._reading) for position in self.targets(field)]
 
     def at(self, position: int) -> Table:
-        return Table(self._buffer, position, self._layouts)
+        return Table(self._buffer, position, self._reading)
 
     def _target(self, field: int) -> int:
         position = self.position + self._offsets[field]
@@ -85,6 +108,13 @@ class Table:
         offsets = self.numbers(field, "I")
         first = self._target(field) + 4 if offsets else 0
         return [first + 4 * index + offset for index, offset in enumerate(offsets)]
+
+    def _text(self, position: int) -> str:
+        texts = self._reading.texts
+        if position not in texts:
+            texts[position] = str(self._bytes(position), "utf-8")
+            self._reading.count(len(texts[position]))
+        return texts[position]
 
     def _bytes(self, position: int) -> memoryview:
         end = position + 4 + _UINT32(self._buffer, position)[0]

@@ -6,10 +6,10 @@ from typing import Any
 
 from lite.errors import ModelError
 from lite.format.model import GEARS_KEY, Model, Shapes, TensorInfo
+from lite.graph.limits import MAX_TENSOR_BYTES
 
 # Each is compiled at load, so this bounds the work that a file can ask for.
 MOST_GEARS = 100
-LARGEST_SIZE = 1 << 46
 
 
 def with_gears(model: Model, gears: Sequence[Shapes]) -> Model:
@@ -44,7 +44,7 @@ def _checked(gear: Any, inputs: Sequence[TensorInfo]) -> Shapes:
     free: dict[str, int] = {}
 
     def fits(size: Any, declared: int | str) -> bool:
-        if type(size) is not int or not 0 <= size <= LARGEST_SIZE:
+        if type(size) is not int or not 0 <= size <= MAX_TENSOR_BYTES:
             return False
         return size == (declared if isinstance(declared, int) else free.setdefault(declared, size))
 

@@ -14,6 +14,7 @@ from lite.format.files import PathLike, atomic_write
 from lite.format.layout import TrainingRecord
 from lite.format.reader import read_model
 from lite.graph import Array, DType, Graph, Value
+from lite.graph.limits import check_node_count
 
 GEARS_KEY = "lite.gears"  # in the metadata
 
@@ -38,6 +39,7 @@ class Model:
     def __init__(
         self, graph: Graph, metadata: Mapping[str, str] | None = None, training: TrainingRecord | None = None
     ) -> None:
+        check_node_count(len(graph.nodes))
         self.training = training  # a checkpoint's
         self.graph = graph
         self.metadata: Mapping[str, str] = MappingProxyType(dict(metadata or {}))

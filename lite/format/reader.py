@@ -27,9 +27,9 @@ from lite.format.layout import (
     has_identifier,
 )
 from lite.graph import ABSENT, OPS, Array, Attributes, Builder, Dim, DType, Graph, Node, Role, Shape, Value
-from lite.graph.bodies import MAX_DEPTH, untyped
+from lite.graph.bodies import untyped
 from lite.graph.dtypes import dtype_with_code
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_NESTING, MAX_RANK, check_file_size, check_node_count, reading
 from lite.graph.program import ALIGNMENT
 
 _MEND = "Download or convert it again."
@@ -40,6 +40,7 @@ def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecor
     """The graph, the metadata and any training record. Their arrays are views of `buffer`."""
     if not has_identifier(bytes(buffer[:8])):
         raise ModelError("This is not a .lite file. `lite.convert` makes one from another format.")
+    check_file_size(len(buffer))
     try:
         header, data = _split(buffer)
         model = Table.root(header)
@@ -49,7 +50,8 @@ def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecor
             _Reader(model.tables(ModelField.VALUES), model.tables(ModelField.GRAPHS), data),
             model.table(ModelField.TRAINING),
         )
-        graph = reader.graph(0)
+        with reading(len(buffer)):
+            graph = reader.graph(0)
         return graph, metadata, reader.training(training) if training else None
     except (struct.error, IndexError, ValueError, OverflowError):
         raise ModelError(f"The .lite file is damaged or cut short. {_MEND}") from None
@@ -90,7 +92,8 @@ class _Reader:
 
     def graph(self, index: int) -> Graph:
         """The first is checked as it is built. The others are bodies, which are checked when inlined."""
-        _check(index in self._unread and self._depth < MAX_DEPTH, "its graphs are tangled, or nest too deep")
+        _check(index in self._unread, "its graphs are tangled")
+        _check(self._depth <= MAX_NESTING, f"its control flow is nested more than {MAX_NESTING} deep")
         table, is_body = self._unread.pop(index), index > 0
         outer, self._values, self._depth = self._values, {-1: ABSENT}, self._depth + 1
         graph = self._graph(table, is_body)
@@ -101,6 +104,7 @@ class _Reader:
         inputs = [self._define(i, _input(self._stored(i))) for i in table.numbers(GraphField.INPUTS, "i")]
         _check(is_body or len({value.name for value in inputs}) == len(inputs), "two inputs have one name")
         nodes = table.tables(GraphField.NODES)
+        check_node_count(len(nodes))
         heads = [(n.text(NodeField.NAME), n.text(NodeField.OP), self._attributes_of(n)) for n in nodes]
         _refuse_unknown(heads)
 
@@ -139,6 +143,8 @@ class _Reader:
                 table = node.at(position)
                 self._attributes[position] = table.text(AttributeField.NAME), self._attribute_value(table)
             name, value = self._attributes[position]
+            if isinstance(value, Graph):  # it belongs to one node
+                del self._attributes[position]
             attrs[name] = value
         return attrs
 

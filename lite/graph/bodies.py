@@ -9,13 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lite.errors import ModelError
+from lite.errors import ModelError, UnsupportedError
 from lite.graph.builder import Builder
 from lite.graph.ir import ABSENT, Graph, Node, Value
+from lite.graph.limits import MAX_NESTING
 
 NO_BODY = Graph([], [], {})
-# The work of inferring and compiling grows by a factor with each level of nesting.
-MAX_DEPTH = 8
 
 
 def first_capture(node: Node) -> int:
@@ -27,8 +26,16 @@ def untyped(name: str = "") -> Value:
     return Value(ABSENT.dtype, (), name)
 
 
+def _nesting(node: Node) -> int:
+    """How many levels of bodies lie in it."""
+    bodies = [body for body in node.attrs.values() if isinstance(body, Graph)]
+    return 1 + max((_nesting(inner) for body in bodies for inner in body.nodes), default=0) if bodies else 0
+
+
 def as_body(inputs: Sequence[Value], nodes: Sequence[Node], outputs: Sequence[Value]) -> Graph:
     """Anything else that the nodes read must be a constant, which stays in the body."""
+    if deep := next((node for node in nodes if _nesting(node) >= MAX_NESTING), None):
+        raise UnsupportedError.listing([(deep.name, f"control flow nested more than {MAX_NESTING} deep")])
     new = {value: untyped(value.name) for value in inputs}
 
     def inside(value: Value) -> Value:

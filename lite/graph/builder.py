@@ -13,12 +13,14 @@ from lite.errors import ModelError, UnsupportedError
 from lite.graph.dims import Shape, are_determined
 from lite.graph.inference import as_content, describe_failure, infer_outputs, track_content
 from lite.graph.ir import ABSENT, Attributes, Graph, Node, Role, Value
+from lite.graph.limits import count_steps
 from lite.graph.op import OPS, Op, ShapeError
 
 # A number stands for a constant of the node's element type, and a list or tuple for an int64 vector.
 Operand: TypeAlias = "Value | float | Shape | list[Any]"
 
 INT64 = np.dtype(np.int64)
+_OPERANDS_A_STEP = 16
 _is_fixed = operator.attrgetter("is_fixed")
 
 
@@ -50,10 +52,11 @@ class Builder:
     def make_node(self, name: str, operands: Sequence[Operand], given: Mapping[str, Any]) -> Node:
         op = OPS[name]
         inputs = as_values(operands)
+        count_steps(1 + len(inputs) // _OPERANDS_A_STEP)
         try:
             _complete_inputs(op, inputs)
             attrs = _complete_attributes(op, given)
-            outputs = infer_outputs(op, inputs, attrs)
+            outputs = infer_outputs(op, inputs, attrs, self.sources[0])
             track_content(op, inputs, attrs, outputs)
         except UnsupportedError as error:
             if error.problems:

@@ -13,10 +13,9 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from lite.graph.limits import MAX_SIZE_CHARACTERS, MAX_SIZE_DEPTH, MAX_SIZE_TERMS
 from lite.graph.records import Record
 
-# An expression longer than this is replaced by an unknown, so that no model makes them grow without end.
-_LONGEST_KEY = 2000
 _unknown_numbers = itertools.count()
 
 
@@ -27,6 +26,7 @@ class _Atom(Record):
     function: str  # "symbol", "unknown" or a key of _FUNCTIONS
     arguments: tuple[Size, ...] = ()
     name: str = ""
+    depth: int = 0  # of the functions in it
 
 
 _Monomial = tuple[_Atom, ...]
@@ -73,7 +73,10 @@ class Dim:
         return _collect([*self._terms.items(), *_terms(other).items()])
 
     def __mul__(self, other: Size) -> Size:
-        pairs = itertools.product(self._terms.items(), _terms(other).items())
+        factor = _terms(other)
+        if len(self._terms) * len(factor) > MAX_SIZE_TERMS:
+            return Dim.unknown()
+        pairs = itertools.product(self._terms.items(), factor.items())
         return _collect((tuple(sorted(m + n)), c * d) for (m, c), (n, d) in pairs)
 
     __radd__ = __add__
@@ -121,7 +124,7 @@ def _collect(terms: Iterable[tuple[_Monomial, int]]) -> Size:
     if not any(monomial and coefficient for monomial, coefficient in sums.items()):
         return sums.get((), 0)
     dim = Dim({monomial: coefficient for monomial, coefficient in sums.items() if coefficient})
-    return dim if len(dim._key) <= _LONGEST_KEY else Dim.unknown()
+    return dim if len(dim._key) <= MAX_SIZE_CHARACTERS else Dim.unknown()
 
 
 def _key(size: Size) -> str:
@@ -129,7 +132,11 @@ def _key(size: Size) -> str:
 
 
 def _apply(function: str, *arguments: Size) -> Size:
-    return _collect([((_Atom(f"{function}({','.join(map(_key, arguments))})", function, arguments),), 1)])
+    inner = (atom.depth for size in arguments for monomial in _terms(size) for atom in monomial)
+    if (depth := 1 + max(inner, default=0)) > MAX_SIZE_DEPTH:
+        return Dim.unknown()
+    key = f"{function}({','.join(map(_key, arguments))})"
+    return _collect([((_Atom(key, function, arguments, "", depth),), 1)])
 
 
 def _arguments_of(function: str, size: Size) -> tuple[Size, ...]:

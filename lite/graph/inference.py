@@ -7,35 +7,46 @@ from collections.abc import Sequence
 import numpy as np
 
 from lite.graph.dims import Dim
-from lite.graph.ir import MAX_RANK, Array, Attributes, DType, Value
+from lite.graph.ir import Array, Attributes, DType, Value
+from lite.graph.limits import MAX_RANK, MAX_TENSOR_BYTES, count_steps, too_large
 from lite.graph.op import Op, ShapeError
 
 # Shape arithmetic works on vectors of about the rank's length, or twice that for pads.
 _LARGEST_TRACKED = 8 * MAX_RANK
-_LARGEST_SIZE = 1 << 46
+# numpy goes over about this many elements in the time that a node takes to build.
+_ELEMENTS_A_STEP = 1 << 14
 
 
-def infer_outputs(op: Op, inputs: Sequence[Value], attrs: Attributes) -> list[Value]:
+def infer_outputs(op: Op, inputs: Sequence[Value], attrs: Attributes, name: str) -> list[Value]:
     types = op.infer(*inputs, **attrs)
     outputs = []
     for dtype, shape in types if isinstance(types, list) else (types,):
         if len(shape) > MAX_RANK:
             raise ShapeError(f"its output would have rank {len(shape)}, and the most is {MAX_RANK}")
+        span = dtype.itemsize  # an empty tensor's other sizes must be sane too
         for size in shape:
-            if type(size) is int and not 0 <= size <= _LARGEST_SIZE:
-                raise ShapeError(f"its output would have the shape {list(shape)}")
+            if type(size) is int and size:
+                if size < 0:
+                    raise ShapeError(f"its output would have the shape {list(shape)}")
+                span *= size
+        if span > MAX_TENSOR_BYTES:
+            raise too_large(f"Node {name!r} would make {Value(dtype, shape)}")
         outputs.append(Value(dtype, shape))
     return outputs
 
 
 def track_content(op: Op, inputs: Sequence[Value], attrs: Attributes, outputs: Sequence[Value]) -> None:
     """Gives small outputs their content, if it follows from constants and shapes."""
-    if op.name == "shape" or (
+    if op.name == "shape":
+        compute_content(op, inputs, attrs, outputs)
+    elif (
         inputs[0].data is not None
         and op.is_foldable
+        and not op.is_costly
         and all(v.is_static and v.count <= _LARGEST_TRACKED for v in outputs)
         and all(v.content is not None for v in inputs)
     ):
+        count_steps(sum(v.count for v in inputs) // _ELEMENTS_A_STEP)
         compute_content(op, inputs, attrs, outputs)
 
 
@@ -58,9 +69,9 @@ def as_content(result: object, dtype: DType) -> Array | None:
     if not array.dtype.hasobject:
         return array.astype(dtype, order="C", copy=False)
     if any(isinstance(item, Dim) for item in array.flat):
-        return np.array([x if isinstance(x, Dim) else int(x) for x in array.flat], object).reshape(
-            array.shape
-        )
+        items = [x if isinstance(x, Dim) else int(x) for x in array.flat]
+        fits = all(isinstance(x, Dim) or x.bit_length() <= 64 for x in items)  # Python's ints have no bound
+        return np.array(items, object).reshape(array.shape) if fits else None
     try:
         return array.astype(dtype)
     except OverflowError:

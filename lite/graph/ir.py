@@ -11,12 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lite.graph.dims import Dim, Shape
+from lite.graph.limits import count_array
 
 Array: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
 Attributes: TypeAlias = dict[str, Any]
-
-MAX_RANK = 8
 
 
 class Role(enum.IntEnum):
@@ -55,6 +54,7 @@ class Value:
 
     @staticmethod
     def weight(data: Array, role: Role = Role.CONSTANT, name: str = "") -> Value:
+        count_array(id(data), data.nbytes)
         return Value(data.dtype, data.shape, name, data, role)
 
     @property

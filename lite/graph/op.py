@@ -67,6 +67,8 @@ class Op:
     is_internal = False
     # Whether `reference` may work it out ahead of a run, where its inputs are known.
     is_foldable = True
+    # Whether its reference can take far longer than its tensors' sizes say. Kernels fold such an op.
+    is_costly = False
     # Whether it holds compiled bodies, whose steps depend on more than its own inputs' shapes.
     has_blocks = False
 

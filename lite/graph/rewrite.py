@@ -57,7 +57,7 @@ class Rewriter(Builder):
     def __init__(self, rules: Rules, graph: Graph) -> None:
         super().__init__()
         self._rules = rules
-        self._graph = graph
+        self.graph = graph
         self._uses = Counter(graph.used_values())
         self.replaced: dict[Value, Value] = {}
         # For a rule to remember things by, during one pass.
@@ -65,7 +65,7 @@ class Rewriter(Builder):
 
     def run(self) -> Graph:
         replaced = self.replaced
-        for node in self._graph.nodes:
+        for node in self.graph.nodes:
             node.inputs = [replaced.get(value, value) for value in node.inputs]
             self.sources = node.sources
             results = self._add(node)
@@ -73,8 +73,8 @@ class Rewriter(Builder):
                 for old, new in zip(node.outputs, results):
                     replaced[old] = new
                     self._uses[new] += self._uses[old]
-        outputs = {name: replaced.get(value, value) for name, value in self._graph.outputs.items()}
-        return Graph(self._graph.inputs, self.nodes, outputs).pruned()
+        outputs = {name: replaced.get(value, value) for name, value in self.graph.outputs.items()}
+        return Graph(self.graph.inputs, self.nodes, outputs).pruned()
 
     def node(self, op: str, inputs: Sequence[Operand], attrs: Mapping[str, Any]) -> list[Value]:
         return self._add(self.make_node(op, inputs, attrs))

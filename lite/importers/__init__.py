@@ -13,6 +13,7 @@ from lite.format import Model
 from lite.format.files import PathLike
 from lite.format.layout import has_identifier
 from lite.graph import Shape
+from lite.graph.limits import check_file_size, reading
 from lite.graph.records import Record
 
 ModelFile: TypeAlias = PathLike | bytes | bytearray | memoryview
@@ -50,6 +51,7 @@ def import_model(
 
         return model.with_graph(cut(model.graph, outputs))
     file = open_file(source)
+    check_file_size(len(file.data))
     kind = _importer_of(file)
     if signature is not None and kind != "tflite":
         raise InputError(f"`signature` is for TensorFlow Lite, which {file.what} is not. Leave it out.")
@@ -57,7 +59,9 @@ def import_model(
         raise InputError("`weights` is for Caffe, which comes as two files. Other models find their own.")
     second = None if weights is None else open_file(weights)
     request = Request(file, second, outputs, fallback_shapes or {}, signature)
-    imported: Model = importlib.import_module(f"lite.importers.{kind}").import_file(request)
+    importer = importlib.import_module(f"lite.importers.{kind}")
+    with reading(len(file.data) + (len(second.data) if second else 0)):
+        imported: Model = importer.import_file(request)
     return imported
 
 

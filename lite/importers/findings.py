@@ -11,7 +11,7 @@ from typing import Any
 from lite.errors import ModelError, UnsupportedError
 from lite.graph import Array, Builder, Graph, Role, ShapeError, Value
 from lite.graph.inference import describe_failure
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK, count_steps
 from lite.graph.naming import without_unused_inputs, without_unused_nodes
 from lite.importers.kernels import kernel_problems
 from lite.importers.roles import assign_roles
@@ -37,6 +37,7 @@ def check_rank(rank: int) -> None:
 @contextlib.contextmanager
 def blaming(name: str, op: str, inputs: Sequence[Value]) -> Iterator[None]:
     """Turns whatever a damaged node makes its converter raise into a `ModelError` that names it."""
+    count_steps()
     try:
         yield
     except _DAMAGE as error:

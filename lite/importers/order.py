@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Protocol, TypeVar
 
 from lite.errors import ModelError
+from lite.graph.limits import check_node_count, count_steps
 
 
 class SourceNode(Protocol):
@@ -27,6 +28,8 @@ def in_order(
     nodes: Sequence[_Node], outputs: Sequence[str], given: Collection[str], is_inner: bool = False
 ) -> list[_Node]:
     """The nodes that `outputs` need, in the file's order where that is one that they can run in."""
+    check_node_count(len(nodes))
+    count_steps(len(nodes))
     producers: dict[str, _Node] = {}
     for node in nodes:
         for name in filter(None, node.outputs):

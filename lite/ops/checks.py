@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from lite.graph import Dim, Shape, ShapeError, Size, Value, dims
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 from lite.graph.op import require
 
 

@@ -46,6 +46,7 @@ class Conv(Op):
     """x is [batch, channels, *space] and the weight [outputs, channels / groups, *taps]."""
 
     name = "conv"
+    is_costly = True
     inputs = "x weight bias?"
     attributes = {**WINDOW_ATTRIBUTES, "groups": 1}
 
@@ -113,6 +114,7 @@ class ConvTranspose(Op):
     """
 
     name = "conv_transpose"
+    is_costly = True
     inputs = "x weight bias? size?"
     attributes = {**WINDOW_ATTRIBUTES, "groups": 1, "output_padding": ()}
     shape_inputs = (3,)

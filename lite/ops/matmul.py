@@ -24,6 +24,7 @@ class MatMul(Op):
     """Stacks of matrices, with broadcasting over the stack, and one bias a column."""
 
     name = "matmul"
+    is_costly = True
     inputs = "a b bias?"
     attributes = {"transpose_a": False, "transpose_b": False}
 

@@ -15,6 +15,8 @@ POOL_ATTRIBUTES = {**WINDOW_ATTRIBUTES, "kernel": (), "ceil_mode": False}
 
 
 class Pool(Op):
+    is_costly = True
+
     def infer(self, x: Value, *, count_padding: bool = False, **window: Any) -> TensorType:
         require(x.rank >= 3, "the input needs a batch, channels and at least one more axis")
         return TensorType(x.dtype, (*x.shape[:2], *(axis.out for axis in window_axes(x.shape[2:], **window))))

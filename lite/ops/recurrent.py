@@ -30,6 +30,7 @@ class Recurrent(SeveralOutputs):
     gates' sums.
     """
 
+    is_costly = True
     inputs = "x weight recurrent bias? lengths? hidden?"
     gates = 1
     states = 1

@@ -12,7 +12,7 @@ import numpy as np
 from lite.errors import InputError, UnsupportedError
 from lite.graph import Array, Value
 from lite.graph.dtypes import dtype_with_code
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 from lite.graph.program import Kernel, Program, Step
 from lite.ops.custom import definition, parse_settings
 from lite.runtime.native import ffi, lib

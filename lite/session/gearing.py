@@ -9,8 +9,9 @@ import numpy as np
 from lite.data.images import image_layout
 from lite.errors import InputError, unknown_name
 from lite.format import Model
-from lite.format.gears import LARGEST_SIZE, MOST_GEARS, distinct, with_gears
+from lite.format.gears import MOST_GEARS, distinct, with_gears
 from lite.graph import Dim, Graph, Size, Value
+from lite.graph.limits import MAX_TENSOR_BYTES
 from lite.session.context import is_whole
 from lite.session.feeds import bind_symbols
 from lite.session.resizing import Shapes, checked_shapes
@@ -51,7 +52,7 @@ def parse_gears(given: Any) -> Declaration:
 
 def _listed(key: str, sizes: Any) -> list[Any]:
     def is_size(size: Any) -> bool:
-        return is_whole(size, 1, LARGEST_SIZE)
+        return is_whole(size, 1, MAX_TENSOR_BYTES)
 
     def is_list(items: Any) -> bool:
         return isinstance(items, list | tuple | range) or (isinstance(items, np.ndarray) and items.ndim > 0)

@@ -120,6 +120,6 @@ def test_damaged_gears_are_a_model_error_that_converting_mends(stored):
 
 
 def test_a_stored_gear_beyond_any_memory_is_a_resource_error():
-    huge = json.dumps([{"a": [1 << 46, 1 << 46], "b": [1 << 46, 1 << 46]}])
+    huge = json.dumps([{"a": [1 << 40, 1 << 40], "b": [1 << 40, 1 << 40]}])
     with pytest.raises(lite.ResourceError, match="the gear"):
         lite.LiteSession(convert(PAIR, None).with_metadata({"lite.gears": huge}))

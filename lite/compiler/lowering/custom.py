@@ -7,7 +7,7 @@ import numpy as np
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.graph import ABSENT, Node, Value
 from lite.graph.dtypes import TYPE_CODES
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 from lite.graph.program import Kernel
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from lite.graph import Builder, Value
+from lite.graph.limits import MAX_CALL_DEPTH, count_steps
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.mindspore.calls import EXIT, Block, Jump, Target, meeting_point, reachable
@@ -21,19 +22,16 @@ Scope: TypeAlias = Mapping[str, Value]
 # Converts a block's nodes on its arguments, and gives what its jump needs.
 ConvertBlock: TypeAlias = Callable[[Builder, Block, Sequence[Value]], Scope]
 
-_DEEPEST = 32
-_MOST_CONVERSIONS = 20_000
-
 
 class Flow:
     def __init__(self, blocks: Sequence[Block], convert: ConvertBlock) -> None:
         self._blocks, self._convert = blocks, convert
-        self._depth = self._conversions = 0
+        self._depth = 0
 
     def follow(self, b: Builder, jump: Jump, scope: Scope, ends: Sequence[int] = (EXIT,)) -> list[Value]:
         """Gives the arguments with which a jump comes to the last of `ends`. The rest lie further out."""
-        if self._depth == _DEEPEST:
-            raise Unsupported(f"recursion, or control flow more than {_DEEPEST} deep")
+        if self._depth == MAX_CALL_DEPTH:
+            raise Unsupported(f"recursion, or control flow more than {MAX_CALL_DEPTH} deep")
         self._depth += 1
         try:
             index, arguments = self._take(b, jump, scope, ends)
@@ -50,9 +48,7 @@ class Flow:
             self._depth -= 1
 
     def _enter(self, b: Builder, index: int, arguments: Sequence[Value]) -> Scope:
-        self._conversions += 1
-        if self._conversions > _MOST_CONVERSIONS:
-            raise Unsupported("control flow that is too large once its calls are inlined")
+        count_steps()
         block = self._blocks[index]
         require(
             len(arguments) == len(block.inputs), "a subgraph is called with too few or too many arguments"

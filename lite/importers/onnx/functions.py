@@ -11,8 +11,6 @@ from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.onnx.protos import ProtoNode, default_opset, op_name, text
 
-# Functions that each call the next one twice make a huge graph of a tiny file.
-_MOST_NODES = 500_000
 _NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
 
@@ -26,7 +24,6 @@ class Body(NamedTuple):
 class Functions:
     def __init__(self, local: Iterable[onnx.FunctionProto]) -> None:
         self._local = {(op_name(f.domain, f.name), f.overload): f for f in local}
-        self._node_count = 0
 
     def defines(self, node: ProtoNode, opset: int) -> bool:
         return node.callee in self._local or _schema(node, opset) is not None
@@ -44,9 +41,6 @@ class Functions:
         require(not any(node.outputs[len(function.output) :]), "it has too many outputs")
         if any(isinstance(value, onnx.GraphProto) for value in node.attrs.values()):
             raise Unsupported(f"op {node.op}")  # the graph's names would be looked up in the wrong scope
-        self._node_count += len(function.node)
-        if self._node_count > _MOST_NODES:
-            raise Unsupported(f"functions that expand to more than {_MOST_NODES} nodes")
         graph = onnx.GraphProto(
             node=function.node,
             input=[onnx.ValueInfoProto(name=text(name)) for name in function.input],

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import onnx
 
 from lite.graph import ABSENT, Builder, Role, Value
-from lite.graph.bodies import MAX_DEPTH
+from lite.graph.limits import MAX_CALL_DEPTH, MAX_NESTING
 from lite.graph.op import require
 from lite.importers.findings import Blocked, Findings, Unsupported, blaming
 from lite.importers.onnx.bfloat16 import Widening
@@ -25,7 +25,6 @@ from lite.importers.order import in_order
 # Lite's exporter notes each initializer's role in its doc string. A literal is a constant that had no name.
 _LITERAL_NOTE = "lite:literal"
 _ROLE_NOTES = {f"lite:{role.name.lower()}": role for role in Role} | {_LITERAL_NOTE: Role.CONSTANT}
-_DEEPEST_CALL = 32
 # The attributes that hold lists of floats or names. All other lists hold integers.
 _OTHER_LISTS = (
     "value_floats",
@@ -93,8 +92,8 @@ class Scope:
                 self._convert(node, used)
 
     def _subgraph(self, graph: onnx.GraphProto, builder: Builder, inputs: Sequence[Value]) -> list[Value]:
-        if self._depth >= MAX_DEPTH:
-            raise Unsupported(f"control flow nested more than {MAX_DEPTH - 1} deep")
+        if self._depth > MAX_NESTING:
+            raise Unsupported(f"control flow nested more than {MAX_NESTING} deep")
         require(len(inputs) == len(graph.input), "its subgraph takes another number of inputs")
         inner = Scope(graph, builder, self._findings, self._frame, self)
         inner.values.update(zip((text(info.name) for info in graph.input), inputs))
@@ -112,8 +111,8 @@ class Scope:
         """Converts a function's body in place of `node`. The outputs that are not used are absent."""
         calls = self._frame.calls
         require(node.callee not in calls, "the function calls itself")
-        if len(calls) >= _DEEPEST_CALL:
-            raise Unsupported(f"functions nested more than {_DEEPEST_CALL} deep")
+        if len(calls) >= MAX_CALL_DEPTH:
+            raise Unsupported(f"functions nested more than {MAX_CALL_DEPTH} deep")
         graph, opset = self._findings.functions.body(node, inputs, self._frame.opset)
         frame = Frame(opset, (*calls, node.callee), self._depth - 1)
         inner = Scope(graph, b, self._findings, frame)

@@ -9,6 +9,7 @@ from onnx import numpy_helper
 
 from lite.errors import ModelError
 from lite.graph import Array, DType
+from lite.graph.limits import allow_file
 from lite.importers.findings import check_rank
 from lite.importers.operators.types import element_dtype
 
@@ -42,6 +43,7 @@ def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: str | Non
     if model_path is None:
         raise ModelError(f"Tensor {tensor.name!r} is in the file {location!r}. Open the model by its path.")
     path = _external_path(location, model_path)
+    allow_file(path, os.path.getsize(path))
     count, offset = math.prod(tensor.dims), int(entries.get("offset", 0))
     size = count * dtype.itemsize
     if int(entries.get("length", size)) != size or not 0 <= offset <= os.path.getsize(path) - size:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lite.format.bundles import ROW_LENGTH
 from lite.graph import Builder, DType, Shape, Value
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.operators.terms import Term, number, vector

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from lite.graph import Builder, Value
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.operators.axes import ComputedAxes, is_computed

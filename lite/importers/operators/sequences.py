@@ -11,7 +11,7 @@ import numpy as np
 
 from lite.format.bundles import COUNT_COLUMN, RANK_COLUMN, ROW_LENGTH
 from lite.graph import ABSENT, Builder, Dim, Value
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.operators.bundles import AnyRank, Bundle, Form, Listed, Packed, form_of, only_rank, packed

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from lite.graph import Builder, Value
-from lite.graph.bodies import MAX_DEPTH
+from lite.graph.limits import MAX_NESTING
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.operators.bundles import Bundle
@@ -134,7 +134,7 @@ def _merges(n: Call) -> list[Value]:
 
 def _unchanged(body: Body, library: Library, depth: int = 0) -> set[int]:
     """The variables that a loop's body only hands on, which is how weights get into it."""
-    require(depth <= MAX_DEPTH, "its loops are recursive, or nested too deeply")
+    require(depth <= MAX_NESTING, "its loops are recursive, or nested too deeply")
     sources: dict[str, str] = {}
     for node in body.nodes:
         if node.op in _PASSING and node.needs:

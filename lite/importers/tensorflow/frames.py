@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lite.errors import ModelError, UnsupportedError
-from lite.graph.bodies import MAX_DEPTH
+from lite.graph.limits import MAX_NESTING
 from lite.importers.tensorflow.node import Body, Node
 from lite.importers.tensorflow.reading import reached, source_of
 
@@ -95,8 +95,8 @@ class Frames:
             if name in self._places
         ]
         place = max(places, key=len, default=())
-        if len(place) > MAX_DEPTH:
-            raise _refusal(node, f"in control flow nested more than {MAX_DEPTH} deep")
+        if len(place) > MAX_NESTING:
+            raise _refusal(node, f"in control flow nested more than {MAX_NESTING} deep")
         if node.op == "Merge" and not self._closes_loop(node):
             return max(places[: len(node.needs)], key=len, default=())[:-1]
         return place

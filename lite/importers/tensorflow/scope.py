@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lite.graph import Builder, Value
+from lite.graph.limits import MAX_CALL_DEPTH
 from lite.graph.op import require
 from lite.importers.findings import Findings, Unsupported, custom_op
 from lite.importers.operators.terms import Term
@@ -22,7 +23,6 @@ _UNFROZEN = (
     "a variable, whose value is not in the file. Freeze the graph with convert_variables_to_constants_v2, "
     "or with tf.compat.v1.graph_util.convert_variables_to_constants"
 )
-_DEEPEST = 32
 
 
 class Library:
@@ -65,8 +65,8 @@ class Scope(Walk[Node]):
         """Adds a body's nodes to `b`."""
         require(len(arguments) == len(body.formals), "its function takes another number of inputs")
         callers = (*self._callers, self)
-        if len(callers) > _DEEPEST or any(scope.nodes is body.nodes for scope in callers):
-            raise Unsupported(f"functions that are recursive, or nested more than {_DEEPEST} deep")
+        if len(callers) > MAX_CALL_DEPTH or any(scope.nodes is body.nodes for scope in callers):
+            raise Unsupported(f"functions that are recursive, or nested more than {MAX_CALL_DEPTH} deep")
         inner = Scope(b, self.findings, body.nodes, self.library, callers)
         return inner.subgraph({**around, **dict(zip(body.formals, arguments))}, body.results)
 

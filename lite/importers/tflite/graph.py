@@ -12,6 +12,7 @@ import numpy as np
 from lite.errors import InputError, ModelError
 from lite.format import Model
 from lite.graph import Builder, Dim, Value
+from lite.graph.limits import MAX_CALL_DEPTH
 from lite.graph.op import require
 from lite.importers import Request
 from lite.importers.findings import Findings, Unsupported, check_rank, custom_op
@@ -25,7 +26,6 @@ from lite.ops import custom
 
 # That of `lite.register_op` for this format.
 DOMAIN = "tflite"
-_DEEPEST_NESTING = 16
 
 
 def import_file(request: Request) -> Model:
@@ -105,8 +105,8 @@ class _SubgraphWalk(Walk[Operator]):
         return self._file.subgraphs[index]
 
     def inline(self, b: Builder, index: int, inputs: Sequence[Value]) -> list[Value]:
-        if index in self._path or len(self._path) > _DEEPEST_NESTING:
-            raise Unsupported(f"a subgraph that calls itself, or lies more than {_DEEPEST_NESTING} deep")
+        if index in self._path or len(self._path) > MAX_CALL_DEPTH:
+            raise Unsupported(f"a subgraph that calls itself, or lies more than {MAX_CALL_DEPTH} deep")
         graph = self.subgraph_at(index)
         require(len(inputs) == len(graph.inputs), "its subgraph takes another number of inputs")
         walk = _SubgraphWalk(b, self._file, graph, (*self._path, index))
