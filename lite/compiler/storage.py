@@ -23,19 +23,22 @@ def shape_nodes(nodes: Sequence[Node], readable: Collection[Value] = ()) -> set[
     """
     found: set[Node] = set()
     wanted: dict[Value, Node] = {}  # each with a node whose shape depends on it
+    problems: list[Node] = []
     for node in reversed(nodes):
         dependant = None
         for output in reversed(node.outputs):
             dependant = wanted.pop(output, dependant)
         if node.op == "shape":
             found.add(node)
+        elif dependant and not OPS[node.op].is_foldable:  # such as a layer on constants, which kernels run
+            problems.append(dependant)
         elif dependant or node.op == "range":
             found.add(node)
             wanted.update(dict.fromkeys(node.inputs, dependant or node))
         else:
             for index in OPS[node.op].shape_inputs:
                 wanted[node.inputs[index]] = node
-    problems = [
+    problems += [
         node for value, node in wanted.items() if value.role is not Role.CONSTANT and value not in readable
     ]
     if problems:

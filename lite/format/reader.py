@@ -128,6 +128,7 @@ class _Reader:
             for output in table.tables(GraphField.OUTPUTS)
         }
         _check(named and all(named.values()), "it has no outputs")
+        _check_names([value for value in self._values.values() if value.role])
         return Graph(inputs, builder.nodes, named)
 
     def training(self, table: Table) -> TrainingRecord:
@@ -179,8 +180,17 @@ class _Reader:
         return Value(dtype, shape, table.text(ValueField.NAME), self._arrays[key], _ROLES[role])
 
 
+def _check_names(weights: list[Value]) -> None:
+    """The weights that can change are found by name."""
+    names = [weight.name for weight in weights if weight.role is not Role.CONSTANT]
+    taken = {weight.name for weight in weights if weight.role is Role.CONSTANT}  # ABSENT's is empty
+    _check(len(set(names) - taken) == len(names), "a weight has no name of its own")
+
+
 def _input(table: Table) -> Value:
-    symbols = [Dim.symbol(name) for name in table.texts(ValueField.SYMBOLS)]
+    names = table.texts(ValueField.SYMBOLS)
+    _check(all(names), "a free dimension has no name")
+    symbols = list(map(Dim.symbol, names))
     shape: Shape = tuple(symbols.pop(0) if size == -1 else size for size in _sizes(table, least=-1))
     return Value(_dtype(table), shape, table.text(ValueField.NAME))
 
@@ -219,7 +229,7 @@ def _refuse_unknown(nodes: list[tuple[str, str, Attributes]]) -> None:
         if op not in OPS or OPS[op].is_internal:
             problems.append((name, f"op {op!r}, perhaps from a newer Lite"))
         else:
-            unknown = attrs.keys() - OPS[op].attributes.keys()
+            unknown = [key for key, value in attrs.items() if key not in OPS[op].attributes or value is None]
             problems += [(name, f"attribute {key!r} of {op}, perhaps from a newer Lite") for key in unknown]
     if problems:
         raise UnsupportedError.listing(problems)

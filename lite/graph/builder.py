@@ -131,5 +131,11 @@ def _complete_attributes(op: Op, given: Mapping[str, Any]) -> Attributes:
             if (type(value), kind) not in ((list, tuple), (int, float), (int, bool)):
                 raise ShapeError(f"attribute {name!r} must be of type {kind.__name__}, not {value!r}")
             value = kind(value)
+        if kind is tuple and not op.is_internal and not all(map(_is_int64, value)):
+            raise ShapeError(f"attribute {name!r} must hold integers, not {value!r}")
         attrs[name] = value
     return attrs
+
+
+def _is_int64(number: object) -> bool:
+    return isinstance(number, int | np.integer) and -(1 << 63) <= number < 1 << 63

@@ -79,4 +79,5 @@ def as_content(result: object, dtype: DType) -> Array | None:
 
 
 def describe_failure(name: str, op: str, inputs: Sequence[Value], error: ShapeError) -> str:
-    return f"Node {name!r} ({op}) cannot take {', '.join(repr(v) for v in inputs if v)}: {error}."
+    given = ", ".join(repr(value) for value in inputs if value)
+    return f"Node {name!r} ({op}) {f'cannot take {given}' if given else 'is invalid'}: {error}."

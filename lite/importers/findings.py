@@ -17,8 +17,8 @@ from lite.importers.kernels import kernel_problems
 from lite.importers.roles import assign_roles
 from lite.ops import custom
 
-# Besides the first, these come of a field of the wrong type or length, which a parser lets through.
-_DAMAGE = (ShapeError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, struct.error)
+# These come of a field of the wrong type or length, which a parser lets through.
+_DAMAGE = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, struct.error)
 
 
 class Unsupported(Exception):
@@ -40,8 +40,13 @@ def blaming(name: str, op: str, inputs: Sequence[Value]) -> Iterator[None]:
     count_steps()
     try:
         yield
+    except ShapeError as error:
+        raise ModelError(describe_failure(name, op, inputs, error)) from None
     except _DAMAGE as error:
-        raise ModelError(describe_failure(name, op, inputs, ShapeError(error))) from None
+        problem = f"an input or a setting is missing or malformed ({type(error).__name__}: {error})"
+        raise ModelError(
+            f"{describe_failure(name, op, inputs, ShapeError(problem))} Download or export the model again."
+        ) from error
 
 
 def custom_op(

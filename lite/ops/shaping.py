@@ -195,7 +195,8 @@ class Range(Op):
             return TensorType(start.dtype, (Dim.unknown(),))
         count = -((start.content.item() - limit.content.item()) // step.scalar)
         if isinstance(count, float):
-            count = np.ceil((limit.content - start.content) / step.content).item()
+            with np.errstate(all="ignore"):
+                count = np.ceil((limit.content - start.content) / step.content).item()
             require(np.isfinite(count), "the range is not finite")
             count = int(count)
         return TensorType(start.dtype, (dims.maximum(count, 0),))

@@ -1,17 +1,17 @@
 """Checks on settings."""
 
-import math
 import numbers
 from collections.abc import Iterable
 from typing import Any
 
 from lite.errors import InputError
 
+_FLOAT32_OVERFLOWS = 3.4e38  # the kernels take their settings in that type
 
-def real_number(name: str, value: Any, least: float = 0, below: float = math.inf) -> float:
+
+def real_number(name: str, value: Any, least: float = 0, below: float = _FLOAT32_OVERFLOWS) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) < below:
-        bounds = f"at least {least}" + (f" and below {below}" if below < math.inf else "")
-        raise InputError(f"`{name}` must be a finite number, {bounds}, not {value!r}.")
+        raise InputError(f"`{name}` must be a finite number, at least {least} and below {below}, not {value!r}.")
     return float(value)
 
 

@@ -44,10 +44,8 @@ def _fuzz(name: str, folder: Path, seeds: range, seconds: float) -> bool:
         print(f"The file is {path}. Again: python -m tools.fuzz {name} --seed {found[0]} --cases 1\n")
     count = tally.outcomes.total()
     shares = ", ".join(f"{outcome} {n / count:.1%}" for outcome, n in tally.outcomes.most_common())
-    print(
-        f"{name}: {count} cases in {tally.cpu_seconds / 60:.2f} CPU minutes, {len(tally.seeds)} causes; {shares}"
-    )
-    sys.stdout.flush()
+    minutes, causes = tally.cpu_seconds / 60, len(tally.seeds)
+    print(f"{name}: {count} cases in {minutes:.2f} CPU minutes, {causes} causes; {shares}", flush=True)
     return not tally.seeds
 
 

@@ -25,7 +25,7 @@ _TESTS = [
     "tests/session/training",
 ]
 # These take long, or read other projects' files.
-_LEFT_OUT = "conformance or tflite_models or ms_samples or optimized_exports or random_onnx or mutations or truncation"
+_LEFT_OUT = "conformance tflite_models ms_samples optimized_exports random_onnx mutations truncation"
 _LARGEST = 1 << 15
 
 
@@ -59,7 +59,8 @@ def gather(folder: Path) -> None:
     from tools.fuzz.messages import split_at_outputs
 
     with _recording() as found:
-        pytest.main(["-q", "-k", f"not ({_LEFT_OUT})", *(str(ROOT / path) for path in _TESTS)])
+        chosen = " and ".join(f"not {word}" for word in _LEFT_OUT.split())
+        pytest.main(["-q", "-k", chosen, *(str(ROOT / path) for path in _TESTS)])
     found["tensorflow"] = [
         Sample(part) for each in found["tensorflow"] for part in split_at_outputs(each.data)
     ]

@@ -28,7 +28,7 @@ def decode(kind: Any, data: bytes) -> Record:
 def encode(kind: Any, tree: Record, as_text: bool = False) -> bytes:
     message = kind()
     _fill(message, tree)
-    data: bytes = text_format.MessageToBytes(message) if as_text else message.SerializeToString()
+    data: bytes = text_format.MessageToString(message).encode() if as_text else message.SerializeToString()
     return data
 
 

@@ -1,4 +1,4 @@
-"""FlatBuffers as trees. The fields' types are learnt by watching Lite read the file, so no schema is needed."""
+"""FlatBuffers as trees. The fields' types are learnt by watching Lite read the file, with no schema."""
 
 import contextlib
 import struct

@@ -2,6 +2,7 @@
 
 import math
 import re
+import traceback
 import warnings
 from collections.abc import Sequence
 from random import Random
@@ -12,6 +13,8 @@ import numpy as np
 import lite
 from lite.format import bundles
 from lite.format.layout import has_identifier
+from lite.graph import Graph, ShapeError, Value, inference
+from lite.graph.builder import rebuild
 from tools.fuzz.corpus import Sample
 
 RAN = "ran"
@@ -19,6 +22,7 @@ RAN = "ran"
 _MEMORY_LIMIT = 1 << 24
 _TIMEOUT_SECONDS = 0.25
 _LARGEST_INPUT = 1 << 20
+_SHARE_FOLDED = 0.3
 _LONGEST_MESSAGE = 10_000
 # What shows that a message is Python's or numpy's, and says nothing about the model.
 _JARGON = re.compile(r" at 0x[0-9a-f]{8}|Traceback")
@@ -43,11 +47,19 @@ def outcome(sample: Sample, seed: int = 0) -> str:
 
 
 def _judge(error: lite.LiteError) -> None:
-    if isinstance(error.__context__, MemoryError):
-        raise error.__context__
+    cause: BaseException | None = error
+    while isinstance(cause, lite.LiteError | ShapeError):
+        cause = cause.__context__ if not (isinstance(cause, ShapeError) and cause.__suppress_context__) else None
+    if cause and (isinstance(cause, MemoryError) or _came_from_an_op(cause)):
+        raise cause
     message = str(error)
-    if not 3 <= len(message.split()) or len(message) > _LONGEST_MESSAGE or _JARGON.search(message):
+    if len(message.split()) < 3 or len(message) > _LONGEST_MESSAGE or _JARGON.search(message):
         raise Unacceptable(f"the message does not help: {message[:300]}") from error
+
+
+def _came_from_an_op(error: BaseException) -> bool:
+    """Readers blame the file for whatever goes wrong. But a core op must check what it is given."""
+    return any(frame.f_globals is vars(inference) for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _attempt(sample: Sample, rng: Random) -> str:
@@ -65,8 +77,22 @@ def _attempt(sample: Sample, rng: Random) -> str:
         if model.training:
             _train(session, feeds, len(model.inputs))
         else:
-            session.run(feeds, timeout=_TIMEOUT_SECONDS)
+            session.run(_with_sequences(feeds, rng), timeout=_TIMEOUT_SECONDS)
+    if rng.random() < _SHARE_FOLDED and not model.training:
+        _fold(model, feeds, context)
     return RAN
+
+
+def _fold(model: lite.Model, feeds: dict[str, Any], context: lite.Context) -> None:
+    """Runs it again with constants for its inputs and weights, so that the compiler works it out."""
+    constants = {value: Value.weight(feeds[value.name]) for value in model.graph.inputs}
+    constants |= {each: Value.weight(each.data) for each in model.graph.weights() if each.data is not None}
+    try:
+        graph = rebuild(model.graph, constants)
+        with lite.LiteSession(lite.Model(Graph([], graph.nodes, graph.outputs)), context) as session:
+            session.run({}, timeout=_TIMEOUT_SECONDS)
+    except lite.LiteError as error:
+        _judge(error)
 
 
 def _converted(sample: Sample) -> lite.Model:
@@ -96,6 +122,11 @@ def _feeds(infos: Sequence[Any], gear: dict[str, tuple[int, ...]], rng: Random) 
             array = values.integers(*rng.choice(((1, 2), (0, 2), (0, 2), (1, 4), (-2, 9))), shape)
         with np.errstate(over="ignore"):
             feeds[info.name] = np.asarray(array).astype(info.dtype)
+    return feeds
+
+
+def _with_sequences(feeds: dict[str, Any], rng: Random) -> dict[str, Any]:
+    feeds = feeds.copy()
     for name in bundles.sequence_names(feeds):
         feeds[name] = [feeds.pop(name + bundles.ELEMENTS)] * rng.randrange(3)
         del feeds[name + bundles.TABLE]

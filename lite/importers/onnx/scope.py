@@ -198,6 +198,7 @@ class Scope:
 
     def _attribute(self, name: str, value: Any) -> Any:
         if isinstance(value, onnx.GraphProto):
+            require(name in ("body", "then_branch", "else_branch"), f"attribute {name!r} cannot be a graph")
             return lambda builder, inputs: self._subgraph(value, builder, inputs)
         if isinstance(value, tuple) and name not in _OTHER_LISTS:
             require(all(type(item) is int for item in value), f"attribute {name!r} must hold integers")
