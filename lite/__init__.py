@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lite.data.frames import with_preprocess
     from lite.data.preprocess import Preprocess
     from lite.data.preprocess_info import PreprocessInfo, get_preprocess
+    from lite.format.checksums import verify
     from lite.format.plan import Plan
     from lite.ops.custom import register_op, unregister_op
     from lite.serving.description import ModelDescription, NodeDescription
@@ -48,6 +49,7 @@ _ON_DEMAND = {
     "lite.data.frames": ("with_preprocess",),
     "lite.data.preprocess": ("Preprocess",),
     "lite.data.preprocess_info": ("PreprocessInfo", "get_preprocess"),
+    "lite.format.checksums": ("verify",),
     "lite.format.plan": ("Plan",),
     "lite.session.plans.compiling": ("compile",),
     "lite.ops.custom": ("register_op", "unregister_op"),
@@ -146,5 +148,6 @@ __all__ = [
     "register_op",
     "serve",
     "unregister_op",
+    "verify",
     "with_preprocess",
 ]

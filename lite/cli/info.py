@@ -13,6 +13,7 @@ from lite.cli.text import note, say, size_text, table, type_text
 from lite.data.preprocess_info import KEYS
 from lite.errors import InputError
 from lite.format import Model
+from lite.format.checksums import verify
 from lite.format.gears import gear_text
 from lite.graph import Graph, Value
 from lite.importers import import_model
@@ -23,6 +24,9 @@ _LONGEST_METADATA = 200
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument(
+        "--verify", action="store_true", help="first check a .lite file's graph and weights for damage"
+    )
+    parser.add_argument(
         "--html", metavar="FILE", help="also run it, and write a page with its graph, times and arena"
     )
     add_inputs(parser)
@@ -31,12 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.verify:
+        verify(options.model)
     model = import_model(options.model)
     if options.html:
         _write_page(model, options)
     elif options.inputs or options.input_shape:
         raise InputError("Inputs and their shapes are for --html. Add that, or leave them out.")
     say(f"{options.model}: {size_text(os.path.getsize(options.model))}")
+    if options.verify:
+        say("The graph and the weights match their checksums.")
     _section("Inputs", [(info.name, type_text(info)) for info in model.inputs], "<<")
     _section("Preprocessing", preprocess_rows(model), "<<")
     _section("Outputs", [(info.name, type_text(info)) for info in model.outputs], "<<")

@@ -60,6 +60,10 @@ class Table:
     def has(self, field: int) -> bool:
         return field in self._offsets
 
+    def place(self, field: int) -> int:
+        """Where in the buffer a field lies, which must be present."""
+        return self.position + self._offsets[field]
+
     def inline(self, field: int, layout: str) -> tuple[Any, ...]:
         """A struct, as `layout` describes it to the struct module; empty if it is absent."""
         offset = self._offsets.get(field)

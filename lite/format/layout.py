@@ -18,7 +18,7 @@ class AttributeType:
 
 
 class ValueField:
-    NAME, TYPE, SHAPE, SYMBOLS, ROLE, DATA = range(6)
+    NAME, TYPE, SHAPE, SYMBOLS, ROLE, DATA, CHECKSUM = range(7)
 
 
 class AttributeField:
@@ -46,7 +46,7 @@ class TrainingField:
 
 
 class ModelField:
-    FORMAT_VERSION, PRODUCER, DATA, VALUES, GRAPHS, METADATA, TRAINING = range(7)
+    FORMAT_VERSION, PRODUCER, DATA, VALUES, GRAPHS, METADATA, TRAINING, CHECKSUM = range(8)
 
 
 class TrainingRecord(Record):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,17 +34,14 @@ from lite.graph.dtypes import dtype_with_code
 from lite.graph.limits import MAX_NESTING, MAX_RANK, check_file_size, check_node_count, reading
 from lite.graph.program import ALIGNMENT
 
-_MEND = "Download or convert it again."
+MEND = "Download or convert it again."
 _ROLES = {role.value: role for role in Role}
 
 
 def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecord | None]:
     """The graph, the metadata and any training record. Their arrays are views of `buffer`."""
-    if not has_identifier(bytes(buffer[:8])):
-        raise ModelError("This is not a .lite file. `lite.convert` makes one from another format.")
-    check_file_size(len(buffer))
-    try:
-        header, data = _split(buffer)
+    with reporting_damage():
+        header, data = split(buffer)
         model = Table.root(header)
         entries = model.tables(ModelField.METADATA)
         metadata = {entry.text(EntryField.KEY): entry.text(EntryField.VALUE) for entry in entries}
@@ -53,12 +52,21 @@ def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecor
         with reading(len(buffer)):
             graph = reader.graph(0)
         return graph, metadata, reader.training(training) if training else None
+
+
+@contextlib.contextmanager
+def reporting_damage() -> Iterator[None]:
+    try:
+        yield
     except (struct.error, IndexError, ValueError, OverflowError):
-        raise ModelError(f"The .lite file is damaged or cut short. {_MEND}") from None
+        raise ModelError(f"The .lite file is damaged or cut short. {MEND}") from None
 
 
-def _split(buffer: memoryview) -> tuple[memoryview, memoryview]:
+def split(buffer: memoryview) -> tuple[memoryview, memoryview]:
     """The FlatBuffer and the data, apart, so that no damaged offset leads from one into the other."""
+    if not has_identifier(bytes(buffer[:8])):
+        raise ModelError("This is not a .lite file. `lite.convert` makes one from another format.")
+    check_file_size(len(buffer))
     model = Table.root(buffer)
     version = model.number(ModelField.FORMAT_VERSION, "<I")
     if version > FORMAT_VERSION:
@@ -68,16 +76,14 @@ def _split(buffer: memoryview) -> tuple[memoryview, memoryview]:
         )
     start, size = model.inline(ModelField.DATA, EXTENT)
     if start + size > len(buffer):
-        raise ModelError(
-            f"The .lite file is cut short: it has {len(buffer)} of {start + size} bytes. {_MEND}"
-        )
+        raise ModelError(f"The .lite file is cut short: it has {len(buffer)} of {start + size} bytes. {MEND}")
     _check(start % ALIGNMENT == 0, "its data are misaligned")
     return buffer[:start], buffer[start : start + size]
 
 
 def _check(condition: object, problem: str) -> None:
     if not condition:
-        raise ModelError(f"The .lite file is damaged: {problem}. {_MEND}")
+        raise ModelError(f"The .lite file is damaged: {problem}. {MEND}")
 
 
 class _Reader:

@@ -45,7 +45,11 @@ class TableWriter:
         return header.ljust(aligned(len(header)), b"\0")
 
 
+def stored_bytes(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
 def write_aligned(file: BinaryIO, arrays: Sequence[Array]) -> None:
     for array in arrays:
-        file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        file.write(stored_bytes(array))
         file.write(bytes(aligned(array.nbytes) - array.nbytes))

@@ -1,12 +1,14 @@
 """Writes a graph as a .lite file."""
 
 import struct
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
+from lite.format.checksums import seal
 from lite.format.generated import model_generated as schema
 from lite.format.layout import FORMAT_VERSION, IDENTIFIER, TrainingRecord
-from lite.format.tables import TableWriter, write_aligned
+from lite.format.tables import TableWriter, stored_bytes, write_aligned
 from lite.graph import ABSENT, Array, Graph, Node, Role, Value
 from lite.graph.bodies import untyped
 from lite.graph.dtypes import TYPE_CODES
@@ -33,7 +35,7 @@ class _Writer(TableWriter):
         self._values: list[int] = []
         self._graphs: list[int] = []
         self._indices: dict[object, int] = {ABSENT: -1}
-        self._data_offsets: dict[int, int] = {}
+        self._stored: dict[int, tuple[int, int]] = {}  # each array's offset and checksum
         self._attributes: dict[str, int] = {}
 
     def header(self, graph: Graph, metadata: Mapping[str, str], training: TrainingRecord | None) -> bytearray:
@@ -51,10 +53,12 @@ class _Writer(TableWriter):
             Graphs=graphs,
             Metadata=self._tables(entries),
             Data=lambda: schema.CreateExtent(b, 0, self._data_size),
+            Checksum=1,  # a default would get no place
         )
         header = self._finished(model, IDENTIFIER)
         # The data start where the header ends, which is known only now.
         struct.pack_into("<Q", header, schema.Model.GetRootAs(header).Data()._tab.Pos, len(header))
+        seal(header)
         return header
 
     def _add_graph(self, graph: Graph) -> int:
@@ -127,7 +131,7 @@ class _Writer(TableWriter):
         if value.producer:
             return self._table("Value", Name=name)
         symbols = [self._text(str(size)) for size in value.shape if not isinstance(size, int)]
-        offset = None if value.data is None else self._store(value.data)
+        offset, checksum = (None, None) if value.data is None else self._store(value.data)
         return self._table(
             "Value",
             Name=name,
@@ -136,11 +140,12 @@ class _Writer(TableWriter):
             Symbols=self._tables(symbols) if symbols else None,
             Role=value.role,
             Data=None if offset is None else lambda: schema.CreateExtent(self._builder, offset, value.nbytes),
+            Checksum=checksum,
         )
 
-    def _store(self, array: Array) -> int:
-        if id(array) not in self._data_offsets:
-            self._data_offsets[id(array)] = self._data_size
+    def _store(self, array: Array) -> tuple[int, int]:
+        if id(array) not in self._stored:
+            self._stored[id(array)] = self._data_size, zlib.crc32(stored_bytes(array))
             self._data_size += aligned(array.nbytes)
             self.arrays.append(array)
-        return self._data_offsets[id(array)]
+        return self._stored[id(array)]

@@ -162,7 +162,14 @@ class Value(object):
             return obj
         return None
 
-def ValueStart(builder): builder.StartObject(6)
+    # Value
+    def Checksum(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
+        return 0
+
+def ValueStart(builder): builder.StartObject(7)
 def ValueAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def ValueAddType(builder, type): builder.PrependUint8Slot(1, type, 0)
 def ValueAddShape(builder, shape): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
@@ -171,6 +178,7 @@ def ValueAddSymbols(builder, symbols): builder.PrependUOffsetTRelativeSlot(3, fl
 def ValueStartSymbolsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ValueAddRole(builder, role): builder.PrependUint8Slot(4, role, 0)
 def ValueAddData(builder, data): builder.PrependStructSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(data), 0)
+def ValueAddChecksum(builder, checksum): builder.PrependUint32Slot(6, checksum, 0)
 def ValueEnd(builder): return builder.EndObject()
 
 
@@ -806,7 +814,14 @@ class Model(object):
             return obj
         return None
 
-def ModelStart(builder): builder.StartObject(7)
+    # Model
+    def Checksum(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
+        return 0
+
+def ModelStart(builder): builder.StartObject(8)
 def ModelAddFormatVersion(builder, formatVersion): builder.PrependUint32Slot(0, formatVersion, 0)
 def ModelAddProducer(builder, producer): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(producer), 0)
 def ModelAddData(builder, data): builder.PrependStructSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(data), 0)
@@ -817,6 +832,7 @@ def ModelStartGraphsVector(builder, numElems): return builder.StartVector(4, num
 def ModelAddMetadata(builder, metadata): builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(metadata), 0)
 def ModelStartMetadataVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ModelAddTraining(builder, training): builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(training), 0)
+def ModelAddChecksum(builder, checksum): builder.PrependUint32Slot(7, checksum, 0)
 def ModelEnd(builder): return builder.EndObject()
 
 
