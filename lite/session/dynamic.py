@@ -60,6 +60,12 @@ class DynamicRunner(Tensors):
         super().trim()
         self._unfused = None
 
+    def resize(
+        self, shapes: Mapping[str, tuple[int, ...]], adopted: Mapping[str, Array] | None = None
+    ) -> None:
+        self.source[1].resources.check_inputs(Value(v.dtype, shapes[name]) for name, v in self.types.items())
+        super().resize(shapes, adopted)
+
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         self.inputs, self.outputs = make_inputs(), {}
 

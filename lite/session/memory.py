@@ -63,14 +63,17 @@ class WorkingMemory:
     def peak(self, owner: object = None) -> MemoryUsage:
         return self._peak if owner is None else self._peaks.get(owner, MemoryUsage())
 
-    def reserve(self, workspace: Workspace, claim: Claim) -> None:
-        """Notes what one workspace needs now, and makes room, if all together are within the limit."""
-        need = _together([claim, *(other for each, other in self._claims.items() if each is not workspace)])
+    def check(self, need: MemoryUsage) -> None:
         if self._limit is not None and need.total > self._limit:
             raise ResourceError(
                 f"This needs {need.total:,} bytes ({need}), and the memory_limit is {self._limit:,}. "
                 "Raise the limit, or use smaller inputs."
             )
+
+    def reserve(self, workspace: Workspace, claim: Claim) -> None:
+        """Notes what one workspace needs now, and makes room, if all together are within the limit."""
+        need = _together([claim, *(other for each, other in self._claims.items() if each is not workspace)])
+        self.check(need)
         # Spare room is kept for the next larger shape, unless the limit or the buffer forbids it.
         roomy = need._replace(
             arena=max(need.arena, self._arena.nbytes), scratch=max(need.scratch, self._scratch.nbytes)

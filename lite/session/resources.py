@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
+from lite.graph import Value
 from lite.runtime import Pool, Workspace, cpu_info
 from lite.session.context import Context, cores_to_bind, thread_count
 from lite.session.guard import Guard
@@ -65,6 +67,10 @@ class Resources:
     def reserve(self, workspace: Workspace, need: MemoryUsage, packed: object = None) -> None:
         """Raises `ResourceError` unless there is room for what the workspace needs now."""
         self.device.memory.reserve(workspace, Claim(self._owner, need, id(packed)))
+
+    def check_inputs(self, inputs: Iterable[Value]) -> None:
+        """For those that get their memory before any program has reserved it."""
+        self.device.memory.check(MemoryUsage(tensors=sum(value.nbytes for value in inputs)))
 
     def release(self, workspace: Workspace) -> None:
         """Notes that a workspace needs nothing, until it is next reserved for."""

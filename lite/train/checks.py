@@ -11,7 +11,9 @@ _FLOAT32_OVERFLOWS = 3.4e38  # the kernels take their settings in that type
 
 def real_number(name: str, value: Any, least: float = 0, below: float = _FLOAT32_OVERFLOWS) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) < below:
-        raise InputError(f"`{name}` must be a finite number, at least {least} and below {below}, not {value!r}.")
+        raise InputError(
+            f"`{name}` must be a finite number, at least {least} and below {below}, not {value!r}."
+        )
     return float(value)
 
 

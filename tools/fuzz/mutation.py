@@ -73,9 +73,9 @@ Slots: TypeAlias = dict[Hashable, list[Slot]]
 def damaged(data: bytes, rng: Random) -> bytes:
     """With a few bytes changed, or cut short, or with a stretch moved."""
     copy = bytearray(data)
-    for _ in range(rng.choice((1, 1, 2, 3))):
-        if not copy:
-            break
+    changes = rng.choice((1, 1, 2, 3))
+    while (changes > 0 or copy == data) and copy:
+        changes -= 1
         at, roll = rng.randrange(len(copy)), rng.random()
         if roll < 0.4:
             copy[at] ^= 1 << rng.randrange(8)
@@ -93,11 +93,12 @@ def damaged(data: bytes, rng: Random) -> bytes:
 
 def mutated(tree: Record, donors: Sequence[Slots], rng: Random) -> Record:
     """A copy with a few fields changed. Each kind of field is as likely as any other, however many it has."""
-    tree = _copy(tree)
-    for _ in range(rng.choice((1, 1, 1, 2, 2, 3, 5))):
-        if slots := slots_of(tree):
-            _change(rng.choice(list(slots)), slots, donors, rng)
-    return tree
+    copy: Record = _copy(tree)
+    changes = rng.choice((1, 1, 1, 2, 2, 3, 5))
+    while (changes > 0 or copy == tree) and (slots := slots_of(copy)):
+        _change(rng.choice(list(slots)), slots, donors, rng)
+        changes -= 1
+    return copy
 
 
 def slots_of(tree: Record) -> Slots:

@@ -49,7 +49,9 @@ def outcome(sample: Sample, seed: int = 0) -> str:
 def _judge(error: lite.LiteError) -> None:
     cause: BaseException | None = error
     while isinstance(cause, lite.LiteError | ShapeError):
-        cause = cause.__context__ if not (isinstance(cause, ShapeError) and cause.__suppress_context__) else None
+        cause = (
+            cause.__context__ if not (isinstance(cause, ShapeError) and cause.__suppress_context__) else None
+        )
     if cause and (isinstance(cause, MemoryError) or _came_from_an_op(cause)):
         raise cause
     message = str(error)
@@ -110,7 +112,7 @@ def _train(session: lite.LiteSession, feeds: dict[str, Any], input_count: int) -
 
 
 def _feeds(infos: Sequence[Any], gear: dict[str, tuple[int, ...]], rng: Random) -> dict[str, Any] | None:
-    free, values = rng.choice((1, 2, 2, 3, 8)), np.random.default_rng(rng.getrandbits(32))
+    free, values = rng.choice((0, 1, 1, 2, 2, 2, 3, 3, 8, 8)), np.random.default_rng(rng.getrandbits(32))
     feeds: dict[str, Any] = {}
     for info in infos:
         shape = gear.get(info.name) or [free if isinstance(size, str) else size for size in info.shape]
@@ -119,7 +121,7 @@ def _feeds(infos: Sequence[Any], gear: dict[str, tuple[int, ...]], rng: Random) 
         if info.dtype.kind == "f":
             array = values.standard_normal(shape) * rng.choice((1, 1, 1, 1e4))
         else:  # small ones pass as sizes, indices and labels
-            array = values.integers(*rng.choice(((1, 2), (0, 2), (0, 2), (1, 4), (-2, 9))), shape)
+            array = values.integers(*rng.choice(((1, 2), (0, 2), (0, 2), (0, 3), (1, 4), (-2, 9))), shape)
         with np.errstate(over="ignore"):
             feeds[info.name] = np.asarray(array).astype(info.dtype)
     return feeds

@@ -42,8 +42,9 @@ def open_training(model: Model, config: TrainConfig | None, resources: Resources
         graph = with_lora(graph, config)
     trainer = Trainer(model.with_graph(graph), config, resources, optimize, saved)
     # The batch is free now, but the tensors start at the sizes that the model came with.
-    inputs = {v.name: allocate(*v.sizes, dtype=v.dtype) for v in model.graph.inputs if v.is_static}
-    return Modes(trainer, inputs)
+    sized = [value for value in model.graph.inputs if value.is_static]
+    resources.check_inputs(sized)
+    return Modes(trainer, {value.name: allocate(*value.sizes, dtype=value.dtype) for value in sized})
 
 
 class Modes:

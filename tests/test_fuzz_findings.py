@@ -1,0 +1,96 @@
+"""The smallest model of each kind that tools.fuzz has found to end badly."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import lite
+from lite.graph import Dim, Graph, Node, Role, Value
+from tests.control.nets import YES, branch
+from tests.support.graphs import build, parameter
+from tests.support.ms_files import one_node
+from tests.support.nets import Fed, Net, noise, small_cnn
+from tests.support.training import linear
+from tools.fuzz import tables
+from tools.fuzz.corpus import Sample
+from tools.fuzz.formats import FORMATS
+from tools.fuzz.mutation import records_of
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X = noise(2, 3)
+SMALL = lite.Context(threads=1, memory_limit=1 << 20)
+
+
+def stored(function, x=X, shape=None):
+    """A .lite file of core ops."""
+    return build(function, {"x": x}, shape and {"x": shape}).to_bytes()
+
+
+def test_a_free_dimension_needs_a_name():
+    data = stored(lambda b, x: b.op("neg", x), shape=(Dim.symbol("batch"), 3))
+    with pytest.raises(lite.ModelError, match="free dimension has no name"):
+        lite.Model.load(data.replace(b"\x05\0\0\0batch", bytes(9)))
+
+
+@pytest.mark.parametrize(
+    ("name", "role"), [("", Role.STATISTIC), ("w", Role.PARAMETER), ("w", Role.CONSTANT)]
+)
+def test_a_weight_that_can_change_needs_a_name_of_its_own(name, role):
+    data = stored(lambda b, x: b.op("add", b.op("mul", x, parameter(X, "w")), Value.weight(X[0], role, name)))
+    with pytest.raises(lite.ModelError, match="no name of its own"):
+        lite.Model.load(data)
+
+
+def test_an_attribute_of_an_unknown_type_is_refused_in_a_branch_too():
+    net = Net(f"y = {branch('t = Softmax(x)', 'e = Neg(x)')}(c)", c=YES, x=(3,))
+    decode, encode = FORMATS["lite"]
+    tree = decode(Sample(lite.convert(bytes(net)).to_bytes()))
+    (attribute,) = (each for each in records_of(tree) if "axis" in each.values())
+    attribute[tables.key_of(attribute, 1)] = 99
+    with pytest.raises(lite.UnsupportedError, match="attribute 'axis' of softmax"):
+        lite.Model.load(encode(tree, False).data)
+
+
+def test_axes_must_be_integers():
+    with pytest.raises(lite.ModelError, match="'axes' must hold integers"):
+        lite.convert(one_node("ReduceFusion", X, [0.5]))
+
+
+def test_only_control_flow_takes_a_graph():
+    net = Net("y = Softmax(x)", x=(3,))
+    net.proto.graph.node[0].attribute.append(helper.make_attribute("axis", small_cnn().proto.graph))
+    with pytest.raises(lite.ModelError, match="'axis' cannot be a graph"):
+        lite.convert(bytes(net))
+
+
+def test_a_converter_that_trips_says_what_that_means():
+    with pytest.raises(
+        lite.ModelError, match=r"'node0' \(Gather\).*missing or malformed.*export the model again"
+    ):
+        lite.convert(one_node("Gather", X))
+
+
+def test_a_range_of_infinities_gives_no_warning():
+    endless = Fed(np.float32(np.inf))
+    net = Net("y = Range(start, limit, step)", start=0.0, limit=endless, step=np.inf)
+    with pytest.raises(lite.InputError, match="not finite"):
+        net.session().run(net.feeds())
+
+
+def test_a_shape_that_follows_from_a_layer_on_constants():
+    net = Net("m = MatMul(w, w); p = NonZero(m); y = Gather(x, p)", x=(20,), w=noise(20, 20))
+    with pytest.raises(lite.UnsupportedError, match="depends on data"):
+        net.session().run(net.feeds())
+
+
+def test_inputs_are_held_to_the_memory_limit_before_they_are_allocated():
+    dynamic = Net("y = NonZero(x)", x=(1 << 20, 1 << 16))
+    for net, config in (dynamic, None), (linear(batch=1 << 35), lite.TrainConfig()):
+        with pytest.raises(lite.ResourceError, match="memory_limit"):
+            lite.LiteSession(bytes(net), SMALL, train=config)
+
+
+def test_training_settings_must_fit_float32():
+    with pytest.raises(lite.InputError, match="`lr` must be a finite number"):
+        lite.SGD(1e300)
