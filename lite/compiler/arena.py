@@ -12,22 +12,25 @@ class Arena:
 
     def __init__(self) -> None:
         self.size = 0
-        self._gaps: list[tuple[int, int]] = []  # (start, end), in order, none touching another
+        # The gaps, of which none touches another.
+        self._by_size: list[tuple[int, int]] = []  # (size, start), in order
+        self._ends: dict[int, int] = {}  # by start
+        self._starts: dict[int, int] = {}  # by end
 
     def take(self, size: int) -> tuple[int, int]:
         """The (start, end) of a new block."""
         size = aligned(size)
-        gaps = self._gaps
-        best, best_size = -1, self.size + 1
-        for index, (start, end) in enumerate(gaps):
-            if size <= end - start < best_size:
-                best, best_size = index, end - start
-        if best >= 0:
-            start, end = gaps.pop(best)
-            if best_size > size:
-                gaps.insert(best, (start + size, end))
+        index = bisect.bisect(self._by_size, (size, -1))
+        if index < len(self._by_size):
+            start = self._by_size.pop(index)[1]
+            end = self._ends.pop(start)
+            del self._starts[end]
+            if start + size < end:
+                self._open(start + size, end)
         else:
-            start = gaps.pop()[0] if gaps and gaps[-1][1] == self.size else self.size
+            start = self._starts.get(self.size, self.size)
+            if start < self.size:
+                self._close(start)
             self.size = start + size
         return start, start + size
 
@@ -35,11 +38,19 @@ class Arena:
         start, end = block
         if start == end:
             return
-        gaps = self._gaps
-        index = bisect.bisect(gaps, block)
-        if index < len(gaps) and gaps[index][0] == end:
-            end = gaps.pop(index)[1]
-        if index and gaps[index - 1][1] == start:
-            gaps[index - 1] = gaps[index - 1][0], end
-        else:
-            gaps.insert(index, (start, end))
+        if end in self._ends:
+            end = self._close(end)
+        if start in self._starts:
+            start = self._starts[start]
+            self._close(start)
+        self._open(start, end)
+
+    def _open(self, start: int, end: int) -> None:
+        bisect.insort(self._by_size, (end - start, start))
+        self._ends[start], self._starts[end] = end, start
+
+    def _close(self, start: int) -> int:
+        """Removes a gap, and returns its end."""
+        end = self._ends.pop(start)
+        del self._starts[end], self._by_size[bisect.bisect_left(self._by_size, (end - start, start))]
+        return end

@@ -19,6 +19,7 @@ from lite.simplify.patterns import operand_orders
 rules = Rules()
 
 # The kernel scales the queries, not the scores. Far from 1, that could overflow or vanish where they do not.
+_MOST_SCALINGS = 8
 _LEAST_SCALE, _MOST_SCALE = 2.0**-16, 2.0**16
 
 
@@ -44,14 +45,14 @@ def _is_identity(perm: tuple[int, ...]) -> bool:
     return perm == tuple(range(len(perm)))
 
 
-def _scaled_product(r: Rewriter, scores: Value) -> tuple[list[Node], float] | None:
+def _scaled_product(r: Rewriter, scores: Value, depth: int = 0) -> tuple[list[Node], float] | None:
     """The nodes from a product on, and their factor, if `scores` is a product times a number."""
     if product := r.sole_producer(scores, "strided_matmul"):
         return ([product], 1.0) if _is_identity(product.attrs["perm_out"]) else None
-    if not (node := r.sole_producer(scores, "mul", "div")):
+    if depth == _MOST_SCALINGS or not (node := r.sole_producer(scores, "mul", "div")):
         return None
     for x, factor in list(operand_orders(scores, "mul")) or [(node.inputs[0], node.inputs[1])]:
-        if factor.scalar and x.rank == scores.rank and (found := _scaled_product(r, x)):
+        if factor.scalar and x.rank == scores.rank and (found := _scaled_product(r, x, depth + 1)):
             scale = found[1] * factor.scalar if node.op == "mul" else found[1] / factor.scalar
             return ([*found[0], node], scale) if _LEAST_SCALE <= abs(scale) <= _MOST_SCALE else None
     return None

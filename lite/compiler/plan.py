@@ -1,6 +1,6 @@
 """Compiles a graph whose shapes depend on data: as static pieces, with the steps between them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from lite.compiler.compiled import CompiledGraph
@@ -8,6 +8,7 @@ from lite.compiler.cuts import bodies_of, stretches
 from lite.graph import Graph, Node, Value
 from lite.graph.bodies import first_capture, varying
 from lite.graph.fusions import FusionsOff
+from lite.graph.ir import ancestors
 from lite.simplify import simplify
 
 
@@ -57,20 +58,28 @@ class Plan:
         self.stages: list[Piece | Control] = []
         self.spent: list[list[Value]] = []
         # Backwards, so that each piece knows which of its values are wanted.
-        wanted, pending = dict.fromkeys(self.outputs), stretches(graph, cuts_control=cuts_control)
+        wanted, pending = set(self.outputs), stretches(graph, cuts_control=cuts_control)
+        fixed = [value for value in self.outputs if not varying([value])]
         if state_inputs is not None:
             last, state = pending.pop(), graph.inputs[len(graph.inputs) - state_inputs :]
             assert isinstance(last, list)
             self.stages, self.spent = [_compiled(last, graph.outputs, how, state)], [[]]
-            wanted = dict.fromkeys(self.stages[0].inputs)
+            wanted = set(self.stages[0].inputs)
+            fixed = []
         for stretch in reversed(pending):
-            stage = _control(stretch, how) if isinstance(stretch, Node) else _piece(stretch, wanted, how)
+            stage = (
+                _control(stretch, how) if isinstance(stretch, Node) else _piece(stretch, wanted, fixed, how)
+            )
             if stage is not None:
-                self.stages.insert(0, stage)
-                self.spent.insert(
-                    0, [v for v in dict.fromkeys([*stage.inputs, *stage.outputs]) if v not in wanted]
+                self.stages.append(stage)
+                self.spent.append(
+                    [v for v in dict.fromkeys([*stage.inputs, *stage.outputs]) if v not in wanted]
                 )
-                wanted = {v: None for v in wanted if v not in stage.outputs} | dict.fromkeys(stage.inputs)
+                wanted.difference_update(stage.outputs)
+                wanted.update(stage.inputs)
+                fixed = [v for v in (*fixed, *stage.inputs) if v in wanted and not varying([v])]
+        self.stages.reverse()
+        self.spent.reverse()
 
     def pieces(self) -> Iterator[Piece]:
         for stage in self.stages:
@@ -88,9 +97,10 @@ def _control(node: Node, how: _How) -> Control:
     return Control(node, captures, bodies, node.inputs[: first_capture(node)] + captures, node.outputs)
 
 
-def _piece(nodes: list[Node], wanted: Iterable[Value], how: _How) -> Piece | None:
-    made = {output for node in nodes for output in node.outputs}
-    outputs = [value for value in wanted if value in made or not varying([value])]
+def _piece(nodes: list[Node], wanted: Container[Value], fixed: list[Value], how: _How) -> Piece | None:
+    """`fixed` are those of the `wanted` values that any piece can make."""
+    made = (output for node in nodes for output in node.outputs if output in wanted)
+    outputs = list(dict.fromkeys([*made, *fixed]))
     return _compiled(nodes, {str(i): value for i, value in enumerate(outputs)}, how) if outputs else None
 
 
@@ -98,22 +108,11 @@ def _compiled(nodes: list[Node], outputs: dict[str, Value], how: _How, state: Se
     """Whatever follows from weights and constants is made by the piece that needs it, and so packed there."""
     own = {*state, *(output for node in nodes for output in node.outputs)}
     used = [*outputs.values(), *(value for node in nodes for value in node.inputs)]
-    nodes = _fixed_producers(used) + [node for node in nodes if not node.output.is_fixed]
+    nodes = ancestors(value for value in used if value.is_fixed) + [
+        node for node in nodes if not node.output.is_fixed
+    ]
     graph = Graph([], nodes, outputs).pruned()
     inputs = [*varying([value for value in dict.fromkeys(graph.used_values()) if value not in own]), *state]
     graph = graph.copy({value: Value(value.dtype, value.shape, value.name) for value in inputs})
     compiled = CompiledGraph(graph, how.optimize, True, how.precision, how.fusions_off, how.last_pass)
     return Piece(compiled, inputs, list(outputs.values()))
-
-
-def _fixed_producers(values: list[Value]) -> list[Node]:
-    """In an order that they can run in."""
-    ordered: dict[Node, None] = {}
-    stack = [value.producer for value in values if value.is_fixed and value.producer]
-    while stack:
-        waiting = [v.producer for v in stack[-1].inputs if v.producer and v.producer not in ordered]
-        if waiting:
-            stack += waiting
-        else:
-            ordered[stack.pop()] = None
-    return list(ordered)

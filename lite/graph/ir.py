@@ -184,3 +184,16 @@ def needed_nodes(nodes: list[Node], wanted: Iterable[Value]) -> list[Node]:
             kept.append(node)
             needed.update(node.inputs)
     return kept[::-1]
+
+
+def ancestors(values: Iterable[Value]) -> list[Node]:
+    """All the nodes that they follow from, in an order that they can run in."""
+    ordered: dict[Node, None] = {}
+    stack = [value.producer for value in values if value.producer]
+    while stack:
+        waiting = [v.producer for v in stack[-1].inputs if v.producer and v.producer not in ordered]
+        if waiting:
+            stack += waiting
+        else:
+            ordered[stack.pop()] = None
+    return list(ordered)

@@ -18,6 +18,8 @@ from lite.graph.ir import Graph, Node, Value
 Rule: TypeAlias = "Callable[[Rewriter, Node], Value | list[Value] | None]"
 
 _ANY_OP = "*"
+# Fusing stops at this many of the model's nodes, since each step copies all their names.
+_MOST_FUSED = 64
 
 
 class Rules:
@@ -98,7 +100,8 @@ class Rewriter(Builder):
 
     def sole_producer(self, value: Value, *ops: str) -> Node | None:
         """The node that makes `value`, if it is one of `ops` and nothing else reads the value."""
-        return value.made_by(*ops) if self._uses[value] == 1 else None
+        node = value.made_by(*ops) if self._uses[value] == 1 else None
+        return node if node and len(node.sources) < _MOST_FUSED else None
 
     def absorb(self, *nodes: Node) -> None:
         """Notes that what is added next also does the work of `nodes`."""

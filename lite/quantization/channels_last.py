@@ -28,13 +28,16 @@ def channels_first(graph: Graph) -> Graph:
 
 def _rearranged(value: Value, uses: Counter[Value]) -> tuple[Value, Array] | None:
     """The parameter that `value` is just another arrangement of, for this one reader; and its numbers."""
-    node = value.producer
-    if uses[value] > 1 or not value.is_static:
+    moves = []
+    while uses[value] <= 1 and value.is_static and (node := value.producer):
+        if node.op != "transpose" and not OPS[node.op].is_view:
+            return None
+        moves.append(node)
+        value = node.inputs[0]
+    if uses[value] > 1 or value.role is not Role.PARAMETER or (data := value.data) is None:
         return None
-    if not node:
-        return (value, value.data) if value.role is Role.PARAMETER and value.data is not None else None
-    found = _rearranged(node.inputs[0], uses) if node.op == "transpose" or OPS[node.op].is_view else None
-    if not found:
-        return None
-    weight, data = found
-    return weight, data.transpose(node.attrs["perm"]) if node.op == "transpose" else data.reshape(value.sizes)
+    for node in reversed(moves):
+        data = (
+            data.transpose(node.attrs["perm"]) if node.op == "transpose" else data.reshape(node.output.sizes)
+        )
+    return value, data

@@ -6,6 +6,7 @@ import numpy as np
 
 from lite.errors import UnsupportedError
 from lite.graph import OPS, Array, Builder, Graph, Node, Role, Value
+from lite.graph.ir import ancestors
 from lite.ops.shaping import inverse
 from lite.quantization.editing import readers_of, substituted
 
@@ -63,8 +64,13 @@ def _transposed(b: Builder, weight: Value, perm: tuple[int, ...]) -> Value:
 
 def evaluate(node: Node) -> Array:
     """The output of a node that follows from weights alone."""
-    arrays = [None if not v else evaluate(v.producer) if v.producer else v.data for v in node.inputs]
-    return np.asarray(OPS[node.op].reference(*arrays, **node.attrs), node.output.dtype, order="C")
+    results: dict[Node, Array] = {}
+    for each in ancestors([node.output]):
+        arrays = [None if not v else results[v.producer] if v.producer else v.data for v in each.inputs]
+        results[each] = np.asarray(
+            OPS[each.op].reference(*arrays, **each.attrs), each.output.dtype, order="C"
+        )
+    return results[node]
 
 
 def _one_reading(readers: list[Node | None], weight: Value, op: str) -> Node | None:

@@ -7,6 +7,8 @@ from lite.graph import Builder, Node, Rewriter, Rules, Value, dims
 from lite.graph.bodies import inline
 from lite.ops.matmul import swap_last
 
+_MOST_PADS = 8  # that one convolution takes in, each a call deeper
+
 rules = Rules()
 # These serve the compiler too, which adds transposes of its own.
 transposes = Rules()
@@ -87,7 +89,7 @@ def _take_in_padding(r: Rewriter, node: Node) -> Value | None:
     """Only zeros that are added around the image are what a convolution pads with."""
     turn = node.inputs[0].made_by("transpose")  # as a channels-last format has before each layer
     pad = (turn or node).inputs[0].made_by("pad")
-    if not pad or node.attrs["padding"] != "explicit":
+    if not pad or node.attrs["padding"] != "explicit" or len(r.sources) > _MOST_PADS:
         return None
     x, amounts, fill = pad.inputs
     if amounts.content is None or amounts.content.dtype.hasobject or fill.scalar != 0:
