@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def printable(text: str) -> str:
@@ -88,6 +93,25 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
         return InputError(f"There is no {kind} named {name!r}. Use one of {names}.")
     nearest = difflib.get_close_matches(str(name), names, n=5, cutoff=0)
     return InputError(f"There is no {kind} named {name!r}. The nearest are {nearest}.")
+
+
+def out_of_memory() -> ResourceError:
+    return ResourceError(
+        "The system has no more memory. Free some, or use smaller inputs or a smaller model."
+    )
+
+
+def reporting_memory(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Makes a `ResourceError` of Python's and numpy's `MemoryError`."""
+
+    @functools.wraps(function)
+    def reporting(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        try:
+            return function(*arguments, **named)
+        except MemoryError as error:
+            raise out_of_memory() from error
+
+    return reporting
 
 
 def missing_extra(package: str, extra: str, purpose: str) -> UnsupportedError:

@@ -12,6 +12,14 @@
 
 enum { LONGEST_PATH = 4096, DRAFT_ATTEMPTS = 100 };
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+static int64_t time_of_writing(const struct stat *facts) {
+    return (int64_t)((uint64_t)facts->st_mtim.tv_sec * 1000000000 + (uint64_t)facts->st_mtim.tv_nsec);
+}
+
 lite_status lite_map_file(const char *path, mapped_file *file, lite_error *error) {
     *file = (mapped_file){0};
     if (!path) return lite_fail(error, LITE_INPUT_ERROR, -1, "the path is NULL");
@@ -28,15 +36,28 @@ lite_status lite_map_file(const char *path, mapped_file *file, lite_error *error
             status =
                 lite_fail(error, LITE_RESOURCE_ERROR, -1, "'%s' cannot be mapped: %s", path, strerror(errno));
         } else {
-            *file = (mapped_file){data, (size_t)facts.st_size};
+            *file = (mapped_file){data, (size_t)facts.st_size, descriptor, time_of_writing(&facts)};
         }
     }
-    close(descriptor);
+    if (!file->data) close(descriptor);
     return status;
 }
 
 void lite_unmap_file(mapped_file file) {
-    if (file.data) munmap(file.data, file.size);
+    if (!file.data) return;
+    munmap(file.data, file.size);
+    close(file.descriptor);
+}
+
+lite_status lite_require_unchanged(mapped_file file, lite_error *error) {
+    struct stat facts;
+    if (!file.data || (!fstat(file.descriptor, &facts) && (uint64_t)facts.st_size == file.size &&
+                       time_of_writing(&facts) == file.modified))
+        return LITE_OK;
+    return lite_fail(
+        error, LITE_MODEL_ERROR, -1,
+        "the plan's file was written to while it was open, and this needs weights from it. Open it "
+        "again. To replace a plan that is in use, rename a new file over it");
 }
 
 void lite_release_pages(mapped_file file) {
@@ -53,11 +74,41 @@ static bool write_all(void *descriptor, const void *data, size_t size) {
     return true;
 }
 
+/* The file gets its name only once it is whole, so a process that is killed leaves nothing behind. It returns
+ * false where the system cannot do that. */
+static bool write_unnamed(const char *draft, byte_source *source, const void *subject) {
+    bool is_written = false;
+#ifdef O_TMPFILE
+    char name[LONGEST_PATH];
+    const char *slash = strrchr(draft, '/');
+    snprintf(name, sizeof name, "%.*s.", slash ? (int)(slash - draft) + 1 : 0, draft);
+    int descriptor = open(name, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (descriptor < 0) return false;
+    snprintf(name, sizeof name, "/proc/self/fd/%d", descriptor);
+    is_written = source(subject, write_all, &descriptor) && !fsync(descriptor) &&
+                 !linkat(AT_FDCWD, name, AT_FDCWD, draft, AT_SYMLINK_FOLLOW);
+    close(descriptor);
+#else
+    (void)draft, (void)source, (void)subject;
+#endif
+    return is_written;
+}
+
+/* `cause` is why the draft is not whole, or 0. */
+static lite_status put_in_place(const char *draft, const char *path, int cause, lite_error *error) {
+    if (!cause && rename(draft, path)) cause = errno;
+    if (!cause) return LITE_OK;
+    unlink(draft);
+    return lite_fail(error, LITE_RESOURCE_ERROR, -1, "'%s' cannot be written: %s", path, strerror(cause));
+}
+
 lite_status lite_replace_file(const char *path, byte_source *source, const void *subject, lite_error *error) {
     char draft[LONGEST_PATH];
     int descriptor = -1;
     if (!path || strlen(path) > sizeof draft - 32)
         return lite_fail(error, LITE_INPUT_ERROR, -1, "the path is NULL or too long");
+    snprintf(draft, sizeof draft, "%s.%ld.part", path, (long)getpid());
+    if (write_unnamed(draft, source, subject)) return put_in_place(draft, path, 0, error);
     for (int attempt = 0; descriptor < 0; attempt++) {
         snprintf(draft, sizeof draft, "%s.%ld-%d.part", path, (long)getpid(), attempt);
         descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -67,8 +118,5 @@ lite_status lite_replace_file(const char *path, byte_source *source, const void 
     }
     int cause = source(subject, write_all, &descriptor) && !fsync(descriptor) ? 0 : errno;
     if (close(descriptor) && !cause) cause = errno;
-    if (!cause && rename(draft, path)) cause = errno;
-    if (!cause) return LITE_OK;
-    unlink(draft);
-    return lite_fail(error, LITE_RESOURCE_ERROR, -1, "'%s' cannot be written: %s", path, strerror(cause));
+    return put_in_place(draft, path, cause, error);
 }

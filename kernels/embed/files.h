@@ -8,10 +8,15 @@
 typedef struct {
     void *data; /* NULL for an empty file */
     size_t size;
+    int descriptor;   /* open if there are data */
+    int64_t modified; /* when it was last written to, as it was mapped */
 } mapped_file;
 
 lite_status lite_map_file(const char *path, mapped_file *file, lite_error *error);
 void lite_unmap_file(mapped_file file);
+
+/* Fails if it has been written to since it was mapped. Reading it could then be a bus error. */
+lite_status lite_require_unchanged(mapped_file file, lite_error *error);
 
 /* Lets the system take back the pages that were read. They return when read again. */
 void lite_release_pages(mapped_file file);

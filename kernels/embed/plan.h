@@ -101,6 +101,9 @@ struct lite_plan {
 INLINE size_t preparation_index(const lite_plan *plan, int mode) {
     return (size_t)mode * (1 + plan->shape_count);
 }
+INLINE bool is_preparation(const lite_plan *plan, size_t index) {
+    return index == preparation_index(plan, MODE_EVAL) || index == preparation_index(plan, MODE_TRAIN);
+}
 INLINE size_t program_index(const lite_plan *plan, int mode, size_t shape) {
     return preparation_index(plan, mode) + 1 + shape;
 }

@@ -38,7 +38,7 @@ static void bind_regions(lite_session *session, const plan_program *program) {
     for (size_t i = 0; i < program->region_count; i++) {
         place at = program->regions[i];
         session->regions[i] =
-            (lite_region){address_of(session, at), (size_t)at.size, at.space >= SPACE_LASTING};
+            (lite_region){lite_copy_or_source(session, at), (size_t)at.size, at.space >= SPACE_LASTING};
     }
     session->bound = program;
 }
@@ -46,8 +46,11 @@ static void bind_regions(lite_session *session, const plan_program *program) {
 static lite_status run_steps(lite_session *session, size_t index, lite_workspace *workspace, size_t first,
                              size_t end, lite_error *error) {
     if (first == end) return LITE_OK;
+    bool reads_file = session->runs_read_file || is_preparation(session->plan, index);
+    if (reads_file) TRY(lite_require_unchanged(session->plan->file, error));
     lite_status status =
         lite_program_run(session->programs[index], session->pool, workspace, first, end, error);
+    if (reads_file) TRY(lite_require_unchanged(session->plan->file, error));
     if (status == LITE_OK && workspace->paused)
         status = lite_fail(error, LITE_MODEL_ERROR, (int64_t)workspace->next_step - 1,
                            "the plan is damaged: it does not say which custom op this is");
@@ -67,6 +70,7 @@ static lite_status run_to_the_end(lite_session *session, size_t index, size_t fi
 static lite_status call_back(lite_session *session, lite_callback callback, const plan_node *node,
                              lite_error *error) {
     if (!callback) return LITE_OK;
+    TRY(lite_require_unchanged(session->plan->file, error)); /* it is shown weights */
     lite_node seen = {node->name,
                       node->op,
                       lite_describe(session, LIST_NODE_INPUTS, node->inputs),

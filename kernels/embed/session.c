@@ -177,7 +177,9 @@ static lite_status set_up(lite_session *session, const lite_options *given, size
     TRY(load_programs(session, error));
     if (sizes) return measure(session, sizes, error);
     TRY(bind_ops(session, &options, error));
+    TRY(lite_require_unchanged(session->plan->file, error));
     TRY(lay_out(session, &options, error));
+    if (!lite_copy_from_file(session)) return out_of_memory(error);
     if (!options.pool) {
         TRY(lite_pool_create(session->threads, &session->own_pool, error));
         if (core_count) lite_pool_bind(session->own_pool, cores, core_count);
@@ -187,7 +189,7 @@ static lite_status set_up(lite_session *session, const lite_options *given, size
     lite_select(session, MODE_EVAL, 0);
     if (session->plan->trains) {
         lite_start_training_state(session, !options.weight_memory); /* each mode packs when it first runs */
-        return LITE_OK;
+        return lite_require_unchanged(session->plan->file, error);
     }
     /* A loop may be endless, so it waits for the first run, which can be cancelled. */
     if (has_loop(session->programs[preparation_index(session->plan, MODE_EVAL)], 0)) return LITE_OK;
@@ -231,13 +233,9 @@ void lite_session_destroy(lite_session *session) {
     lite_pool_destroy(session->own_pool);
     for (size_t i = 0; session->programs && i < session->plan->program_count; i++)
         lite_program_destroy(session->programs[i]);
-    void *blocks[] = {session->programs,
-                      session->own_memory[0],
-                      session->own_memory[1],
-                      session->is_changed,
-                      session->regions,
-                      session->lists[0],
-                      session};
+    void *blocks[] = {session->programs, session->own_memory[0], session->own_memory[1],
+                      session->parts,    session->copies,        session->is_changed,
+                      session->regions,  session->lists[0],      session};
     for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
 }
 

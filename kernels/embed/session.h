@@ -8,6 +8,8 @@
 
 enum { LIST_INPUTS, LIST_OUTPUTS, LIST_WEIGHTS, LIST_NODE_INPUTS, LIST_NODE_OUTPUTS, LIST_COUNT };
 
+typedef struct file_part file_part;
+
 struct lite_session {
     const lite_plan *plan;
     lite_isa isa;
@@ -17,6 +19,10 @@ struct lite_session {
     size_t scratch_size;
     void *own_memory[2];
     uint8_t *spaces[SPACE_COUNT];
+    file_part *parts; /* those of the plan's file that lie in `copies` too */
+    size_t part_count;
+    void *copies;
+    bool runs_read_file; /* whether some were too large for that */
     bool has_mutable_weights;
     bool *is_changed; /* by named weight: whether one that does not train was set */
     lite_region *regions;
@@ -76,6 +82,15 @@ lite_status lite_choose_isa(const char *cap, lite_isa *isa, lite_error *error);
 /* How many threads the options come to, and the cores to bind them to, if any. */
 lite_status lite_choose_threads(const lite_options *options, int *threads, int cores[LITE_MAX_CORES],
                                 int *core_count, lite_error *error);
+
+/* ---- copies.c ---- */
+
+bool lite_is_in_file(const lite_session *session, place at);
+
+/* Returns false if there is no memory. */
+bool lite_copy_from_file(lite_session *session);
+
+void *lite_copy_or_source(const lite_session *session, place at);
 
 /* ---- run.c ---- */
 

@@ -301,6 +301,7 @@ static void reset(lite_session *session) {
 lite_status lite_session_read_state(lite_session *session, const void *data, size_t size, lite_error *error) {
     TRY(require_idle(session, error));
     TRY(check_whole(data, data ? size : 0, error));
+    TRY(lite_require_unchanged(session->plan->file, error)); /* `reset` reads it */
     for (int applies = 0; applies < 2; applies++) {
         if (applies) reset(session);
         entry e;

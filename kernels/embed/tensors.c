@@ -81,8 +81,10 @@ static lite_status copy_out(const lite_session *session, tensor_list list, const
                             void *data, size_t size, lite_error *error) {
     const plan_tensor *found;
     TRY(lite_find_tensor(list, kind, name, data, size, true, &found, error));
+    mapped_file file = lite_is_in_file(session, found->place) ? session->plan->file : (mapped_file){0};
+    TRY(lite_require_unchanged(file, error));
     copy_bytes(data, address_of(session, found->place), found->tensor.size);
-    return LITE_OK;
+    return lite_require_unchanged(file, error);
 }
 
 /* ---- Inputs and outputs ---- */

@@ -123,7 +123,7 @@ typedef int (*lite_op_function)(const lite_op_call *call);
 /* What `lite compile` wrote. It never changes, so any number of sessions and threads may share one. */
 typedef struct lite_plan lite_plan;
 
-/* Maps the file, which may be replaced by a rename, but not written to, until the plan is closed. */
+/* Maps the file, and keeps it open. Replace it by a rename: after a write, what needs it is a MODEL_ERROR. */
 lite_status lite_plan_open(const char *path, lite_plan **plan, lite_error *error);
 
 /* `data` must be aligned to 8 bytes, and outlive the plan. */

@@ -9,7 +9,7 @@ from lite.calibrate import options
 from lite.calibrate.budget import within_budget
 from lite.calibrate.feeds import Sample, feeds_of
 from lite.calibrate.ranges import find_ranges
-from lite.errors import InputError, UnsupportedError
+from lite.errors import InputError, UnsupportedError, reporting_memory
 from lite.format import Model
 from lite.graph import Graph
 from lite.importers import import_model
@@ -23,6 +23,7 @@ from lite.session import Context, LiteSession
 from lite.session.sources import ModelSource
 
 
+@reporting_memory
 def quantize(
     model: ModelSource,
     mode: str = "static",

@@ -73,7 +73,10 @@ class CompiledGraph:
         ]
         tensors = [*self.inputs, *(roots[value] for value in self.outputs.values()), *self.weights]
         homes: dict[Value, Place] = {value: (FIRST_TENSOR_REGION + i, 0) for i, value in enumerate(tensors)}
-        packed = [root for root in operand_roots(every_run, evaluated, roots) if root.producer in skipped]
+        operands = dict.fromkeys(operand_roots(every_run, evaluated, roots))
+        # The places among the weights of those that runs read as they are, unpacked.
+        self.unpacked = [index for index, weight in enumerate(self.weights) if weight in operands]
+        packed = [root for root in operands if root.producer in skipped]
         *offsets, self.packed_size = itertools.accumulate(
             (aligned(value.nbytes) for value in packed), initial=0
         )

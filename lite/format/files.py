@@ -12,7 +12,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on disk."""
+    """A file that takes the place of `path` only once it is whole and on disk.
+
+    Where the system allows, it has no name until then, so a process that is killed leaves nothing behind.
+    """
     target = os.path.realpath(path)
     if os.path.exists(target) and not os.path.isfile(target):
         with open(path, "wb") as special:  # a device or a pipe must not be replaced
@@ -20,12 +23,13 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         return
     temporary = os.path.join(os.path.dirname(target), f".lite-{os.urandom(6).hex()}.tmp")
     try:
-        with open(temporary, "xb") as file:
-            with contextlib.suppress(OSError):
-                os.chmod(temporary, os.stat(target).st_mode)
+        unnamed = _unnamed_file(os.path.dirname(target))
+        with unnamed or open(temporary, "xb") as file:
+            _take_mode(file, target)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            _sync(file)
+            if unnamed:
+                _give_name(unnamed, temporary, target)
         os.replace(temporary, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
@@ -33,3 +37,34 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
+
+
+def _unnamed_file(folder: str) -> BinaryIO | None:
+    try:
+        return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "r+b")
+    except (AttributeError, OSError):
+        return None
+
+
+def _give_name(file: BinaryIO, path: str, target: str) -> None:
+    try:
+        # Any `src_dir_fd` makes it `linkat`, which follows the link.
+        os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
+    except OSError:  # there is no /proc, or a policy forbids links
+        import shutil
+
+        file.seek(0)
+        with open(path, "xb") as named:
+            _take_mode(named, target)
+            shutil.copyfileobj(file, named)
+            _sync(named)
+
+
+def _take_mode(file: BinaryIO, target: str) -> None:
+    with contextlib.suppress(OSError):
+        os.fchmod(file.fileno(), os.stat(target).st_mode)
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())

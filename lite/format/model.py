@@ -7,11 +7,12 @@ import mmap
 import os
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from lite.errors import InputError
+from lite.errors import InputError, reporting_memory
 from lite.format.files import PathLike, atomic_write
 from lite.format.layout import TrainingRecord
+from lite.format.mapping import MappedFile
 from lite.format.reader import read_model
 from lite.graph import Array, DType, Graph, Value
 
@@ -39,18 +40,20 @@ class Model:
         self, graph: Graph, metadata: Mapping[str, str] | None = None, training: TrainingRecord | None = None
     ) -> None:
         self.training = training  # a checkpoint's
-        self.graph = graph
+        self.structure = graph  # `graph`, for those who read only its names and types
         self.metadata: Mapping[str, str] = MappingProxyType(dict(metadata or {}))
         # Whether some inputs or outputs may be the parts of one: see bundles.py.
         self.has_bundles = any("::" in name for name in (*(v.name for v in graph.inputs), *graph.outputs))
         self.is_live = False  # whether training, or another process, changes its weights after all
         self.is_one_file = True  # whether it was read from no other
+        self.file: MappedFile | None = None
         self._mapping: mmap.mmap | None = None
         for weight in graph.weights():
             assert weight.data is not None
             weight.data.flags.writeable = False
 
     @classmethod
+    @reporting_memory
     def load(cls, source: PathLike | bytes | bytearray | memoryview) -> Model:
         """Opens a .lite file. Weights are mapped from a path, not read."""
         if isinstance(source, bytes | bytearray | memoryview):
@@ -59,10 +62,12 @@ class Model:
             raise InputError(f"A model is a path or bytes, not {type(source).__name__}.")
         with open(source, "rb") as file:
             try:
-                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                mapped = MappedFile(file)
             except (ValueError, OSError):  # an empty file, or a pipe
                 return cls.load(file.read())
-        return cls.from_mapping(mapping)
+        model = cls.from_mapping(mapped.mapping)
+        model.file = mapped
+        return model
 
     @classmethod
     def from_mapping(cls, mapping: mmap.mmap) -> Model:
@@ -70,27 +75,41 @@ class Model:
         model._mapping = mapping
         return model
 
+    @reporting_memory
     def save(self, path: PathLike) -> None:
         """Writes a .lite file, atomically."""
-        from lite.format.writer import write_model
-
         with atomic_write(path) as file:
-            write_model(file, self.graph, self.metadata, self.training)
+            self._write(file)
 
+    @reporting_memory
     def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        self._write(file)
+        return file.getvalue()
+
+    def _write(self, file: BinaryIO) -> None:
         from lite.format.writer import write_model
 
-        file = io.BytesIO()
         write_model(file, self.graph, self.metadata, self.training)
-        return file.getvalue()
+        self.require_unchanged()
+
+    @property
+    def graph(self) -> Graph:
+        self.require_unchanged()
+        return self.structure
+
+    def require_unchanged(self) -> None:
+        """Raises `ModelError` if its weights lie in a file that has been written to since."""
+        if self.file is not None:
+            self.file.require_unchanged()
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        return [TensorInfo.of(value.name, value) for value in self.graph.inputs]
+        return [TensorInfo.of(value.name, value) for value in self.structure.inputs]
 
     @property
     def outputs(self) -> list[TensorInfo]:
-        return [TensorInfo.of(name, value) for name, value in self.graph.outputs.items()]
+        return [TensorInfo.of(name, value) for name, value in self.structure.outputs.items()]
 
     @property
     def weights(self) -> dict[str, Array]:
@@ -109,7 +128,7 @@ class Model:
     def with_graph(self, graph: Graph, training: TrainingRecord | None = None) -> Model:
         """Another model, for a graph that was made from this one's."""
         model = Model(graph, self.metadata, training)
-        model._mapping, model.is_live = self._mapping, self.is_live
+        model.file, model._mapping, model.is_live = self.file, self._mapping, self.is_live
         return model
 
     def with_metadata(self, metadata: Mapping[str, str]) -> Model:

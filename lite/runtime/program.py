@@ -32,6 +32,8 @@ class Workspace:
         self._scratch: Array | None = None
         self.handle = ffi.new("lite_workspace *", {"regions": self._regions, "region_count": region_count})
         self.error = ffi.new("lite_error *")
+        # Where some of the memory is a file's, this raises if that has changed. It goes around each call.
+        self.check: Callable[[], None] | None = None
 
     def bind(self, region: int, memory: Array, writable: bool = False) -> None:
         """`memory` must be contiguous."""
@@ -96,7 +98,7 @@ class LoadedProgram:
 
     def whole_run(self, workspace: Workspace) -> WholeRun | None:
         """None if Python has a part in its runs."""
-        return WholeRun(self, workspace) if self._is_one_call else None
+        return WholeRun(self, workspace) if self._is_one_call and not workspace.check else None
 
     def step(self, workspace: Workspace, index: int) -> int:
         """Runs one step, and returns the one that comes next."""
@@ -109,9 +111,14 @@ class LoadedProgram:
             workspace.handle.slice_nanoseconds = 0
 
     def _call(self, workspace: Workspace, first: int, end: int) -> int:
-        if status := lib.lite_program_run(
+        if check := workspace.check:
+            check()
+        status = lib.lite_program_run(
             self._handle, self._pool.handle, workspace.handle, first, end, workspace.error
-        ):
+        )
+        if check:
+            check()
+        if status:
             raise self._failure(status, workspace.error)
         reached: int = workspace.handle.next_step
         if self._custom and workspace.handle.paused:

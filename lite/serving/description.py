@@ -30,7 +30,7 @@ class ModelDescription(NamedTuple):
 
 
 def describe(model: Model) -> ModelDescription:
-    return ModelDescription(model.inputs, model.outputs, model.metadata, _nodes(model.graph))
+    return ModelDescription(model.inputs, model.outputs, model.metadata, _nodes(model.structure))
 
 
 def _nodes(graph: Graph) -> list[NodeDescription]:

@@ -181,10 +181,10 @@ class Pipe:
         for writer in writers:
             writer._stop(drain)
 
-    def remove_writer(self, writer: Writer) -> None:
+    def remove_writer(self, writer: Writer, ends_stream: bool) -> None:
         with self.changed:
             self.writers = [each for each in self.writers if each is not writer]
-            self.is_closed = self.is_closed or not self.writers
+            self.is_closed = self.is_closed or (ends_stream and not self.writers)
             self.wake()
 
     def upstream(self) -> set[Pipe]:

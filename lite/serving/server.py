@@ -103,7 +103,7 @@ class Server:
             self._background.call_at_close(self._cancel)
             self._thread = start_thread("lite-serve", lambda: self._serve(requests, answer))
         except BaseException:
-            self._detach()
+            self._detach(has_served=False)
             raise
 
     @property
@@ -152,13 +152,13 @@ class Server:
             with sink.changed:
                 sink.writers.append(self)
 
-    def _detach(self) -> None:
+    def _detach(self, has_served: bool = True) -> None:
         self._background.remove_listener(self._cancel)
         for source in self._sources:
             with source.changed:
                 source.readers = [each for each in source.readers if each is not self._arrival]
         for sink in self._sinks.values():
-            sink.remove_writer(self)
+            sink.remove_writer(self, ends_stream=has_served)
 
     def _stop(self, drain: bool) -> None:
         self._is_stopping = True

@@ -6,9 +6,9 @@ import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from lite.errors import StateError
+from lite.errors import StateError, reporting_memory
 from lite.format import Model
-from lite.session.collector import collector_paused
+from lite.session.collector import collect_if_due, collector_paused
 from lite.session.context import Context, checked_context
 from lite.session.inference import Inference
 from lite.session.resources import Device, Resources
@@ -86,16 +86,19 @@ class SessionBase:
             self.close()
             raise
 
+    @reporting_memory
     def compile_graph(self, model: ModelSource) -> None:
         """Takes a `Model`, or the path or bytes of one in any supported format, in place of any before it.
 
         A checkpoint resumes, unless the session was given `train`.
         """
         self._open()
+        collect_if_due()
         opened = open_model(model)
         with self._own_weights():
             self._load(opened)
 
+    @reporting_memory
     def _load(self, model: Model) -> None:
         resources = self._open()
         if resources.device.is_closed:
@@ -115,6 +118,7 @@ class SessionBase:
                 "This session's weights are shared. Change them for all with `SharedWeights.update_weights`, "
                 "or make another session from `session.model`."
             )
+        collect_if_due()
         return self._guard
 
     @property
@@ -136,6 +140,7 @@ class SessionBase:
             if self._owns_device:
                 resources.device.close()
         self._guard, self._shared = resources.device.guard, None
+        collect_if_due()
 
     def _end_background(self) -> None:
         """It waits for nothing. Inside a run, where closing is refused, it does nothing."""
@@ -163,6 +168,8 @@ class SessionBase:
         if self._loaded is None:
             self._open()
             raise StateError("The session has no model yet. Call `compile_graph` first.")
+        if not isinstance(self._loaded, Inference):
+            self._loaded.trainer.state.require_whole()
         return self._loaded
 
     def _modes(self) -> Modes | None:

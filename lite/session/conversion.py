@@ -8,7 +8,7 @@ from lite.compiler.cuts import is_dynamic
 from lite.compiler.plan import Plan
 from lite.data.frames import with_preprocess
 from lite.data.preprocess import Preprocess
-from lite.errors import InputError, ModelError, ResourceError
+from lite.errors import InputError, ModelError, ResourceError, reporting_memory
 from lite.format import Model
 from lite.format.gears import with_gears
 from lite.graph.fusions import checked_switches, fusions_off, with_switches
@@ -26,6 +26,7 @@ from lite.simplify.input_shapes import parse_shape, with_input_shapes
 _TRIAL_SIZE = 32
 
 
+@reporting_memory
 def convert(
     path: ModelFile,
     *,

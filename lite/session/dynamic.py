@@ -71,8 +71,9 @@ class DynamicRunner(Tensors):
         )
 
     def execute(self, execute: Execute, unfused: bool = False, deadline: Deadline | None = None) -> None:
-        if unfused and self._unfused is None:
-            self._unfused = self._make_unfused()
+        if unfused:
+            self.source[1].model.require_unchanged()
+            self._unfused = self._unfused or self._make_unfused()
         self._run(self._unfused if unfused and self._unfused else self._engines, execute, deadline)
 
     def _run(self, engines: PlanEngines, execute: Execute, deadline: Deadline | None = None) -> None:

@@ -50,7 +50,7 @@ class Host(Record):
     """What an engine works with, besides its graph."""
 
     resources: Resources
-    release_sources: Callable[[], None]  # lets go of the mapped weights that were read
+    model: Model  # whose weights the graph has
     find_packed: Callable[[CompiledGraph], Packed]
     state: State | None = None
     precision: str = "fp32"
@@ -62,7 +62,7 @@ class Host(Record):
         off, pieces, store = fusions_off(model.metadata), itertools.count(), resources.store
         return Host(
             resources,
-            model.release_pages,
+            model,
             lambda compiled: store.packed(model, compiled, (precision, off, next(pieces))),
             state,
             precision,
@@ -72,6 +72,7 @@ class Host(Record):
     def compile(self, graph: Graph, optimize: bool) -> CompiledGraph:
         from lite.compiler import CompiledGraph  # a session that finds its programs cached does without
 
+        self.model.require_unchanged()
         return CompiledGraph(graph, optimize, False, self.precision, self.fusions_off, self.last_pass)
 
 
@@ -79,7 +80,7 @@ class Engine:
     def __init__(self, compiled: CompiledGraph, host: Host) -> None:
         self.compiled = compiled
         self._resources = resources = host.resources
-        self._release_sources = host.release_sources
+        self._model = host.model
         self._state = state = host.state or State()
         self._cache: dict[object, Shaped] = {}
         # The tensors that whoever runs the engine gives memory to.
@@ -90,7 +91,7 @@ class Engine:
         first_weight = self._first_output + len(compiled.outputs)
         first_block = first_weight + len(compiled.weights)
         self.workspace = resources.new_workspace(first_block + len(state.blocks))
-        self._bind(first_weight, [weight.data for weight in compiled.weights if weight.data is not None])
+        self._bind(first_weight, self._weight_arrays())
         self._bind(self._first_output - len(state.inputs), state.inputs)
         self._bind(first_weight - len(state.outputs), state.outputs, writable=True)
         self._bind(first_block, state.blocks, writable=True)
@@ -100,6 +101,20 @@ class Engine:
         self._need = MemoryUsage(compiled.packed_size)
         self._packed = host.find_packed(compiled)
         self.prepare()
+
+    def _weight_arrays(self) -> list[Array]:
+        """Runs do not depend on the model's file, unless they read too much of it to copy."""
+        arrays = [weight.data for weight in self.compiled.weights if weight.data is not None]
+        if file := self._model.file:
+            file.require_unchanged()
+            unpacked = self.compiled.unpacked
+            for index, array in zip(unpacked, file.copies([arrays[index] for index in unpacked])):
+                arrays[index] = array
+                if file.holds(array):
+                    self.workspace.check = file.require_unchanged
+            file.require_unchanged()
+            self._model.release_pages()
+        return arrays
 
     def prepare(self) -> None:
         """Folds and packs the weights, as they are now."""
@@ -130,8 +145,10 @@ class Engine:
         for end, step in enumerate(loaded.program.steps, 1):
             reached = max((offset for region, offset in step.operands if region == PACKED), default=0)
             if reached - released_at >= _BYTES_BETWEEN_RELEASES or end == len(loaded.program.steps):
+                self._model.require_unchanged()
                 loaded.run(self.workspace, first, end)
-                self._release_sources()
+                self._model.require_unchanged()
+                self._model.release_pages()
                 first, released_at = end, reached
 
     def shaped(self, symbols: Mapping[Any, Any]) -> Shaped:
@@ -139,7 +156,9 @@ class Engine:
         key = tuple(symbols.items())
         shaped = self._cache.pop(key, None)
         if shaped is None:
+            self._model.require_unchanged()  # shapes follow from constants
             specialization = self.compiled.specialize(symbols)
+            self._model.require_unchanged()
             steps, sizes, literals = specialization.program
             program = Program(
                 steps + self._last_steps, sizes + [b.nbytes for b in self._state.blocks], literals
@@ -170,7 +189,7 @@ class Engine:
         """Forgets its programs, and claims no more than the last one needed."""
         self._cache.clear()
         self._resources.reserve(self.workspace, self._need, self._packed)
-        self._release_sources()
+        self._model.release_pages()
 
     def release(self) -> None:
         """Gives up its claim to memory, until the next `reserve`."""

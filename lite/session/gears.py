@@ -98,8 +98,9 @@ class Geared(Tensors):
 
     def _select(self, index: int) -> None:
         self._selected: int = index
-        self.inputs, self.symbols, self.is_sized = self._inputs[index], self._symbols[index], True
+        self.inputs, self.symbols, self.is_sized = self._inputs[index], self._symbols[index], False
         self._engage(index)
+        self.is_sized = True
 
 
 class GearedRunner(Geared, Runner):

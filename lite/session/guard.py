@@ -6,6 +6,7 @@ import _thread
 import os
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 from lite.errors import StateError
 from lite.graph import Array
@@ -21,8 +22,7 @@ class Guard:
         _GUARDS.add(self)
 
     def reset(self) -> None:
-        self._lock = _thread.RLock()  # what `threading` would give, after a millisecond of importing
-        self._is_held = False
+        self._lock: Any = _thread.RLock()  # what `threading` would give, after a millisecond of importing
         self._offered: WholeRun | None = None
         self.rerun: Rerun | None = None
         # Makes the run that is on offer, and gives 0 if it did not.
@@ -38,33 +38,33 @@ class Guard:
         self.rerun = Rerun(self._lock, run, inputs, outputs)
 
     def __enter__(self) -> None:
-        self._lock.acquire()
-        if self._is_held or (self.rerun and self.rerun.is_under_way):
-            self._lock.release()
+        lock = self._lock
+        if lock._is_owned():
             raise StateError("A callback cannot run, change or close its own session. Use another session.")
-        if self.rerun:
-            self.rerun.is_withdrawn, self.rerun = True, None
-        self._is_held = True
-        if self._offered is not None:
-            try:
+        try:
+            lock.acquire()
+            if self.rerun:
+                self.rerun.is_withdrawn, self.rerun = True, None
+            if self._offered is not None:
                 self._offered.withdraw()
-            except BaseException:
-                self.__exit__(None, None, None)
-                raise
-            self._offered, self.repeat = None, int
+                self._offered, self.repeat = None, int
+        except BaseException:
+            if lock._is_owned():
+                lock.release()
+            raise
 
-    def __exit__(self, kind: object, exception: object, traceback: object) -> None:
-        if self._is_held:  # unless this is the child of a fork made inside the call
-            self._is_held = False
-            self._lock.release()
+    @property
+    def __exit__(self) -> Callable[[Any, Any, Any], None]:
+        """The lock's own, since Ctrl-C could stop a Python function before it had let go.
+
+        `with` takes it on entering. So the child of a fork made inside the call lets go of the old lock.
+        """
+        release: Callable[[Any, Any, Any], None] = self._lock.__exit__
+        return release
 
     def is_mine(self) -> bool:
         """Whether this thread is inside a call that holds it."""
-        if not self._lock.acquire(blocking=False):
-            return False
-        is_held = self._is_held
-        self._lock.release()
-        return is_held
+        return bool(self._lock._is_owned())
 
 
 _GUARDS: weakref.WeakSet[Guard] = weakref.WeakSet()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lite.format import Model, TensorInfo
 from lite.graph import Array, Graph
 from lite.session import resizing
+from lite.session.collector import watch
 from lite.session.engine import Engine, Host
 from lite.session.resources import Resources
 from lite.session.runner import Tensors, runner_for
@@ -32,6 +33,7 @@ class Inference:
     ) -> None:
         """What `lenders` have packed from the model's weights is not packed again."""
         self.model = model
+        watch(model)
         self._resources = resources
         self._optimize = optimize
         self._precision = precision
@@ -85,12 +87,13 @@ class Inference:
 
     def resized(self, given: Any) -> Inference:
         """This one with new input shapes, or a new one if they change a size that the model fixes."""
-        shapes = resizing.checked_shapes(given, self.model.graph)
+        old = self.model.structure
+        shapes = resizing.checked_shapes(given, old)
         if self._geared:
             self._geared.resize(shapes)
             return self
-        graph = resizing.freed_for(self.model.graph, shapes)
-        resized = self if graph is self.model.graph else self._for(self.model.with_graph(graph))
+        graph = resizing.freed_for(old, shapes, self.model.require_unchanged)
+        resized = self if graph is old else self._for(self.model.with_graph(graph))
         resized.runner.resize(resizing.completed(graph, shapes, self.runner.symbols), self.runner.inputs)
         return resized
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lite.errors import InputError, StateError
+from lite.errors import InputError, StateError, reporting_memory
 from lite.format.files import PathLike
 from lite.graph import Array
 from lite.session.base import SessionBase
@@ -43,10 +43,15 @@ class Learning(SessionBase):
 
     # Weights
 
+    @reporting_memory
     def get_weights(self) -> dict[str, Array]:
         with self._guard:
-            return {name: array.copy() for name, array in self._compiled().model.weights.items()}
+            model = self._compiled().model
+            copies = {name: array.copy() for name, array in model.weights.items()}
+            model.require_unchanged()
+            return copies
 
+    @reporting_memory
     def update_weights(self, weights: Mapping[str, Any]) -> None:
         """Replaces weights, in this session alone. One whose shape changes loses its optimizer state."""
         from lite.session.weights import checked_arrays, named_weights
@@ -57,6 +62,7 @@ class Learning(SessionBase):
                 checked_arrays(weights, named_weights(loaded.model.graph), "weight", may_reshape=True)
             )
 
+    @reporting_memory
     def resize_weights(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Keeps the values that overlap, and initialises the rest as for a new layer."""
         from lite.session.weights import resized_arrays
@@ -66,6 +72,7 @@ class Learning(SessionBase):
             seed = modes.trainer.config.seed if modes else 0
             self._loaded = loaded.with_weights(resized_arrays(loaded.model.graph, shapes, seed))
 
+    @reporting_memory
     def load_state(self, source: PathLike | bytes) -> None:
         """Takes the weights that a C session saved, and if this session trains, its optimizer's state too."""
         from lite.format.state import read_state
@@ -79,6 +86,7 @@ class Learning(SessionBase):
         with self._own_weights():
             self._loaded = with_state(self._compiled(), read_state(source))
 
+    @reporting_memory
     def export(
         self,
         path: PathLike,
@@ -106,6 +114,7 @@ class Learning(SessionBase):
 
     # Adapters
 
+    @reporting_memory
     def save_adapters(self, path: PathLike) -> None:
         """Writes the adapters, and whatever trained beside them, to a safetensors file, atomically."""
         from lite.session.adapters import files
@@ -113,6 +122,7 @@ class Learning(SessionBase):
         with self._guard:
             files.save(self._compiled(), path)
 
+    @reporting_memory
     def load_adapters(self, path: PathLike) -> None:
         """Takes a file's adapters in place of any before them. The base stays loaded and packed."""
         from lite.session.adapters import files
@@ -120,6 +130,7 @@ class Learning(SessionBase):
         with self._own_weights():
             self._loaded = files.load(self._compiled(), path)
 
+    @reporting_memory
     def detach_adapters(self) -> None:
         """Goes back to the base model, in a session that does not train."""
         from lite.session.adapters import files
@@ -147,6 +158,7 @@ class Learning(SessionBase):
 
     # Steps
 
+    @reporting_memory
     def train_step(self, inputs: Any, labels: Any = None) -> float:
         """Forward, backward and update, in one call of the kernels. Returns the loss."""
         with self._in_modes() as modes:
@@ -154,21 +166,25 @@ class Learning(SessionBase):
                 raise StateError("The session is in eval mode. Call `train` first.")
             return modes.step(inputs, labels)
 
+    @reporting_memory
     def compute_gradients(self, inputs: Any, labels: Any = None) -> float:
         """As `train_step`, but it only adds to the gathered gradients."""
         with self._in_modes() as modes:
             return modes.step(inputs, labels, may_update=False)
 
+    @reporting_memory
     def get_predictions(self) -> dict[str, Array]:
         """The model's own outputs from the last step."""
         with self._training() as trainer:
             return trainer.predictions()
 
+    @reporting_memory
     def get_gradients(self) -> dict[str, Array]:
         """Those gathered since the last update, as a mean over what the loss counts, before any clipping."""
         with self._training() as trainer:
             return trainer.state.gradients()
 
+    @reporting_memory
     def apply_gradients(self, gradients: Mapping[str, Any]) -> None:
         """One update of the named weights, with these in place of the gathered gradients."""
         with self._training() as trainer:
@@ -196,11 +212,13 @@ class Learning(SessionBase):
                 modes.tensors()
             return modes.trainer.memory_plan()
 
+    @reporting_memory
     def get_feature_maps(self) -> dict[str, Array]:
         """All that training changes: the trainable weights, and BatchNorm's statistics where they train."""
         with self._training() as trainer:
             return trainer.feature_maps()
 
+    @reporting_memory
     def update_feature_maps(self, maps: Mapping[str, Any]) -> None:
         with self._training() as trainer:
             trainer.update_feature_maps(maps)
@@ -227,6 +245,7 @@ class Learning(SessionBase):
 
     # Loops
 
+    @reporting_memory
     def fit(
         self,
         data: Any,
@@ -272,6 +291,7 @@ class Learning(SessionBase):
             cache_limit=cache_limit,
         ).run()
 
+    @reporting_memory
     def evaluate(self, data: Any, labels: Any = None, *, batch_size: int = 32) -> dict[str, float]:
         """The loss, and a classifier's accuracy, as the model runs for inference. Data are as for `fit`."""
         from lite.session.training.fit import evaluate

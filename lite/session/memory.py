@@ -12,6 +12,8 @@ from lite.graph.program import ALIGNMENT, ARENA, aligned
 from lite.graph.records import Record
 from lite.runtime import Workspace, allocate, allocate_lasting
 
+_NOTHING = allocate(0)
+
 
 class MemoryUsage(NamedTuple):
     """Bytes, besides the model's own weights, which a .lite file leaves mapped."""
@@ -40,14 +42,14 @@ class WorkingMemory:
         """With a `buffer`, the arena and the scratch lie in that."""
         self._limit = limit
         self._buffer = None if buffer is None else lent_bytes("workspace", buffer)
-        self._arena = self._scratch = allocate(0)
+        self._arena = self._scratch = _NOTHING
         self._claims: weakref.WeakKeyDictionary[Workspace, Claim] = weakref.WeakKeyDictionary()
         self._peaks: weakref.WeakKeyDictionary[object, MemoryUsage] = weakref.WeakKeyDictionary()
         self._peak = MemoryUsage()
 
     def add(self, workspace: Workspace, owner: object) -> None:
         self._claims[workspace] = Claim(owner)
-        self._bind(workspace)
+        _bind(workspace, self._arena, self._scratch)
 
     def drop(self, owner: object) -> None:
         """Forgets the owner's workspaces, and frees what only they needed."""
@@ -102,13 +104,15 @@ class WorkingMemory:
             )
         else:
             raise too_small("workspace", working_size(usage))
-        self._arena, self._scratch = arena, scratch
+        self._arena = self._scratch = _NOTHING  # if a fork or Ctrl-C cuts this short, the next call binds all
         for each in self._claims:
-            self._bind(each)
+            _bind(each, arena, scratch)
+        self._arena, self._scratch = arena, scratch
 
-    def _bind(self, workspace: Workspace) -> None:
-        workspace.bind(ARENA, self._arena, writable=True)
-        workspace.bind_scratch(self._scratch)
+
+def _bind(workspace: Workspace, arena: Array, scratch: Array) -> None:
+    workspace.bind(ARENA, arena, writable=True)
+    workspace.bind_scratch(scratch)
 
 
 def working_size(usage: MemoryUsage) -> int:

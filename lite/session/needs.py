@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lite.compiler import CompiledGraph
 from lite.compiler.cuts import is_dynamic
-from lite.errors import UnsupportedError
+from lite.errors import UnsupportedError, reporting_memory
 from lite.format import Model
 from lite.graph import Array
 from lite.graph.program import ALIGNMENT
@@ -32,6 +32,7 @@ class MemoryNeeds(NamedTuple):
         return self.packed_weights + self.workspace + self.tensors
 
 
+@reporting_memory
 def memory_needs(
     model: ModelSource,
     context: Context | None = None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lite.errors import InputError, unknown_name
@@ -34,7 +34,7 @@ def checked_shape(name: str, shape: Any, declared: Shape | None = None) -> tuple
     return tuple(map(int, shape))
 
 
-def freed_for(graph: Graph, shapes: Shapes) -> Graph:
+def freed_for(graph: Graph, shapes: Shapes, before_rebuilding: Callable[[], None] | None = None) -> Graph:
     """The graph, with each fixed size that `shapes` would change set free."""
     declared = _declared(graph)
     freed = {
@@ -48,6 +48,8 @@ def freed_for(graph: Graph, shapes: Shapes) -> Graph:
         return graph
     from lite.simplify.input_shapes import with_input_shapes
 
+    if before_rebuilding:
+        before_rebuilding()
     return with_input_shapes(graph, freed)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lite.errors import StateError
+from lite.errors import LiteError, ResourceError, StateError
 from lite.graph import Array, Graph, Shape, Value
 from lite.runtime import Deadline, WholeRun, allocate
 from lite.session.engine import Engine, Execute, Host, Shaped
@@ -77,12 +77,18 @@ class Tensors:
         """Takes a shape for every input, and for some the memory too. If it fails, nothing has changed."""
         arrays = {**self.inputs, **(adopted or {})}
         symbols = bind_symbols(self.declared, shapes)
-        self._fit(
-            symbols,
-            lambda: {n: _reuse(arrays.get(n), Value(v.dtype, shapes[n])) for n, v in self.types.items()},
-        )
-        self.symbols, self.is_sized = symbols, True
+        # If a fork or Ctrl-C cuts this short, the next feed starts it again.
+        was_sized, self.is_sized = self.is_sized, False
+        try:
+            self._fit(
+                symbols,
+                lambda: {n: _reuse(arrays.get(n), Value(v.dtype, shapes[n])) for n, v in self.types.items()},
+            )
+        except LiteError:
+            self.is_sized = was_sized
+            raise
         self._input_owners = {id(array.base) for array in self.inputs.values()}
+        self.symbols, self.is_sized = symbols, True
 
     def swap_inputs(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """Gives up its inputs' memory for this, which the next `resize` or `feed` keeps where it fits."""
@@ -164,8 +170,13 @@ class Runner(Tensors):
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         shaped = self.engine.shaped(symbols)
         self.engine.reserve(shaped)
-        inputs, types = make_inputs(), zip(self.engine.output_names, shaped.specialization.outputs)
-        outputs = {name: _reuse(self.outputs.get(name), value) for name, value in types}
+        try:
+            inputs, types = make_inputs(), zip(self.engine.output_names, shaped.specialization.outputs)
+            outputs = {name: _reuse(self.outputs.get(name), value) for name, value in types}
+        except ResourceError:
+            if self.outputs:  # it stays at the old sizes, so those must be what it claims
+                self.engine.reserve(self._shaped)
+            raise
         self.engine.bind(shaped, list(inputs.values()), list(outputs.values()))
         self.inputs, self.outputs, self._shaped = inputs, outputs, shaped
 
@@ -185,10 +196,11 @@ class Runner(Tensors):
         if not unfused:
             execute(self.engine, self._shaped)
             return
+        make_graph, host = self.source
+        host.model.require_unchanged()
         if self._unfused is None:
             from lite.compiler import CompiledGraph
 
-            make_graph, host = self.source
             self._unfused = Engine(CompiledGraph(make_graph(), False), host)
         engine = self._unfused
         shaped = engine.shaped(self.symbols)

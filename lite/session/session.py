@@ -6,10 +6,11 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lite.errors import InputError, StateError, unknown_name
+from lite.errors import InputError, StateError, out_of_memory, reporting_memory, unknown_name
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.runtime import Deadline
+from lite.session.collector import collect_if_due
 from lite.session.context import is_whole
 from lite.session.inference import Inference
 from lite.session.learning import Learning
@@ -41,9 +42,14 @@ class LiteSession(Learning):
         timeout: after this many seconds it raises `Cancelled`, once the step that is under way has ended.
         """
         is_plain = outputs is None and timeout is None and self._watchers is None
-        if is_plain and (rerun := self._device_guard.rerun) and (results := rerun.on(inputs)):
-            return results
-        deadline = None if timeout is None else Deadline(timeout)
+        try:  # not `reporting_memory`, whose call would show with a tiny model
+            if is_plain and (rerun := self._device_guard.rerun) and (results := rerun.on(inputs)):
+                return results
+            return self._run(inputs, outputs, None if timeout is None else Deadline(timeout), is_plain)
+        except MemoryError as error:
+            raise out_of_memory() from error
+
+    def _run(self, inputs: Any, outputs: Any, deadline: Deadline | None, is_plain: bool) -> dict[str, Array]:
         with self._guard:
             loaded = self._loaded or self._compiled()
             if loaded.model.has_bundles and outputs is None:
@@ -84,6 +90,10 @@ class LiteSession(Learning):
         # Entering the guard takes as long as a tiny model does. A repeat that fails is made again, to raise.
         if before is None and after is None and self._watchers is None and self._device_guard.repeat():
             return
+        self._run_graph(before, after)
+
+    @reporting_memory
+    def _run_graph(self, before: Callback | None, after: Callback | None) -> None:
         if (before is not None and not callable(before)) or (after is not None and not callable(after)):
             raise InputError("`before` and `after` must be functions of (node, inputs, outputs).")
         with self._guard:
@@ -96,16 +106,19 @@ class LiteSession(Learning):
         """Not if other sessions take the guard too, or the weights can change behind it."""
         return self._owns_device and self._shared is None and isinstance(self._loaded, Inference)
 
+    @reporting_memory
     def resize(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Gives inputs new shapes. Changing a fixed size compiles the model again, with that size free."""
         with self._guard:
             self._loaded = self._compiled().resized(shapes)
+        collect_if_due()
 
     def bind_thread(self, bind: bool) -> None:
         """Binds the pool to the context's cores, or to the fastest if it names none; or unbinds it."""
         with self._guard:
             self._open().device.bind_threads(bind)
 
+    @reporting_memory
     def profile(self, inputs: Any, runs: int = 10) -> list[NodeProfile]:
         """The median time of each node of the compiled model, in running order."""
         from lite.session.observe import profile_steps
@@ -127,6 +140,7 @@ class LiteSession(Learning):
             self._open().device.memory.trim()
 
     @property
+    @reporting_memory
     def model(self) -> Model:
         """The model with its weights as they are now."""
         if self._shared is not None:
@@ -180,7 +194,7 @@ class LiteSession(Learning):
 
     def get_outputs_by_node_name(self, name: str) -> list[Tensor]:
         """The model's outputs that the node makes."""
-        outputs = self._compiled().model.graph.outputs
+        outputs = self._compiled().model.structure.outputs
         makers = {output: value.producer.name for output, value in outputs.items() if value.producer}
         if name not in makers.values():
             raise unknown_name("output node", name, dict.fromkeys(makers.values()))

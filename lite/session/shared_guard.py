@@ -44,10 +44,13 @@ class SharedGuard:
 
     def __enter__(self) -> None:
         with contextlib.ExitStack() as held:
-            held.enter_context(self._guard)
+            release = self._guard.__exit__
+            self._guard.__enter__()
+            held.push(release)
             if self._locks.are_inherited:
                 self._locks = Locks(self._shared.folder)
             held.enter_context(self._locks.as_writer() if self._trains else self._locks.reading())
+            self._shared.finish_update(self._locks)
             self._catch_up()
             if trainer := self._trainer():
                 held.callback(self._publish, trainer.state.version)
@@ -81,6 +84,8 @@ class SharedGuard:
         self._seen = version
 
     def _publish(self, before: object) -> None:
-        if (trainer := self._trainer()) and trainer.state.version != before:
+        """A step that a callback forked in is the parent's to publish."""
+        if not self._locks.are_inherited and (trainer := self._trainer()) and trainer.state.version != before:
+            self._seen = -1  # if this fails, the next call starts from what the others have
             self._shared.publish(trainer.state.weights(), self._locks)
             self._seen = self._shared.version

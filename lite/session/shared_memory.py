@@ -1,7 +1,7 @@
 """A model's weights in named shared memory, for several processes.
 
 A name is a folder in the system's shared memory. It holds the model as a .lite file whose weights are written
-in place, a version that counts those writes, a file for each packed form, and the locks.
+in place, a version that counts those writes, their journal, a file for each packed form, and the locks.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import os
 import re
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from lite.format import Model
 from lite.format.writer import write_model
 from lite.graph import Array, Graph, Role
 from lite.graph.program import ALIGNMENT, encode
+from lite.session import shared_journal
 from lite.session.packing import Pack, Packed, Store
 from lite.session.sources import ModelSource, open_model
 from lite.session.weights import checked_arrays, named_weights, replace_weights
@@ -30,7 +32,7 @@ from lite.version import __version__
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
 _MODEL, _VERSION = "model.lite", "version"
-_LOCKS = ("writer", "turn", "readers")
+_LOCKS = ("writer", "turn", "readers", "journal")
 
 
 class SharedWeights:
@@ -51,7 +53,7 @@ class SharedWeights:
         if given is not None and not os.path.lexists(self._path):
             _create(self._path, given)
         self.folder = Folder(self._path, name)
-        self._version = np.frombuffer(self.folder.map(_VERSION), np.int64)
+        self._version, self._is_copying = np.frombuffer(self.folder.map(_VERSION), np.int64).reshape(2, 1)
         mapping = self.folder.map(_MODEL)
         self._memory, self.model = np.frombuffer(mapping, np.uint8), Model.from_mapping(mapping)
         self.model.is_live = True
@@ -66,7 +68,8 @@ class SharedWeights:
         return int(self._version[0])
 
     def get_weights(self) -> dict[str, Array]:
-        with Locks(self.folder).reading():
+        with (locks := Locks(self.folder)).reading():
+            self.finish_update(locks)
             return {name: array.copy() for name, array in self.model.weights.items()}
 
     def update_weights(self, weights: Mapping[str, Any]) -> None:
@@ -87,18 +90,40 @@ class SharedWeights:
 
     def publish(self, arrays: Mapping[str, Array], locks: "Locks") -> None:
         """For the holder of the writer's lock."""
-        weights = self.model.weights
-        with locks.writing():
-            self._version += 1  # first, so that a writer's death leaves no packed form looking current
-            for name, array in arrays.items():
-                start = weights[name].ctypes.data - self._memory.ctypes.data
-                np.ndarray(array.shape, array.dtype, self._memory, start)[...] = array
+        self.finish_update(locks)
+        weights, origin = self.model.weights, self._memory.ctypes.data
+        placed = {weights[name].ctypes.data - origin: x for name, x in arrays.items() if x.size}
+        try:
+            shared_journal.record(locks.journal, placed)
+            with locks.writing():
+                self._version += 1  # first, so that a writer's death leaves no packed form looking current
+                self._is_copying[0] = True
+                _copy_in(self._memory, placed)
+                self._is_copying[0] = False
+        except OSError as error:
+            raise _no_room(error) from None
+        finally:
+            if not self._is_copying[0]:
+                locks.journal.truncate(0)
+
+    def finish_update(self, locks: "Locks") -> None:
+        """That of a writer who died while copying. It is for a reader or the writer, before they read."""
+        if self._is_copying[0]:
+            with _locked(locks.journal, fcntl.LOCK_EX):
+                if self._is_copying[0]:
+                    shared_journal.replay(locks.journal, self._memory)
+                    self._is_copying[0] = False
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return SharedWeights, (self.name,)
 
     def __repr__(self) -> str:
         return f"SharedWeights({self.name!r})"
+
+
+def _copy_in(memory: Array, placed: Mapping[int, Array]) -> None:
+    for start, array in placed.items():
+        np.ndarray(array.shape, array.dtype, memory, start)[...] = array
 
 
 def _create(path: str, model: Model) -> None:
@@ -111,7 +136,7 @@ def _create(path: str, model: Model) -> None:
             write_model(file, graph, model.metadata, None)
         for name in (_VERSION, *_LOCKS):
             with open(os.path.join(draft, name), "wb") as file:
-                file.write(bytes(8))
+                file.write(bytes(16))
         os.rename(draft, path)
     except OSError as error:
         if not os.path.isdir(path):
@@ -154,13 +179,29 @@ class Folder:
 
     def open(self, name: str, flags: int = 0) -> Any:
         try:
-            return open(os.open(name, os.O_RDWR | flags, 0o600, dir_fd=self._descriptor), "r+b", buffering=0)
+            file = open(os.open(name, os.O_RDWR | flags, 0o600, dir_fd=self._descriptor), "r+b", buffering=0)  # noqa: SIM115
         except FileNotFoundError:
             raise StateError(f"The shared weights {self._name!r} were unlinked. Make them again.") from None
+        _FILES.add(weakref.ref(file, _FILES.discard))
+        return file
 
     def map(self, name: str) -> mmap.mmap:
         with self.open(name) as file:
             return mmap.mmap(file.fileno(), 0)
+
+
+# Unlike a WeakSet, a plain set can be copied while other threads add to it.
+_FILES: set[weakref.ref[Any]] = set()
+
+
+def _close_inherited() -> None:
+    """A forked child shares its parent's locks. It could free them, or keep them past the parent's death."""
+    for reference in _FILES.copy():
+        if file := reference():
+            file.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
 
 
 class Locks:
@@ -173,7 +214,7 @@ class Locks:
     def __init__(self, folder: Folder) -> None:
         self._files: list[Any] = []
         self._files += [folder.open(name) for name in _LOCKS]
-        self._process = os.getpid()
+        self.journal = self._files[-1]
 
     def __del__(self) -> None:
         for file in self._files:
@@ -181,8 +222,8 @@ class Locks:
 
     @property
     def are_inherited(self) -> bool:
-        """A forked child would hold them together with its parent."""
-        return self._process != os.getpid()
+        """A forked child needs its own."""
+        return bool(self.journal.closed)
 
     def as_writer(self) -> contextlib.AbstractContextManager[None]:
         return _locked(self._files[0], fcntl.LOCK_EX)
@@ -195,7 +236,7 @@ class Locks:
 
     @contextlib.contextmanager
     def _in_turn(self, kind: int) -> Iterator[None]:
-        _, turn, readers = self._files
+        _, turn, readers, _ = self._files
         with contextlib.ExitStack() as held:
             with _locked(turn, fcntl.LOCK_EX):
                 held.enter_context(_locked(readers, kind))
@@ -208,7 +249,8 @@ def _locked(file: Any, kind: int) -> Iterator[None]:
         fcntl.flock(file, kind)
         yield
     finally:
-        fcntl.flock(file, fcntl.LOCK_UN)
+        if not file.closed:
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 class SharedStore(Store):
@@ -241,7 +283,8 @@ class _SharedPacked(Packed):
         if self._whole is None or self._whole[:8].view(np.int64)[0] != current:
             with self._shared.folder.open(self._name, os.O_CREAT) as file, _locked(file, fcntl.LOCK_EX):
                 if self._whole is None:
-                    self._whole = _mapped(file, ALIGNMENT + self.size)
+                    with self._shared.folder.open(self._name) as unlocked:  # a mapping keeps its file's locks
+                        self._whole = _mapped(unlocked, ALIGNMENT + self.size)
                 stamp = self._whole[:8].view(np.int64)
                 if stamp[0] != current:
                     pack(self._whole[ALIGNMENT:])

@@ -12,6 +12,7 @@ from lite.format import Model
 from lite.format.files import PathLike
 from lite.format.layout import has_identifier
 from lite.importers import import_model
+from lite.session.collector import watch
 
 ModelSource: TypeAlias = Model | PathLike | bytes
 
@@ -31,11 +32,12 @@ def open_model(source: ModelSource) -> Model:
     if (model := _OPEN.get(key)) is not None:
         return model
     model = import_model(source)
+    watch(model)
     if key is None or not model.is_one_file or any(node.op == "custom" for node in model.graph.nodes):
         return model
     if isinstance(key, int):
         _BYTES[model] = source
-    # A mapped file is replaced, never rewritten, and keeps its inode from any other.
+    # A mapped file keeps its inode from any other, and its model notices a write.
     elif not (model.is_mapped or now - key[-1] > _SETTLED_NANOSECONDS) or key != _identity(source):
         return model
     return _OPEN.setdefault(key, model)

@@ -45,6 +45,7 @@ class Unfused:
 
     def __init__(self, runner: Tensors) -> None:
         make_graph, host = runner.source
+        host.model.require_unchanged()
         graph = make_graph()
         self.engines = PlanEngines(graph, False, host, cuts_control=True)
         self.parts = {node: part for each in self.engines.engines for node, part in _parts(each).items()}
@@ -67,6 +68,7 @@ class Unfused:
         deadline: Deadline | None,
     ) -> None:
         """Reads the runner's inputs, and leaves the results in its outputs."""
+        runner.source[1].model.require_unchanged()
         reads: list[Operand] = []
         gives: list[Operand] = []
 

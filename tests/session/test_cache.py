@@ -1,5 +1,6 @@
 """`Context(cache=folder)`: what is found again, what never is, and entries that are of no use."""
 
+import mmap
 import subprocess
 import sys
 
@@ -8,9 +9,21 @@ import pytest
 
 import lite
 from lite.compiler import CompiledGraph
+from lite.compiler.cuts import is_dynamic
 from lite.format import cache
-from lite.session.cache.entries import KEPT_SHAPES
-from tests.support.nets import Net, assert_same, noise
+from lite.graph import Value
+from lite.graph.builder import rebuild
+from lite.importers import import_model
+from lite.session.cache.entries import KEPT_SHAPES, head_of
+from lite.session.cache.keys import key_of
+from lite.session.feeds import bind_symbols
+from tests.control.nets import STABLE
+from tests.runtime.test_fork import succeeds_in_child
+from tests.support import quantized_nets
+from tests.support.nets import Net, assert_same, mixed_net, noise, positive
+from tests.support.quantizing import residual_net
+from tests.support.random_onnx import RECIPES, random_model
+from tests.support.samples import recorded_cases, sample
 
 
 @pytest.fixture
@@ -67,6 +80,91 @@ def test_constants_attributes_and_wiring_tell_models_apart(check):
 def test_other_parameters_share_the_programs(check):
     first, second = (Net("y = MatMul(x, w)", x=(2, 5), w=noise(5, 7, seed=seed)) for seed in (1, 2))
     assert check(first) and not check(second)
+
+
+def with_unreadable_parameters(model):
+    """To read one is a segmentation fault."""
+    changeable = [weight for weight in model.graph.weights() if weight.content is None]
+    size = max((weight.nbytes for weight in changeable), default=0) + 1
+    forbidden = np.frombuffer(mmap.mmap(-1, size, prot=0), np.uint8)
+    hidden = {w: Value.weight(np.ndarray(w.shape, w.dtype, forbidden), w.role, w.name) for w in changeable}
+    return rebuild(model.graph, hidden)
+
+
+def assert_compiles_blindly(model, feeds):
+    """Its key and its programs are the same without the parameters' data, and so for any."""
+    graphs = rebuild(model.graph, {}), with_unreadable_parameters(model)
+    assert key_of(graphs[0]) == key_of(graphs[1])
+    if is_dynamic(graphs[1]):
+        return
+    symbols = bind_symbols(
+        {v.name: v.shape for v in model.graph.inputs}, {n: x.shape for n, x in feeds.items()}
+    )
+    for optimize, precision in (True, "fp32"), (False, "fp32"), (True, "bf16"):
+        stored = []
+        for graph in graphs:
+            compiled = CompiledGraph(graph, optimize, precision=precision)
+            stored.append(
+                (head_of(compiled, graph), cache.encode_program(compiled.specialize(symbols).program))
+            )
+        assert stored[0] == stored[1]
+
+
+def models_of_every_kind():
+    quantized = [
+        *quantized_nets.casts(),
+        *quantized_nets.linear(quantized_nets.U8, quantized_nets.I8, (4,)),
+        *quantized_nets.blocks(),
+    ]
+    for net in mixed_net(), *STABLE, *quantized[::2], *quantized_nets.transformers():
+        yield import_model(bytes(net)), net.feeds()
+    cnn = residual_net()
+    for mode in "static", "dynamic", "weight":
+        yield lite.quantize(bytes(cnn), mode, [cnn.feeds()] if mode == "static" else None), cnn.feeds()
+    for seed in range(len(RECIPES)):
+        proto, (feeds, _) = random_model(seed)
+        yield import_model(proto.SerializeToString()), feeds
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_no_pass_or_lowering_reads_a_parameter():
+    assert succeeds_in_child(lambda: [assert_compiles_blindly(*case) for case in models_of_every_kind()])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tflite/kws_ref_model.tflite",
+        "tflite/pretrainedResnet.tflite",
+        "mindspore/public/lenet_tod_infer.ms",
+        "caffe/det2.prototxt",
+        "tensorflow/mtcnn.pb",
+    ],
+)
+def test_nor_one_from_another_importer(name):
+    assert succeeds_in_child(
+        assert_compiles_blindly, import_model(sample(name)), recorded_cases(sample(name))[0][0]
+    )
+
+
+def test_parameters_that_invite_folding_share_programs_rightly(check):
+    text = """m = MatMul(x, w); n = BatchNormalization(m, scale, bias, mean, variance); p = PRelu(n, slope);
+        s = Mul(p, gain); y = Add(s, shift)"""
+    vectors = "scale", "bias", "mean", "variance", "slope", "gain", "shift"
+    for fill in np.zeros, np.ones, lambda shape, dtype: positive(*shape):
+        check(Net(text, x=(2, 4), w=fill((4, 3), "f4"), **{name: fill((3,), "f4") for name in vectors}))
+
+
+def test_a_refused_shape_leaves_a_session_from_the_cache_working(tmp_path):
+    net = Net("y = Reshape(x, s)", x=("N",), s=[-1, 2])
+    net.session(cache=tmp_path).run(net.feeds())
+    session = net.session(cache=tmp_path)
+    session.run(net.feeds())
+    with pytest.raises(lite.InputError):
+        session.run(net.feeds(N=3))
+    session.profile(net.feeds(), runs=1)
+    assert_same(session.run(net.feeds()), net.expected(net.feeds()))
 
 
 def test_another_release_compiles_again(check, monkeypatch):

@@ -67,9 +67,8 @@ def head_of(compiled: CompiledGraph, graph: Graph) -> bytes:
     made = [weight for weight in compiled.weights if weight not in numbers]
     numbers.update((weight, number) for number, weight in enumerate(made, len(numbers)))
     order = " ".join(str(numbers[weight]) for weight in compiled.weights)
-    return cache.join(
-        [cache.encode_program(compiled.prepare), order.encode(), *map(cache.encode_value, made)]
-    )
+    lists = order.encode(), " ".join(map(str, compiled.unpacked)).encode()
+    return cache.join([cache.encode_program(compiled.prepare), *lists, *map(cache.encode_value, made)])
 
 
 class _Specialization(Record):
@@ -83,10 +82,11 @@ class StoredGraph:
     def __init__(self, entry: Entry, graph: Graph, pool: Pool) -> None:
         self._entry, self._pool = entry, pool
         self._found: dict[bytes, _Specialization] = {}
-        prepare, order, *made = cache.split(entry.head)
+        prepare, order, unpacked, *made = cache.split(entry.head)
         weights = [*graph.weights(), *map(cache.decode_value, made)]
         self.inputs, self.outputs = graph.inputs, graph.outputs
         self.weights = [weights[int(number)] for number in order.split()]
+        self.unpacked = [range(len(self.weights))[int(index)] for index in unpacked.split()]
         if any(weight.data is None for weight in self.weights):
             raise ValueError("a constant has no content")
         self.prepare = cache.decode_program(prepare)

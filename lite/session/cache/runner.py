@@ -51,6 +51,8 @@ class _CachedRunner(Runner):
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         if self._stored and not self._stored.has(symbols):
             self._compile()
+            if self.inputs and self.symbols:  # the sizes that it stays at, if these are refused
+                super()._fit(self.symbols, lambda: self.inputs)
         super()._fit(symbols, make_inputs)
         if not self._stored:
             self._entry.add(symbols, *self._shaped.specialization[:2])
@@ -76,4 +78,4 @@ class _CachedRunner(Runner):
             self._entry.start_again(head)
         self._stored = None
         if self.is_sized:
-            self._fit(self.symbols, lambda: self.inputs)
+            self.resize({name: array.shape for name, array in self.inputs.items()})

@@ -7,7 +7,7 @@ from typing import Any
 
 from lite.compiler import CompiledGraph
 from lite.compiler.budget.planner import Budget, BudgetedGraph
-from lite.errors import InputError, UnsupportedError
+from lite.errors import InputError, UnsupportedError, reporting_memory
 from lite.format import Model, plan
 from lite.format.gears import with_gears
 from lite.format.plan import Place, Plan, Space
@@ -39,6 +39,7 @@ TARGETS = {"aarch64": ("fp32", "fp16"), "x86_64": ("fp32", "bf16")}
 Shapes = Mapping[str, Sequence[int]]
 
 
+@reporting_memory
 def compile(
     model: ModelSource,
     target: str = "aarch64",

@@ -74,6 +74,7 @@ class Modes:
     # Running
 
     def fed(self, inputs: Any) -> Tensors:
+        self.trainer.state.require_whole()
         if not self.is_training:
             self._runner()
         return self._current_inference().fed(inputs)
@@ -113,11 +114,11 @@ class Modes:
     # Tensors
 
     def input_infos(self) -> list[TensorInfo]:
-        values = self.trainer.runner.types.values() if self.is_training else self.model.graph.inputs
+        values = self.trainer.runner.types.values() if self.is_training else self.model.structure.inputs
         return [TensorInfo.of(value.name, value) for value in values]
 
     def output_infos(self) -> list[TensorInfo]:
-        if not self.is_training or LOSS in self.model.graph.outputs:
+        if not self.is_training or LOSS in self.model.structure.outputs:
             return self.model.outputs
         return [*self.model.outputs, TensorInfo.of(LOSS, self.trainer.runner.output_types[LOSS])]
 
@@ -130,7 +131,7 @@ class Modes:
             return {}, {}
         if not (self.is_training and runner.outputs):
             return runner.inputs, runner.outputs
-        predictions = {name: runner.outputs[PREDICTION + name] for name in self.model.graph.outputs}
+        predictions = {name: runner.outputs[PREDICTION + name] for name in self.model.structure.outputs}
         return runner.inputs, {LOSS: runner.outputs[LOSS]} | predictions
 
     def _runner(self) -> Tensors:
@@ -147,7 +148,7 @@ class Modes:
 
     def _sized_runner(self) -> Tensors:
         """The same, with a program for the tensors' shapes if all of those are known."""
-        if not self._runner().is_sized and len(shapes := self._shapes()) == len(self.model.graph.inputs):
+        if not self._runner().is_sized and len(shapes := self._shapes()) == len(self.model.structure.inputs):
             self._resize(shapes)
         return self._runner()
 
@@ -156,7 +157,7 @@ class Modes:
 
     def _shapes(self) -> resizing.Shapes:
         arrays = self._inputs()
-        return {v.name: arrays[v.name].shape for v in self.model.graph.inputs if v.name in arrays}
+        return {v.name: arrays[v.name].shape for v in self.model.structure.inputs if v.name in arrays}
 
     def _resize(self, shapes: resizing.Shapes) -> None:
         runner = self._runner()
@@ -174,9 +175,9 @@ class Modes:
                 if name in given
             }
             given = {name: shape for name, shape in given.items() if name not in label_shapes}
-        old = self.model.graph
+        old = self.model.structure
         shapes = resizing.checked_shapes(given, old)
-        graph = resizing.freed_for(old, shapes)
+        graph = resizing.freed_for(old, shapes, self.model.require_unchanged)
         symbols = bind_symbols({value.name: value.shape for value in old.inputs}, self._shapes())
         resized = self.with_trainer(self.trainer if graph is old else self.trainer.with_graph(graph))
         resized._resize(resizing.completed(graph, shapes, symbols) | label_shapes)

@@ -155,7 +155,7 @@ class _Split:
         """The inputs of the rest. The entries may grow to `limit` bytes."""
         self._limit = limit
         entry = self._by_sample(feeds) if self._rows else self._by_batch(feeds)
-        return {value.name: x for value, x in zip(self.rest.model.graph.inputs, entry)}
+        return {value.name: x for value, x in zip(self.rest.model.structure.inputs, entry)}
 
     def _by_batch(self, feeds: Mapping[str, Array]) -> Entry:
         key = _digest(feeds.values())

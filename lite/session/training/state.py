@@ -1,14 +1,16 @@
 """The memory that training changes, and the optimizer's settings and counters."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from lite.errors import InputError, unknown_name
+from lite.errors import InputError, StateError, unknown_name
 from lite.graph import Array, Value
 from lite.graph.program import FIRST_TENSOR_REGION, NOWHERE, Place, Program, Step, aligned
 from lite.runtime import LoadedProgram, allocate
@@ -78,6 +80,7 @@ class TrainingState:
         self.control = self._blocks[Block.CONTROL].view(CONTROL).reshape(())
         self.control["random_counter"] = config.seed * _SEED_STRIDE % (1 << 62)
         self._edits = 0
+        self._changing_process: int | None = None
         for region, block in enumerate(self._blocks, FIRST_TENSOR_REGION):
             self._workspace.bind(region, block, writable=True)
 
@@ -96,12 +99,29 @@ class TrainingState:
         """It differs after any change of the weights."""
         return self.updates, self._edits
 
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """The child of a fork that another thread makes meanwhile may have half of the change."""
+        try:
+            self._changing_process = os.getpid()
+            yield
+        finally:
+            self._changing_process = None
+
+    def require_whole(self) -> None:
+        if (process := self._changing_process) and process != os.getpid():
+            raise StateError(
+                "The process forked in the middle of a training step, which may have updated only some of "
+                "this copy of the weights. Make a new session, or fork between steps."
+            )
+
     def set_weights(self, arrays: Mapping[str, Array]) -> None:
         """Passes over the names that are not among `weights`."""
         self._edits += 1
-        for views in self.weights(), self.views(Block.GATHERED_STATISTICS):
-            for name in views.keys() & arrays.keys():
-                views[name][...] = arrays[name]
+        with self.changing():
+            for views in self.weights(), self.views(Block.GATHERED_STATISTICS):
+                for name in views.keys() & arrays.keys():
+                    views[name][...] = arrays[name]
 
     def for_engine(self) -> State:
         """What a `StepGraph` reads and writes, in its order, and the steps that follow it."""
@@ -192,7 +212,8 @@ class TrainingState:
 
     def _update(self, names: Collection[str], gradients: Block) -> None:
         self.arm()
-        LoadedProgram(self.update_program(names, gradients), self._pool).run(self._workspace)
+        with self.changing():
+            LoadedProgram(self.update_program(names, gradients), self._pool).run(self._workspace)
 
     def update_program(self, names: Collection[str], gradients: Block) -> Program:
         """An update without a batch. The blocks are its regions, after the first few."""

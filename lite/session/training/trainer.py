@@ -14,6 +14,7 @@ from lite.format import Model
 from lite.graph import Array, Graph
 from lite.graph.fusions import fusions_off
 from lite.session.borrowing import borrowing
+from lite.session.collector import watch
 from lite.session.engine import Engine, Host
 from lite.session.observe import Callback, run_observed
 from lite.session.resizing import Shapes
@@ -55,11 +56,13 @@ class Trainer:
         for name, view in self.state.weights().items():
             view[...] = sources[name]
             model.release_pages()
+        model.require_unchanged()
         self.state.drop_gathered()
         self.place = checkpoint.restore(self.state, saved) if saved else FitPlace()
         # Unlike any other model, this one changes: the weights that train are views of the state.
         self.model = model.with_graph(replace_weights(model.graph, self.state.weights()))
         self.model.is_live = True
+        watch(self.model)
         self.gradients = Gradients(self.state)
         self.runner = self._step_runner(step, self._forms)
         self._predictions: Mapping[str, Array] | None = None
@@ -142,9 +145,10 @@ class Trainer:
         self.labels.check(self.runner.inputs, self._forms)
         self.state.arm(may_update)
         self._predictions = None
-        run_observed(self.runner, before, after, watchers)
+        with self.state.changing():
+            run_observed(self.runner, before, after, watchers)
         outputs = self.runner.outputs
-        self._predictions = {name: outputs[PREDICTION + name] for name in self.model.graph.outputs}
+        self._predictions = {name: outputs[PREDICTION + name] for name in self.model.structure.outputs}
         return float(outputs[LOSS])
 
     def for_part(self, graph: Graph) -> Trainer:
@@ -240,7 +244,7 @@ class Trainer:
         self.state.set_weights(self._checked(given, self.state.weights(), "feature map"))
 
     def _checked(self, given: Any, names: Iterable[str], kind: str) -> dict[str, Array]:
-        weights = named_weights(self.model.graph)
+        weights = named_weights(self.model.structure)
         return checked_arrays(given, {name: weights[name] for name in names}, kind)
 
     def with_weights(self, arrays: Mapping[str, Array]) -> Trainer:
