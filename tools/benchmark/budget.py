@@ -16,7 +16,7 @@ from tools.benchmark.trainers import Task, lite_session, load_lite
 from tools.benchmark.training import tasks
 
 MODEL = "mobilenet_v2"
-BUDGETS = {"frozen": 48 << 20, "train": 160 << 20}  # by `batch_norm`
+BUDGETS = {"frozen": 48 << 20, "train": 132 << 20}  # by `batch_norm`
 NO_BUDGET = "no budget"
 
 
