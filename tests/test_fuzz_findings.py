@@ -1,11 +1,13 @@
 """The smallest model of each kind that tools.fuzz has found to end badly."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from onnx import helper
 
 import lite
-from lite.graph import Dim, Graph, Node, Role, Value
+from lite.graph import OPS, Builder, Dim, Role, Value
 from tests.control.nets import YES, branch
 from tests.support.graphs import build, parameter
 from tests.support.ms_files import one_node
@@ -78,10 +80,32 @@ def test_a_range_of_infinities_gives_no_warning():
         net.session().run(net.feeds())
 
 
-def test_a_shape_that_follows_from_a_layer_on_constants():
-    net = Net("m = MatMul(w, w); p = NonZero(m); y = Gather(x, p)", x=(20,), w=noise(20, 20))
-    with pytest.raises(lite.UnsupportedError, match="depends on data"):
+@pytest.mark.parametrize("side", [2, 20])
+def test_a_shape_may_follow_from_a_layer_on_constants(side):
+    text = "m = MatMul(w, w); r = Relu(m); p = NonZero(r); y = Gather(x, p); y1 = Neg(r)"
+    Net(text, x=(side,), w=noise(side, side)).check()
+
+
+def test_constant_boxes_are_suppressed_by_the_kernel():
+    boxes, scores = noise(1, 50, 4), noise(1, 2, 50)
+    net = Net("k = NonMaxSuppression(b, s, n); y = Add(k, x)", x=Fed(np.array(1)), b=boxes, s=scores, n=[9])
+    net.check()
+    with mock.patch.object(OPS["non_max_suppression"], "reference", side_effect=AssertionError):
         net.session().run(net.feeds())
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "attrs", "expected"),
+    [
+        ("reduce_mean", noise(2, 0), {"axes": (1,)}, [[np.nan]] * 2),
+        ("reduce_mean", np.zeros((2, 0), np.int32), {"axes": (1,)}, [[0]] * 2),
+        ("layer_norm", noise(2, 0), {}, noise(2, 0)),
+        ("log", np.int32([1, -1]), {}, None),
+    ],
+)
+def test_folding_gives_no_warning(op, x, attrs, expected):
+    content = Builder().op(op, Value.weight(x), **attrs).content
+    np.testing.assert_array_equal(content, content if expected is None else expected)
 
 
 def test_inputs_are_held_to_the_memory_limit_before_they_are_allocated():

@@ -13,8 +13,6 @@ from lite.graph.bodies import instantiate
 _LARGEST_READ = 64
 CONTROL = ("if", "loop")
 QUANTIZED = ("quantize", "dequantize", "quantize_dynamic", "centre", "unpack")
-# `legalize` turns these into the compiler's own ops, which have no reference to evaluate them with.
-_LAYERS = ("matmul", "conv", "conv_transpose", "max_pool", "average_pool", "rnn", "gru", "lstm", *QUANTIZED)
 
 
 def bodies_of(node: Node) -> list[Graph | str]:
@@ -74,10 +72,33 @@ def stretches(graph: Graph, may_read: bool = True, cuts_control: bool = False) -
             run, pending, early = [], set(), {value for value in early if value.is_fixed}
         if not is_unstable:
             run.append(node)
-            is_foldable = op.is_foldable and node.op not in _LAYERS
-            is_early = node.op == "shape" or (is_foldable and all(map(is_known, node.inputs)))
+            is_early = node.op == "shape" or (_can_evaluate(node) and all(map(is_known, node.inputs)))
             (early if is_early else pending).update(node.outputs)
     return [*result, run]
+
+
+def _can_evaluate(node: Node) -> bool:
+    """`legalize` turns layers into the compiler's own ops, which have no reference."""
+    return OPS[node.op].is_foldable and not OPS[node.op].is_costly and node.op not in QUANTIZED
+
+
+def with_shaping_layers_run(graph: Graph) -> Graph:
+    """A layer on constants is prepared with the weights. But one that a shape depends on must be run."""
+    if all(_can_evaluate(node) or not node.output.is_fixed for node in graph.nodes):
+        return graph
+    graph, shaping = graph.copy(), set[Value]()
+    for node in reversed(graph.nodes):
+        shaping.update(node.inputs[index] for index in OPS[node.op].shape_inputs)
+        if node.op != "shape" and node.output.is_fixed and not shaping.isdisjoint(node.outputs):
+            shaping.update(node.inputs)
+    run: set[Value] = set()
+    for node in graph.nodes:
+        is_shaping_layer = not _can_evaluate(node) and not shaping.isdisjoint(node.outputs)
+        if node.output.is_fixed and (is_shaping_layer or not run.isdisjoint(node.inputs)):
+            for output in node.outputs:
+                output.is_fixed = False
+                run.add(output)
+    return graph
 
 
 def input_bindings(inputs: Sequence[Value], shapes: Sequence[tuple[int, ...]]) -> dict[Any, Any]:

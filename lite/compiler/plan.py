@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from lite.compiler.compiled import CompiledGraph
-from lite.compiler.cuts import bodies_of, stretches
+from lite.compiler.cuts import bodies_of, stretches, with_shaping_layers_run
 from lite.graph import Graph, Node, Value
 from lite.graph.bodies import first_capture, varying
 from lite.graph.fusions import FusionsOff
@@ -52,7 +52,7 @@ class Plan:
 
         With `cuts_control`, every if and loop is a stage, so that Python sees what happens inside it.
         """
-        graph = simplify(graph, fusions_off) if optimize else graph.pruned()
+        graph = with_shaping_layers_run(simplify(graph, fusions_off) if optimize else graph.pruned())
         how = _How(optimize, precision, fusions_off, cuts_control, last_pass)
         self.inputs, self.outputs = graph.inputs, list(graph.outputs.values())
         self.stages: list[Piece | Control] = []

@@ -138,4 +138,4 @@ def _complete_attributes(op: Op, given: Mapping[str, Any]) -> Attributes:
 
 
 def _is_int64(number: object) -> bool:
-    return isinstance(number, int | np.integer) and -(1 << 63) <= number < 1 << 63
+    return isinstance(number, int | np.integer) and -(1 << 63) <= int(number) < 1 << 63

@@ -61,7 +61,8 @@ def compute_content(op: Op, inputs: Sequence[Value], attrs: Attributes, outputs:
             results = op.symbolic(*arrays, **attrs) if is_symbolic else op.reference(*arrays, **attrs)
     if results is not None:
         for output, result in zip(outputs, results if isinstance(results, list) else [results]):
-            output.data = as_content(result, output.dtype)
+            with np.errstate(all="ignore"):
+                output.data = as_content(result, output.dtype)
 
 
 def as_content(result: object, dtype: DType) -> Array | None:

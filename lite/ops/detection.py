@@ -24,6 +24,7 @@ class NonMaxSuppression(Op):
     inputs = "boxes scores most overlap least_score?"
     attributes = {"centred": False}
     shape_inputs = (2,)
+    is_costly = True
 
     def infer(
         self, boxes: Value, scores: Value, most: Value, overlap: Value, least_score: Value, *, centred: bool

@@ -73,6 +73,8 @@ class LayerNorm(Op):
     def reference(
         self, x: Array, scale: Array | None, bias: Array | None, *, axis: int, epsilon: float
     ) -> Array:
+        if not x.size:
+            return x
         axes = tuple(range(axis % x.ndim, x.ndim))
         normal = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
         return np.asarray(normal * (1 if scale is None else scale) + (0 if bias is None else bias))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,13 @@ def size_over(b: Builder, x: Value, axes: Iterable[int]) -> Value:
     return b.op("cast", count, to=x.dtype.name)
 
 
+def _mean(x: Array, **where: Any) -> Array:
+    """That of nothing is NaN, or 0 in integers; and numpy would warn of it."""
+    if x.size:
+        return np.asarray(np.mean(x, **where))
+    return np.full(np.sum(x, **where).shape, np.nan if x.dtype.kind == "f" else 0)
+
+
 def _extreme(x: Array, sign: int) -> float:
     if x.dtype.kind == "f":
         return sign * np.inf
@@ -61,7 +69,7 @@ REDUCE = {
     op.name: op
     for op in [
         Reduce("reduce_sum", np.sum),
-        Reduce("reduce_mean", np.mean),
+        Reduce("reduce_mean", _mean),
         Reduce("reduce_max", lambda x, **where: np.max(x, initial=_extreme(x, -1), **where)),
         Reduce("reduce_min", lambda x, **where: np.min(x, initial=_extreme(x, 1), **where)),
     ]

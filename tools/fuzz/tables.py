@@ -46,7 +46,7 @@ def decode(data: bytes) -> Record:
                 fields[key] = bytes(value) if getter == "blob" else value if getter == "text" else list(value)
         return fields
 
-    watchers = {getter: watched(getter, getattr(Table, getter)) for getter in _GETTERS}
+    watchers: dict[str, Any] = {getter: watched(getter, getattr(Table, getter)) for getter in _GETTERS}
     with mock.patch.multiple(Table, **watchers), contextlib.suppress(lite.LiteError):
         import_model(data)
     return record(Table.root(memoryview(data)).position, ())

@@ -119,7 +119,7 @@ def _feeds(infos: Sequence[Any], gear: dict[str, tuple[int, ...]], rng: Random) 
         if math.prod(max(size, 1) for size in shape) > _LARGEST_INPUT:
             return None
         if info.dtype.kind == "f":
-            array = values.standard_normal(shape) * rng.choice((1, 1, 1, 1e4))
+            array: Any = values.standard_normal(shape) * rng.choice((1, 1, 1, 1e4))
         else:  # small ones pass as sizes, indices and labels
             array = values.integers(*rng.choice(((1, 2), (0, 2), (0, 2), (0, 3), (1, 4), (-2, 9))), shape)
         with np.errstate(over="ignore"):
