@@ -1,5 +1,6 @@
 """The smallest model of each kind that tools.fuzz has found to end badly."""
 
+import itertools
 from unittest import mock
 
 import numpy as np
@@ -7,11 +8,14 @@ import pytest
 from onnx import helper
 
 import lite
-from lite.graph import OPS, Builder, Dim, Role, Value
+from lite.graph import OPS, Builder, Dim, Graph, Role, Value
+from lite.graph.dtypes import TYPE_CODES
+from lite.ops.elementwise import BINARY, UNARY
+from lite.ops.reduction import REDUCE
 from tests.control.nets import YES, branch
 from tests.support.graphs import build, parameter
 from tests.support.ms_files import one_node
-from tests.support.nets import Fed, Net, noise, small_cnn
+from tests.support.nets import Fed, Net, noise, positive, small_cnn
 from tests.support.training import linear
 from tools.fuzz import tables
 from tools.fuzz.corpus import Sample
@@ -108,6 +112,26 @@ def test_folding_gives_no_warning(op, x, attrs, expected):
     np.testing.assert_array_equal(content, content if expected is None else expected)
 
 
+@pytest.mark.parametrize(
+    "op", [*UNARY, *BINARY, *REDUCE, "softmax", "log_softmax", "layer_norm", "batch_norm"]
+)
+def test_constants_of_any_type_fold(op):
+    count = sum(not name.endswith("?") for name in OPS[op].inputs.split())
+    for dtype, length in itertools.product(TYPE_CODES, (0, 2)):
+        operands = [Value.weight(np.ones(length, dtype))] * count
+        result = Builder().op(op, *operands, **{"axis": 0} if "axis" in OPS[op].attributes else {})
+        assert (result.content.dtype, result.content.shape) == result.type
+
+
+def test_truths_subtract_alike_in_the_compiler_and_the_kernel():
+    a, b = np.array([False, False, True, True]), np.array([False, True] * 2)
+    model = stored(
+        lambda builder, x: [builder.op("sub", left, Value.weight(b)) for left in (x, Value.weight(a))], a
+    )
+    run, folded = lite.LiteSession(model, SMALL).run(a).values()
+    assert run.tobytes() == folded.tobytes() == (a != b).tobytes()
+
+
 def test_inputs_are_held_to_the_memory_limit_before_they_are_allocated():
     dynamic = Net("y = NonZero(x)", x=(1 << 20, 1 << 16))
     for net, config in (dynamic, None), (linear(batch=1 << 35), lite.TrainConfig()):
@@ -118,3 +142,37 @@ def test_inputs_are_held_to_the_memory_limit_before_they_are_allocated():
 def test_training_settings_must_fit_float32():
     with pytest.raises(lite.InputError, match="`lr` must be a finite number"):
         lite.SGD(1e300)
+
+
+def test_a_schedule_cannot_take_the_rate_past_float32():
+    config = lite.TrainConfig(optimizer=lite.SGD(1e30), schedule=lite.CosineSchedule(1, 1e30))
+    with lite.LiteSession(bytes(linear()), SMALL, train=config) as session:
+        session.set_optimizer_params({"step": 1000})
+        assert session.get_learning_rate() <= np.finfo(np.float32).max
+
+
+def test_a_norm_trains_only_with_a_momentum_from_0_to_1():
+    vectors = dict.fromkeys("gbmv", positive(3))
+    net = Net("y = BatchNormalization<momentum=-3e38>(x, g, b, m, v)", x=("N", 3), **vectors)
+    with pytest.raises(lite.ModelError, match="'Y' cannot train with a momentum"):
+        lite.LiteSession(bytes(net), SMALL, train=lite.TrainConfig(batch_norm="train"))
+
+
+ROW = [6, 2, 1, 1, 1, 1, 1, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        *({"y": X, "y::rank": rank} for rank in (X, 2.0, -1, 1, 3)),
+        *(
+            {"y::elements": X.ravel(), "y::table": table}
+            for table in (X, ROW, [ROW, ROW], [[6, 9, *ROW[2:]]])
+        ),
+        {"y::elements": X, "y::table": [ROW]},
+    ],
+)
+def test_outputs_that_are_only_named_as_a_sequence_or_a_rank(outputs):
+    model = lite.Model(Graph([], [], {name: Value.weight(np.array(x)) for name, x in outputs.items()}))
+    with pytest.raises(lite.ModelError, match="does not describe"):
+        lite.LiteSession(model, SMALL).run({})

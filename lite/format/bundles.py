@@ -7,14 +7,15 @@ that it can have, and `y::rank` beside it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from lite.errors import InputError
+from lite.errors import InputError, ModelError
 from lite.graph import Array, DType
-from lite.graph.limits import MAX_RANK
+from lite.graph.limits import MAX_RANK, MAX_TENSOR_BYTES
 
 ELEMENTS, TABLE, RANK = "::elements", "::table", "::rank"
 # A row is the number of elements, the rank, and the sizes after as many ones as fill it.
@@ -48,10 +49,40 @@ def unpack(arrays: Mapping[str, Array]) -> dict[str, Any]:
     results: dict[str, Any] = {}
     for name in caller_names(arrays):
         if name not in arrays:
-            table = arrays[name + TABLE]
-            parts = np.split(arrays[name + ELEMENTS], np.cumsum(table[:, COUNT_COLUMN]))
-            results[name] = [x.reshape(row[ROW_LENGTH - row[RANK_COLUMN] :]) for x, row in zip(parts, table)]
+            results[name] = _sequence(name, arrays[name + ELEMENTS], arrays[name + TABLE])
+        elif name + RANK in arrays:
+            results[name] = _at_rank(name, arrays[name], arrays[name + RANK])
         else:
-            x = arrays[name]
-            results[name] = x.reshape(x.shape[x.ndim - int(arrays.get(name + RANK, x.ndim)) :])
+            results[name] = arrays[name]
     return results
+
+
+def _sequence(name: str, elements: Array, table: Array) -> list[Array]:
+    _require_fit(
+        elements.ndim == 1 and table.dtype == np.int64 and table.shape[1:] == (ROW_LENGTH,), name + TABLE
+    )
+    tensors, start = [], 0
+    for row in table.tolist():
+        count, rank = row[COUNT_COLUMN], row[RANK_COLUMN]
+        shape = row[ROW_LENGTH - rank :]
+        is_shape = 0 <= rank <= MAX_RANK and min(shape, default=0) >= 0
+        is_sane = is_shape and math.prod(filter(None, shape)) <= MAX_TENSOR_BYTES
+        _require_fit(is_sane and math.prod(shape) == count <= len(elements) - start, name + TABLE)
+        tensors.append(elements[start : start + count].reshape(shape))
+        start += count
+    return tensors
+
+
+def _at_rank(name: str, x: Array, rank: Array) -> Array:
+    _require_fit(rank.dtype == np.int64 and rank.size == 1 and 0 <= rank.item() <= x.ndim, name + RANK)
+    shape = x.shape[x.ndim - rank.item() :]
+    _require_fit(math.prod(shape) == x.size, name + RANK)
+    return x.reshape(shape)
+
+
+def _require_fit(condition: bool, name: str) -> None:
+    if not condition:
+        raise ModelError(
+            f"Output {name!r} does not describe the tensor that its name ties it to. "
+            "Convert the model again, or give that output a name without '::'."
+        )

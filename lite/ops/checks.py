@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from lite.graph import Dim, Shape, ShapeError, Size, Value, dims
+import numpy as np
+
+from lite.graph import Array, Dim, Shape, ShapeError, Size, Value, dims
 from lite.graph.limits import MAX_RANK
 from lite.graph.op import require
 
@@ -25,6 +27,11 @@ def require_same_dtype(first: Value, *others: Value) -> None:
     for other in others:
         if other and other.dtype != first.dtype:
             raise ShapeError(f"{first.dtype} and {other.dtype} differ")
+
+
+def as_reals(x: Array) -> Array:
+    """For a reference that numpy will not apply to integers or truths, which a model may still give it."""
+    return x.astype(np.float64) if x.dtype.kind in "biu" else x
 
 
 def require_equal(a: Size, b: Size, what: str) -> None:

@@ -39,7 +39,7 @@ class Unary(Op):
         return x.type
 
     def reference(self, x: Array, **attrs: Any) -> Array:
-        return self._function(x, **attrs)
+        return self._function(x.astype(np.uint8) if x.dtype == BOOL else x, **attrs)
 
 
 def _erf(x: Array) -> Array:
@@ -142,6 +142,10 @@ class Binary(Op):
         return None if any(result is None for result in results.flat) else results
 
 
+def _subtract(a: Array, b: Array) -> Array:
+    return np.asarray(a ^ b if a.dtype == BOOL else a - b)
+
+
 def _divide(a: Array, b: Array) -> Array:
     """Integers divide towards zero, and by zero give zero."""
     return np.asarray(a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b)
@@ -193,7 +197,7 @@ BINARY = {
     op.name: op
     for op in [
         Binary("add", np.add, lambda a, b: a + b, lambda b, grad, *_: (grad, grad)),
-        Binary("sub", np.subtract, lambda a, b: a - b, lambda b, grad, *_: (grad, b.op("neg", grad))),
+        Binary("sub", _subtract, lambda a, b: a - b, lambda b, grad, *_: (grad, b.op("neg", grad))),
         Binary("mul", np.multiply, lambda a, b: a * b, _product_gradients),
         Binary("div", _divide, _divide_sizes, _quotient_gradients),
         Binary("maximum", np.maximum, dims.maximum, _extremum_gradients),

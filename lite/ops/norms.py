@@ -8,7 +8,7 @@ import numpy as np
 
 from lite.graph import Array, Builder, Gradients, Op, TensorType, Value
 from lite.graph.op import register
-from lite.ops.checks import normal_axis, require_same_dtype, require_shape
+from lite.ops.checks import as_reals, normal_axis, require_same_dtype, require_shape
 
 
 @register
@@ -27,7 +27,7 @@ class BatchNorm(Op):
 
     def reference(self, x: Array, *vectors: Array, axis: int, epsilon: float, momentum: float) -> Array:
         scale, bias, mean, variance = vectors
-        normal = (np.moveaxis(x, axis, -1) - mean) / np.sqrt(variance + epsilon)
+        normal = (np.moveaxis(as_reals(x), axis, -1) - mean) / np.sqrt(variance + epsilon)
         return np.moveaxis(np.asarray(normal * scale + bias), -1, axis)
 
     def gradient(

@@ -9,7 +9,7 @@ import numpy as np
 
 from lite.graph import OPS, Array, Builder, Gradients, Op, TensorType, Value
 from lite.graph.op import register
-from lite.ops.checks import normal_axes, normal_axis
+from lite.ops.checks import as_reals, normal_axes, normal_axis
 
 
 class Reduce(Op):
@@ -87,7 +87,7 @@ class LogSoftmax(Op):
         return x.type
 
     def reference(self, x: Array, *, axis: int) -> Array:
-        shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+        shifted = x - as_reals(x).max(axis, keepdims=True, initial=-np.inf)
         return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
 
     def gradient(self, b: Builder, grad: Value, y: Value, x: Value, *, axis: int) -> Gradients:

@@ -6,10 +6,10 @@ from typing import Any
 
 from lite.errors import InputError
 
-_FLOAT32_OVERFLOWS = 3.4e38  # the kernels take their settings in that type
+LARGEST_SETTING = 3.4e38  # the kernels take their settings in float32
 
 
-def real_number(name: str, value: Any, least: float = 0, below: float = _FLOAT32_OVERFLOWS) -> float:
+def real_number(name: str, value: Any, least: float = 0, below: float = LARGEST_SETTING) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) < below:
         raise InputError(
             f"`{name}` must be a finite number, at least {least} and below {below}, not {value!r}."

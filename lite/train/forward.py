@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from lite.errors import ModelError
 from lite.graph import Graph, Node, Rewriter, Role, Rules, Value
 from lite.train.autodiff import dependants
 
@@ -52,6 +53,11 @@ class TrainingForward:
             if value not in self._inputs:
                 self._inputs[value] = Value(value.dtype, value.shape, value.name)
         inputs = [self._inputs[value] for value in running]
+        if not 0 <= node.attrs["momentum"] <= 1:
+            raise ModelError(
+                f"Node {node.name!r} cannot train with a momentum of {node.attrs['momentum']}, which is not "
+                "from 0 to 1. Export the model again, or leave `batch_norm` frozen."
+            )
         momentum = Value(node.output.dtype, ())
         self.momenta[momentum] = node.attrs["momentum"]
         # A norm that the model uses twice updates its statistics twice.

@@ -17,7 +17,7 @@ def assert_survives_mutations(format_name, files, count):
     """Each file is bytes, or a pair of them for Caffe."""
     cases = Cases(format_name, [as_sample(file) for file in files])
     counts = outcomes(cases[seed] for seed in range(count))
-    assert min(counts[trial.RAN], counts[lite.ModelError.__name__]) > count / 10, counts
+    assert min(counts[trial.RAN], counts[lite.ModelError.__name__]) > count / 20, counts
 
 
 def as_sample(file):

@@ -61,7 +61,8 @@ def _judge(error: lite.LiteError) -> None:
 
 def _came_from_an_op(error: BaseException) -> bool:
     """Readers blame the file for whatever goes wrong. But a core op must check what it is given."""
-    return any(frame.f_globals is vars(inference) for frame, _ in traceback.walk_tb(error.__traceback__))
+    callers = inference.infer_outputs.__code__, inference.compute_content.__code__
+    return any(frame.f_code in callers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _attempt(sample: Sample, rng: Random) -> str:

@@ -17,7 +17,7 @@ from lite.runtime import LoadedProgram, allocate
 from lite.session.engine import State
 from lite.session.memory import MemoryUsage
 from lite.session.resources import Resources
-from lite.train.checks import real_number, whole_number
+from lite.train.checks import LARGEST_SETTING, real_number, whole_number
 from lite.train.config import TrainConfig
 from lite.train.optimizers import SGD, Adam
 from lite.train.step import COUNT, GRADIENT, LOSS, StepGraph
@@ -185,7 +185,8 @@ class TrainingState:
         return bool(self.control["gathered_batches"])
 
     def rate(self) -> float:
-        return self.optimizer.lr * (self.config.schedule.factor(self.updates) if self.config.schedule else 1)
+        factor = self.config.schedule.factor(self.updates) if self.config.schedule else 1
+        return min(self.optimizer.lr * factor, LARGEST_SETTING)
 
     def arm(self, may_update: bool = True) -> None:
         """Puts the settings where the next program reads them."""
