@@ -75,8 +75,6 @@ def reading(file_size: int) -> Iterator[None]:
     try:
         allow_file("", file_size)
         yield
-    except MemoryError:
-        raise ResourceError("The system has too little memory to read the model.") from None
     finally:
         _allowance.reset(token)
 

@@ -16,7 +16,8 @@ FACTS = {
 # Members that only Lite's other packages use, and the constructors of what only Lite makes.
 _INTERNAL = re.compile(
     r"""lite\.(Model\.(from_mapping|graph|is_mapped|release_pages|require_unchanged|with_graph|with_metadata)
-        |SharedWeights\.publish|TensorInfo\.of|TrainConfig\.losses|(CosineSchedule|StepSchedule|WarmUp)\.factor)\b
+        |SharedWeights\.(finish_update|publish)
+        |TensorInfo\.of|TrainConfig\.losses|(CosineSchedule|StepSchedule|WarmUp)\.factor)\b
     |lite\.(CompiledOp|CpuInfo|FitEvent|LayerReport|Memory\w+|Model|\w+Description|Node\w+|Plan|PreprocessInfo
         |QuantizationReport|Server|Tensor|debug\.[A-Z]\w+)\ (needs|takes)""",
     re.VERBOSE,
