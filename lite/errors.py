@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+# Spaces and joiners that ordinary French, Japanese and Persian text has, and that Python calls unprintable.
+_HARMLESS = "\u00a0\u202f\u3000\u200c\u200d"
+
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that a name from a model cannot drive a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        c if c.isprintable() or c in _HARMLESS else c.encode("unicode_escape").decode() for c in text
+    )
 
 
 class LiteError(Exception):

@@ -1,6 +1,8 @@
 """Folders of images, and a data set that is one such folder a class."""
 
 import os
+import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,7 +15,8 @@ from lite.format.files import PathLike
 from lite.graph import Array
 
 # Here the name decides, so that a damaged image is an error and not taken for a stray file.
-_EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm")
+_EXTENSIONS = ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .ppm .pgm .pbm .pnm"
+_KINDS_SHOWN = 5
 
 
 class ImageFolder:
@@ -21,13 +24,17 @@ class ImageFolder:
 
     def __init__(self, root: PathLike) -> None:
         self.root = os.fspath(root)
-        found = {each.name: list(_images(each)) for each in _visible(Path(root)) if each.is_dir()}
-        self._files = {name: files for name, files in found.items() if files}
+        self._files: dict[str, list[Path]] = {}
+        loose = []
+        for path in image_files(root):
+            folder, *rest = path.relative_to(root).parts
+            (self._files.setdefault(_portable(folder), []) if rest else loose).append(path)
         self.classes = list(self._files)
         if not self.classes:
             raise InputError(
                 f"{self.root!r} has no folder with images in it. Give each class its own, as in cat/1.jpg."
             )
+        _warn_of(loose, "not in a class's folder")
 
     def samples(self, input_name: str, image_format: ImageFormat, classes: Sequence[str]) -> Samples:
         """Labels are places in `classes`. The format must fix the height and the width."""
@@ -43,7 +50,12 @@ class ImageFolder:
 
 def image_files(root: PathLike) -> list[Path]:
     """The images in a folder, at any depth and in the order of their names."""
-    return list(_images(Path(root)))
+    images: list[Path] = []
+    others: list[Path] = []
+    for path in _walk(Path(root), follows_links=True):
+        (images if path.suffix.lower() in _EXTENSIONS.split() and path.is_file() else others).append(path)
+    _warn_of(others, "not an image format that Lite reads")
+    return images
 
 
 class _Images:
@@ -58,13 +70,27 @@ class _Images:
         return np.concatenate([self._format.read(self._paths[row]) for row in rows])
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted((each for each in folder.iterdir() if not each.name.startswith(".")), key=lambda x: x.name)
-
-
-def _images(folder: Path) -> Iterator[Path]:
-    for each in _visible(folder):
-        if each.is_file() and each.suffix.lower() in _EXTENSIONS:
+def _walk(folder: Path, follows_links: bool = False) -> Iterator[Path]:
+    """Links to folders are followed only at the top, since they could lead in a circle."""
+    visible = (each for each in folder.iterdir() if not each.name.startswith("."))
+    for each in sorted(visible, key=lambda each: (_portable(each.name), each.name)):
+        if each.is_dir() and (follows_links or not each.is_symlink()):
+            yield from _walk(each)
+        else:
             yield each
-        elif each.is_dir() and not each.is_symlink():  # a link could lead in a circle
-            yield from _images(each)
+
+
+def _portable(name: str) -> str:
+    """The same text in any locale, and whether or not macOS has split the accents from their letters."""
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text)
+
+
+def _warn_of(paths: Sequence[Path], reason: str) -> None:
+    """Names one of each kind, so that a phone's .heic files stand out among the stray ones."""
+    if paths:
+        examples = list({path.suffix.lower(): repr(os.fspath(path)) for path in paths}.values())
+        files = f"{len(paths):,} file{'s' * (len(paths) > 1)}"
+        warnings.warn(
+            f"Passed over {files} ({reason}), such as {', '.join(examples[:_KINDS_SHOWN])}.", stacklevel=3
+        )

@@ -33,6 +33,7 @@ def read_pixels(path: PathLike, channels: int, height: int | None, width: int | 
     with open(path, "rb") as file:
         try:
             with Image.open(file, formats=FORMATS) as opened:
+                _require_known_range(opened)
                 picture = _converted(ImageOps.exif_transpose(opened) or opened, MODES_BY_CHANNELS[channels])
         except UnidentifiedImageError:
             raise InputError(f"{name} is not an image that Lite reads: {', '.join(FORMATS)}.") from None
@@ -46,14 +47,19 @@ def read_pixels(path: PathLike, channels: int, height: int | None, width: int | 
     return np.asarray(fitted).reshape(height, width, channels)
 
 
+def _require_known_range(picture: Picture) -> None:
+    # Pillow also gives the mode "I" to 16-bit PNG and PPM files, but only a TIFF has signed or 32-bit levels.
+    if picture.mode == "F" or (picture.mode == "I" and picture.format == "TIFF"):
+        raise ValueError(
+            "its pixels have no known range. Save it in 8 or 16 unsigned bits, or as a .npy array."
+        )
+
+
 def _converted(picture: Picture, mode: str) -> Picture:
     from PIL import Image
 
-    if picture.mode[0] in "IF":  # Pillow would clip these at 255, not scale them
-        levels = np.asarray(picture)
-        if picture.mode == "F" or levels.min() < 0 or levels.max() > 0xFFFF:
-            raise ValueError("its pixels have no known range. Give it as a .npy array.")
-        picture = Image.fromarray(np.rint(levels / 257).astype(np.uint8))
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit levels at 255, not scale them
+        picture = Image.fromarray(np.rint(np.asarray(picture) / 257).astype(np.uint8))
     if mode != "RGBA" and ("A" in picture.mode or "transparency" in picture.info):
         # The colour under a transparent pixel is arbitrary, so show what a viewer would.
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))

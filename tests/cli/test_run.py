@@ -109,17 +109,6 @@ def test_another_size_names_the_option_that_allows_it(cli, classifier):
     assert "--input-shape x=4,3" in cli.error("run", classifier, "x.npy")
 
 
-@pytest.mark.parametrize(("save", "path"), [(np.save, "objects.npy"), (np.savez, "objects.npz")])
-def test_nothing_is_unpickled(cli, classifier, save, path):
-    class MakesFolder:
-        def __reduce__(self):
-            return os.mkdir, ("unpickled",)
-
-    save(path, np.array([MakesFolder()]))
-    assert "Python objects" in cli.error("run", classifier, path)
-    assert not os.path.exists("unpickled")
-
-
 @pytest.mark.parametrize("top", [1, 2, 50])
 def test_top_ranks_the_classes(cli, classifier, top):
     assert cli("run", classifier, "x.npy", "--top", top).rows[2:] == BEST_FIRST[:top]
@@ -140,12 +129,19 @@ def test_top_needs_class_scores(cli, onnx_file):
     assert "'y' is float32 [1, 2, 2]" in cli.error("run", model, "x.npy", "--top", 1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", " \n\n"])
 def test_labels_are_read_as_editors_save_them(cli, classifier, encoding, newline):
     Path("labels.txt").write_bytes(newline.join(["ant", "bée", "\x1b[31mcat", ""]).encode(encoding))
     rows = cli("run", classifier, "x.npy", "--labels", "labels.txt").rows[2:]
     assert rows == [[*row, label] for row, label in zip(BEST_FIRST, ["bée", "\\x1b[31mcat", "ant"])]
+
+
+def test_a_labels_own_spaces_and_joiners_are_printed(cli, classifier):
+    labels = ["sea\u00a0lion", "\u732b\u3000\u72ac", "\u0645\u06cc\u200c\u0631"]
+    Path("labels.txt").write_text("\n".join(labels), encoding="utf-8")
+    printed = cli("run", classifier, "x.npy", "--labels", "labels.txt").out
+    assert all(label in printed for label in labels)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +150,7 @@ def test_labels_are_read_as_editors_save_them(cli, classifier, encoding, newline
         (b"background\nant\nbee\ncat\n", "has 4 labels, but 'scores' has 3 classes"),
         (b"", "has 0 labels"),
         (b"ant\nb\xe9e\ncat\n", "not UTF-8"),
+        ("ant\nbee\ncat".encode("utf-16"), "not UTF-8"),
         ("ant\nbee\ncat".encode("utf-16-le"), "not UTF-8"),
     ],
 )

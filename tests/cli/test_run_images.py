@@ -131,11 +131,13 @@ def test_transparent_pixels_are_white_unless_the_model_takes_alpha(seen):
         ("float[1,3,6,8]", ["cut.png"], "'cut.png' cannot be read"),
         ("float[1,3,6,8]", ["empty.png"], "'empty.png' is not an image"),
         ("float[1,3,6,8]", ["depth.tiff"], "no known range"),
+        ("float[1,3,6,8]", ["counts.tiff"], "no known range"),
     ],
 )
 def test_what_cannot_be_used_is_named(cli, echo, declared, arguments, message):
     Image.fromarray(PIXELS).save("a.png")
     Image.fromarray(GREY.astype(np.float32)).save("depth.tiff")
+    Image.fromarray(GREY.astype(np.int32)).save("counts.tiff")
     Path("cut.png").write_bytes(Path("a.png").read_bytes()[:80])
     Path("empty.png").touch()
     assert message in cli.error("run", echo(declared), *arguments)

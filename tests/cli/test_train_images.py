@@ -119,7 +119,8 @@ def test_only_images_count_and_each_is_read_when_asked_for(cli):
     Path("data/empty").mkdir()
     for stray in "notes.txt", "black/Thumbs.db", "black/._a.jpg", "white/z.jpg":
         Path("data", stray).write_text("not an image")
-    folder = ImageFolder("data")
+    with pytest.warns(UserWarning, match="Passed over 2 files"):
+        folder = ImageFolder("data")
     assert folder.classes == ["black", "white"]
     image_format = ImageFormat.of(lite.TensorInfo("x", np.dtype(np.uint8), ("N", 5, 5, 3)))
     inputs, labels = folder.samples("x", image_format, folder.classes)
