@@ -14,7 +14,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export FLWR_TELEMETRY_ENABLED := 0
 export FLWR_DISABLE_UPDATE_CHECK := 1
 
-.PHONY: requirements build demo test test-all lint format bench race schema
+.PHONY: requirements build demo test test-all lint format bench race schema wheel
 # Two pips must not write to one environment at once. The kernels compile in parallel all the same.
 .NOTPARALLEL:
 
@@ -56,6 +56,12 @@ bench: build $(VENV)/.peers
 race: build $(VENV)/.peers
 	$(BIN)/python -m tools.benchmark.race $(ARGS)
 
+# The plain wheel is tagged for this machine only; auditwheel checks it, and tags it for all that can load it.
+wheel: $(VENV)/.wheel
+	rm -rf build/wheel build/lib.*
+	$(PIP) wheel --no-deps --wheel-dir build/wheel .
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+
 # Needs flatc (Debian: flatbuffers-compiler).
 schema:
 	$(PYTHON) -m tools.schema
@@ -70,11 +76,11 @@ $(VENV)/.lite: pyproject.toml $(VENV)/.build
 	$(PIP) install --no-build-isolation --editable .
 	@touch $@
 
-$(addprefix $(VENV)/.,build demo test lint): $(VENV)/.%: requirements/%.txt $(VENV)/.created
+$(addprefix $(VENV)/.,build demo test lint wheel): $(VENV)/.%: requirements/%.txt $(VENV)/.created
 	$(PIP) install --requirement $<
 	@touch $@
 
-$(VENV)/.test: requirements/demo.txt
+$(VENV)/.test: requirements/demo.txt requirements/wheel.txt
 
 $(VENV)/.peers: requirements/peers.txt $(VENV)/.created
 	$(PIP) install --requirement $<

@@ -54,7 +54,7 @@ def units() -> list[Unit]:
         for kind, path in (line.split() for line in lines if line and not line.startswith("#"))
         if kind != "embed"
         for build, flags in (instruction_sets if kind == "vector" else {"plain": []}).items()
-    ]
+    ] + [Unit(KERNELS / "wheel/old_glibc.c", "plain", common)]
 
 
 def is_current(rule: Path, command: Path, wanted_command: str) -> bool:

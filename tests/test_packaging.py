@@ -1,7 +1,10 @@
 """Each way to install Lite gives a package that runs a model by itself, away from the checkout."""
 
+import importlib.metadata
 import json
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -62,11 +65,23 @@ def built(tmp_path_factory):
     return source
 
 
-def test_the_wheel(built, tmp_path):
-    (wheel,) = (built / "dist").iterdir()
+@pytest.fixture(scope="module")
+def wheel(built):
+    """That wheel, as `make wheel` goes on to repair it."""
+    (plain,) = (built / "dist").iterdir()
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # for patchelf
+    call(
+        sys.executable, "-m", "auditwheel", "repair", "--strip", "-w", "repaired", plain, cwd=built, PATH=path
+    )
+    (repaired,) = (built / "repaired").iterdir()
+    return repaired
+
+
+def test_the_wheel(built, wheel, tmp_path):
     assert "-cp310-abi3-" in wheel.name
     with zipfile.ZipFile(wheel) as archive:
-        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+        files = [each.filename for each in archive.infolist() if not each.is_dir()]
+    names = {name for name in files if ".dist-info/" not in name}
     modules = {
         path.relative_to(built).as_posix()
         for path in (built / "lite").rglob("*.py*")
@@ -75,6 +90,36 @@ def test_the_wheel(built, tmp_path):
     page = {f"lite/debug/page/page.{kind}" for kind in ("html", "css", "js")}
     assert names == modules | page | {"lite/py.typed", "lite/runtime/_kernels.abi3.so"}
     check_install(wheel, tmp_path)
+
+
+def test_the_wheel_needs_only_glibc_2_17(wheel):
+    name, version = platform.libc_ver()
+    if name != "glibc" or tuple(map(int, version.split(".")[:2])) >= (2, 38):
+        pytest.skip("from glibc 2.38, the headers themselves call for newer functions")
+    assert f"manylinux_2_17_{platform.machine()}" in wheel.name
+
+
+def test_the_wheels_files_take_under_6_mb(wheel):
+    """Bytecode is not among them. docs/installing.md says what it adds."""
+    with zipfile.ZipFile(wheel) as archive:
+        assert sum(each.file_size for each in archive.infolist()) < 6e6
+
+
+@pytest.mark.parametrize("which", ["oldest", "newest"])
+def test_the_wheel_on_the_pythons_that_it_claims(wheel, which, tmp_path):
+    variable = f"LITE_{which.upper()}_PYTHON"
+    if not (python := os.environ.get(variable)):
+        pytest.skip(f"{variable} does not name a Python that has requirements/{which}.txt")
+    site = tmp_path / "site"
+    call(python, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", site, wheel, cwd=tmp_path)
+
+    (installed,) = importlib.metadata.distributions(path=[str(site)])
+    claimed = re.findall(r"Python :: 3\.(\d+)", " ".join(installed.metadata.get_all("Classifier")))
+    minor = call(python, "-c", "import sys; print(sys.version_info.minor)", cwd=tmp_path)
+    assert int(minor) == (min if which == "oldest" else max)(map(int, claimed))
+
+    tour = shutil.copy(ROOT / "tests/support/tour.py", tmp_path)
+    assert call(python, tour, cwd=tmp_path, PYTHONPATH=str(site)).endswith(f"{site}/lite/__init__.py\n")
 
 
 def test_the_sdist(tmp_path):

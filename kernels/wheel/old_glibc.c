@@ -1,0 +1,36 @@
+/* Lets a module that was built beside a new glibc load on any from 2.17. Only Python's build has this file.
+ *
+ * The linker binds a call to a function's newest version. These eight got new versions, with the same
+ * results, as glibc 2.27 to 2.34 moved code about. So the module has private ones of these names, which call
+ * the first versions. Before 2.34 the threads were in libpthread, which Python has already loaded. */
+#define _POSIX_C_SOURCE 200809L
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+
+#if defined(__GLIBC__) && defined(__LP64__) && (defined(__x86_64__) || defined(__aarch64__))
+
+#ifdef __x86_64__
+#define FIRST_VERSION "GLIBC_2.2.5"
+#else
+#define FIRST_VERSION "GLIBC_2.17"
+#endif
+
+#define FORWARD(type, name, parameters, arguments)                \
+    type first_##name parameters;                                 \
+    __asm__(".symver first_" #name ", " #name "@" FIRST_VERSION); \
+    __asm__(".hidden " #name);                                    \
+    type name parameters { return first_##name arguments; }
+
+FORWARD(double, exp, (double x), (x))
+FORWARD(double, log, (double x), (x))
+FORWARD(float, logf, (float x), (x))
+FORWARD(double, pow, (double x, double y), (x, y))
+FORWARD(int, pthread_create,
+        (pthread_t * thread, const pthread_attr_t *options, void *(*work)(void *), void *argument),
+        (thread, options, work, argument))
+FORWARD(int, pthread_join, (pthread_t thread, void **result), (thread, result))
+FORWARD(int, pthread_once, (pthread_once_t * once, void (*work)(void)), (once, work))
+FORWARD(int, pthread_sigmask, (int how, const sigset_t *mask, sigset_t *before), (how, mask, before))
+
+#endif
