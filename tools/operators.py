@@ -1,5 +1,6 @@
 """Writes docs/operators.md from the importer's table. Run `python -m tools.operators`."""
 
+import textwrap
 from pathlib import Path
 
 import lite.importers.onnx  # noqa: F401
@@ -50,20 +51,22 @@ presence only a run can tell.
 
 ## Converters
 
-| Operator | Attributes |
-|---|---|
 """
 
 
 def page() -> str:
-    rows = []
+    plain, rows = [], []
     for op, converter in sorted(CONVERTERS.items()):
         attributes = [
             f"`{name}`" + (f" ({', '.join(str(value) for value in values if value != '')})" if values else "")
             for name, values in sorted(converter.attributes.items())
         ]
-        rows.append(f"| {op} | {', '.join(attributes)} |\n")
-    return _INTRODUCTION + "".join(rows)
+        if attributes:
+            rows.append(f"- {op}: {', '.join(attributes)}\n")
+        else:
+            plain.append(op)
+    listed = textwrap.fill(f"With no attributes: {', '.join(plain)}.", 120)
+    return f"{_INTRODUCTION}{listed}\n\n{''.join(rows)}"
 
 
 if __name__ == "__main__":
