@@ -4,9 +4,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper
 
 from lite.cli import main
 from tests.support.budgets import bottlenecks
@@ -33,18 +31,6 @@ def test_the_budget_example_learns_and_reports(tmp_path, capsys):
         tmp_path / "net.lite", 1 << 23
     )
     assert losses[-1] < losses[0] and "of 8,388,608 bytes" in capsys.readouterr().out
-
-
-def test_the_readme_snippet_runs(tmp_path, monkeypatch):
-    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 3, 224, 224]) for n in ("input", "y"))
-    graph = helper.make_graph([helper.make_node("Sigmoid", ["input"], ["y"])], "stand-in", [x], [y])
-    onnx.save(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "resnet50.onnx"
-    )
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], names)
-    np.testing.assert_allclose(names["outputs"]["y"], 0.5, atol=1e-6)
 
 
 @pytest.mark.slow

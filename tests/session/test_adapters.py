@@ -1,8 +1,6 @@
 """Adapter files, and swapping them on a session."""
 
-import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -201,14 +199,3 @@ def test_files_that_cannot_be_read(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
     with pytest.raises(lite.UnsupportedError, match="`safetensors` extra"):
         session.save_adapters(path)
-
-
-def test_the_manuals_snippets_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    lite.convert(bytes(classifier())).save("net.lite")
-    names = dict(zip(("images", "labels"), images(8)), lite=lite, x=X)
-    page = (Path(__file__).parents[2] / "docs" / "lora.md").read_text()
-    for snippet in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(snippet, names)
-    assert_same(names["adapted"], lite.LiteSession("tuned.lite").run(X))
-    assert_same(names["plain"], classifier().expected({"x": X}))

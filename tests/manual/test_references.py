@@ -1,0 +1,40 @@
+import operator
+import re
+from types import SimpleNamespace
+
+import pytest
+
+import lite
+from tests.manual.pages import PAGES, ROOT, anchors, links, prose, title
+
+
+@pytest.mark.parametrize("page", PAGES, ids=title)
+def test_every_link_leads_somewhere(page):
+    broken = [
+        f"{path.name}#{anchor}"
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
+    assert not broken
+
+
+def test_the_readme_links_to_every_page():
+    readme, *others = PAGES
+    assert not set(others) - {path for path, _ in links(readme)}
+
+
+def test_the_calls_that_stand_for_the_peers_exist():
+    names = re.findall(r"`((?:lite|session)\.[\w.]+)", prose(ROOT / "docs" / "migrating.md"))
+    assert all(operator.attrgetter(*names)(SimpleNamespace(lite=lite, session=lite.LiteSession)))
+
+
+@pytest.mark.slow  # it imports Flower
+def test_the_page_of_the_api_is_current_and_has_every_public_name():
+    from lite import debug, federated
+    from tools import api
+
+    page = api.PAGE.read_text()
+    assert page == api.page(), "run `python -m tools.api`"
+    methods = [name for name in dir(lite.LiteSession) if not name.startswith("_")]
+    public = {*lite.__all__, *debug.__all__, *federated.__all__, *methods}
+    assert not public - set(re.findall(r"`(?:\w+\.)?(\w+)", page))
