@@ -18,8 +18,8 @@ _INTRODUCTION = """\
 <!-- Written by `python -m tools.api`. -->
 
 Every public name, in `lite` unless it has a prefix. A heading links to the page that explains its names.
-[`lite.h`](../kernels/include/lite.h) is the same for C. `lite.__version__` is the version, and `lite.backend` is ONNX's
-backend interface: `prepare`, `run_model`, `run_node`, `is_compatible` and `supports_device`.
+[`lite.h`](../kernels/include/lite.h) is the same for C. `lite.__version__` is the version, and `lite.backend`
+is ONNX's backend interface: `prepare`, `run_model`, `run_node`, `is_compatible` and `supports_device`.
 """
 
 _SECTIONS = {

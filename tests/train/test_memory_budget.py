@@ -209,6 +209,15 @@ def test_the_tensors_and_callbacks(optimize):
     assert_within(session, budget)
 
 
+def test_the_plan_outlasts_train_mode():
+    session = training(NET, memory_budget=least_budget(NET, batch()))
+    session.train_step(*batch())
+    plan = session.get_memory_plan()
+    session.eval()
+    session.run(batch(1)[0])
+    assert session.get_memory_plan() == plan
+
+
 @pytest.mark.parametrize("budget", [0, -1, 1.5, "48MiB", True])
 def test_a_budget_is_a_number_of_bytes(budget):
     with pytest.raises(lite.InputError, match="memory_budget"):

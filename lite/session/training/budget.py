@@ -80,6 +80,7 @@ class BudgetedRunner(Runner):
         super().__init__(graph, unfused, optimize, host, self._compiled)
         self._memory, self._held = host.resources.device.memory, held
         self._planned_for: int | None = None
+        self._plan: MemoryPlan | None = None
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
         plain, held = self._compiled.specialize(symbols), self._held()
@@ -90,7 +91,10 @@ class BudgetedRunner(Runner):
         self.pause()
         self._memory.trim()  # or room would be kept for an earlier shape
         super()._fit(symbols, make_inputs)
-        self._planned_for = held
+        loaded, savings = self._shaped.loaded, self._shaped.specialization.savings
+        assert savings is not None
+        sizes = loaded.program.region_sizes[ARENA], loaded.scratch_size, held, self.tensor_size()
+        self._planned_for, self._plan = held, MemoryPlan(self._compiled.budget.size, *sizes, *savings)
 
     def halves(self, feeds: Mapping[str, Array]) -> list[dict[str, Array]]:
         """Empty unless the feeds have several samples, which are independent."""
@@ -118,8 +122,8 @@ class BudgetedRunner(Runner):
         self._memory.trim()  # a step under callbacks may have made the arena larger
 
     def plan(self) -> MemoryPlan:
-        self.settle()
-        loaded, savings = self._shaped.loaded, self._shaped.specialization.savings
-        assert savings is not None
-        sizes = loaded.program.region_sizes[ARENA], loaded.scratch_size, self._held(), self.tensor_size()
-        return MemoryPlan(self._compiled.budget.size, *sizes, *savings)
+        """The latest still stands once eval mode has taken the inputs, as it has after `fit`."""
+        if self.is_sized or self._plan is None:
+            self.settle()
+        assert self._plan is not None
+        return self._plan
