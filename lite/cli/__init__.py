@@ -42,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _drop_unwritable_output()
         return _BROKEN_PIPE
     except LiteError as error:
-        print(error, file=sys.stderr)
+        # The library's messages name its own argument.
+        print(str(error).replace("`input_shapes`", "--input-shape"), file=sys.stderr)
     except OSError as error:
         _drop_unwritable_output()
         note(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))

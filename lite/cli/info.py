@@ -12,9 +12,9 @@ from lite.cli.preprocess import preprocess_rows
 from lite.cli.text import note, say, size_text, table, type_text
 from lite.data.preprocess_info import KEYS
 from lite.errors import InputError
-from lite.format import Model
+from lite.format import Model, TensorInfo
 from lite.format.gears import gear_text
-from lite.graph import Graph, Value
+from lite.graph import Graph, Role, Value
 from lite.importers import import_model
 
 _LONGEST_METADATA = 200
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--html", metavar="FILE", help="also run it, and write a page with its graph, times and arena"
     )
+    parser.add_argument("--weights", action="store_true", help="also list each parameter, by name")
     add_inputs(parser)
     add_input_shape(parser, "the shape to run an input at for --html, as in input=8,3,224,224")
     add_context(parser)
@@ -43,6 +44,9 @@ def run(options: argparse.Namespace) -> None:
     _section("Gears", list(enumerate(map(gear_text, model.gears))), "><")
     _section("Ops", Counter(node.op for node in model.graph.nodes).most_common(), "<>")
     _section("Weights", _weight_rows(model.graph), "<<>>>")
+    if options.weights:
+        parameters = [weight for weight in model.graph.weights() if weight.role is Role.PARAMETER]
+        _section("Parameters", [(w.name, type_text(TensorInfo.of(w.name, w))) for w in parameters], "<<")
     _section(
         "Metadata",
         [(key, _shortened(text)) for key, text in model.metadata.items() if not key.startswith(KEYS)],

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from lite.data.metadata import MEAN, STD
 from lite.data.preprocess import Preprocess
 from lite.data.preprocess_info import (
     PreprocessInfo,
@@ -34,7 +35,8 @@ def with_preprocess(model: Model, preprocess: Preprocess | Mapping[str, Preproce
         )
     for name, settings in _by_name(model, preprocess).items():
         model = _with_frames(model, name, settings)
-    return model
+    # What `lite train` stored was for the image that the model no longer takes.
+    return model.with_metadata({key: text for key, text in model.metadata.items() if key not in (MEAN, STD)})
 
 
 def _by_name(model: Model, given: object) -> Mapping[str, Preprocess]:

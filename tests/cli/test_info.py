@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 
 
@@ -17,6 +18,13 @@ def test_every_section(cli, classifier, path):
         "author Ada",
     ):
         assert row.split() in result.rows
+
+
+def test_parameters_are_listed_on_request(cli, onnx_file):
+    path = onnx_file("(float[1,3] x) => (float[1,2] y) { y = MatMul(x, fc) }", fc=np.ones((3, 2), np.float32))
+    row = ["fc", "float32", "[3,", "2]"]
+    assert row in cli("info", path, "--weights").rows
+    assert row not in cli("info", path).rows
 
 
 def test_free_dimensions_are_named_and_empty_sections_left_out(cli, pair):

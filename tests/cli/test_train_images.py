@@ -56,6 +56,13 @@ def test_a_new_head_learns_the_classes_and_run_names_them(cli, net, head):
         assert cli("run", "net-tuned.lite", f"data/{colour}/a.JPG").rows[2][-1] == colour
 
 
+def test_a_tuned_model_takes_an_image_as_a_frame_and_a_plan_asks_for_its_batch(cli, net):
+    cli("train", net(), paint("data", "red", "blue"), *LEARN, "--mean", 0)
+    cli("convert", "net-tuned.lite", "-o", "camera.lite", "--preprocess", "format=rgb", "scale=0.004")
+    assert cli("run", "camera.lite", "data/red/a.JPG").rows[2][-1] == "red"
+    assert "in --input-shape" in cli.error("compile", "camera.lite")
+
+
 def test_run_uses_the_normalisation_of_training_unless_told_another(cli, net):
     cli("train", net(), paint("data", "red", "blue"), "--mean", 0.5, "--std", 0.25)
     assert "mean 0.5, std 0.25" in cli("run", "net-tuned.lite", "data/red/b.png").err
