@@ -1,8 +1,9 @@
 /* Lets a module that was built beside a new glibc load on any from 2.17. Only Python's build has this file.
  *
- * The linker binds a call to a function's newest version. These eight got new versions, with the same
- * results, as glibc 2.27 to 2.34 moved code about. So the module has private ones of these names, which call
- * the first versions. Before 2.34 the threads were in libpthread, which Python has already loaded. */
+ * The linker binds a call to a function's newest version, and these eight got new ones in glibc 2.27 to 2.34.
+ * So the module has private functions of these names, which call the first versions. The results are the
+ * same, but for the sign of the NaN that a negative number's logarithm is. Before 2.34 the threads were in
+ * libpthread, which Python has already loaded. */
 #define _POSIX_C_SOURCE 200809L
 #include <math.h>
 #include <pthread.h>

@@ -25,7 +25,7 @@ class ImageFolder:
     def __init__(self, root: PathLike) -> None:
         self.root = os.fspath(root)
         self._files: dict[str, list[Path]] = {}
-        loose = []
+        loose: list[Path] = []
         for path in image_files(root):
             folder, *rest = path.relative_to(root).parts
             (self._files.setdefault(_portable(folder), []) if rest else loose).append(path)
