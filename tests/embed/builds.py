@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -35,28 +36,28 @@ def build_examples(folder, *options, flags=()):
     return folder
 
 
-def build_sanitized(source, archive, flags, folder):
-    """A program with instrumented copies of the runtime and the scalar kernels.
+class SanitizedLibrary:
+    """Instrumented copies of the runtime and the scalar kernels.
 
     The other instruction sets come from `archive` as they are. They take most of a build's time, and
     tests/kernels has them under the sanitizers.
     """
-    lines = [line.split() for line in (ROOT / "kernels/sources.txt").read_text().splitlines()]
-    sources = [
-        source,
-        *(ROOT / "kernels" / line[1] for line in lines if line[0] in ("embed", "plain", "vector")),
-    ]
-    objects = [folder / f"{index}.o" for index in range(len(sources))]
-    compiler = [
-        *COMPILER,
-        "-std=c11",
-        "-g1",
-        "-pthread",
-        *flags,
-        f"-I{ROOT}/kernels",
-        f"-I{ROOT}/kernels/include",
-    ]
-    with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(lambda path, target: call(*compiler, "-c", path, "-o", target), sources, objects))
-    call(*compiler, *objects, archive, "-lm", "-o", folder / source.stem)
-    return folder / source.stem
+
+    def __init__(self, archive, flags, folder):
+        includes = [f"-I{ROOT}/kernels", f"-I{ROOT}/kernels/include"]
+        self._compiler = [*COMPILER, "-std=c11", "-g1", "-pthread", *flags, *includes]
+        self._archive, self._folder = archive, folder
+        names = re.findall(r"^\w+ (\S+)$", (ROOT / "kernels/sources.txt").read_text(), re.MULTILINE)
+        self._objects = [folder / f"{index}.o" for index in range(len(names))]
+
+        def compile_source(name, target):
+            call(*self._compiler, "-c", ROOT / "kernels" / name, "-o", target)
+
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(compile_source, names, self._objects))
+
+    def link(self, sources, flags):
+        """A program, named after the first of its sources."""
+        program = self._folder / sources[0].stem
+        call(*self._compiler, *flags, *sources, *self._objects, self._archive, "-lm", "-o", program)
+        return program

@@ -1,8 +1,6 @@
 /* Calls all of lite.h, for the sanitizers to watch.
  *
- * Usage: surface ROUNDS SCRATCH_FILE ENDLESS.plan PLAN...
- *
- * Each PLAN must work. It and its state are then damaged ROUNDS times, and may be refused or run. */
+ * Usage: surface SCRATCH_FILE ENDLESS.plan PLAN... */
 #define _POSIX_C_SOURCE 200809L
 #include <lite.h>
 #include <pthread.h>
@@ -12,7 +10,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_MEMORY = 1 << 22, MOST_WEIGHTS = 64 };
+enum { MOST_WEIGHTS = 64 };
 
 static _Thread_local lite_error error;
 
@@ -24,8 +22,7 @@ static _Thread_local lite_error error;
         }                                                                              \
     } while (0)
 
-/* For a call that only a damaged plan may fail. */
-#define TRY(call) CHECK((call) == LITE_OK || is_damaged)
+#define TRY(call) CHECK((call) == LITE_OK)
 
 /* ---- Allocations. The sanitizers' hooks see those of every thread, and libc's own too ---- */
 
@@ -128,7 +125,7 @@ static int clear_outputs(const lite_op_call *call) {
 }
 
 /* Whole numbers are 1 or true. */
-static void feed(lite_session *session, bool is_damaged) {
+static void feed(lite_session *session) {
     size_t count;
     const lite_tensor *inputs = lite_session_inputs(session, &count);
     for (size_t i = 0; i < count; i++) {
@@ -144,9 +141,9 @@ static void feed(lite_session *session, bool is_damaged) {
     if (count) TRY(lite_session_resize(session, inputs->name, inputs->shape, inputs->rank, &error));
 }
 
-static void run(lite_session *session, bool is_damaged) {
+static void run(lite_session *session) {
     size_t count, sum = 0;
-    feed(session, is_damaged);
+    feed(session);
     TRY(lite_session_run(session, &error));
     lite_session_set_callbacks(session, on_node, on_node, &sum);
     TRY(lite_session_run(session, &error));
@@ -159,7 +156,7 @@ static void run(lite_session *session, bool is_damaged) {
     free(data);
 }
 
-static void set_weights(lite_session *session, bool is_damaged) {
+static void set_weights(lite_session *session) {
     size_t count;
     for (const lite_tensor *w = lite_session_weights(session, &count); count--; w++) {
         void *data = allocate(w->size);
@@ -169,7 +166,7 @@ static void set_weights(lite_session *session, bool is_damaged) {
     }
 }
 
-static void exchange_gradients(lite_session *session, bool is_damaged) {
+static void exchange_gradients(lite_session *session) {
     lite_gradient gradients[MOST_WEIGHTS];
     size_t count, taken = 0;
     for (const lite_tensor *w = lite_session_weights(session, &count); count-- && taken < MOST_WEIGHTS; w++) {
@@ -182,7 +179,7 @@ static void exchange_gradients(lite_session *session, bool is_damaged) {
     while (taken) free((void *)gradients[--taken].data);
 }
 
-static void train(lite_session *session, bool is_damaged) {
+static void train(lite_session *session) {
     float loss;
     double rate = 0;
     TRY(lite_session_train(session, &error));
@@ -190,10 +187,10 @@ static void train(lite_session *session, bool is_damaged) {
     TRY(lite_session_set_batch_norm_momentum(session, 0.5, &error));
     TRY(lite_session_get_optimizer_param(session, "lr", &rate, &error));
     TRY(lite_session_set_optimizer_param(session, "lr", rate / 2, &error));
-    CHECK(lite_session_is_train(session) && (lite_session_learning_rate(session) > 0 || is_damaged));
-    run(session, is_damaged);
+    CHECK(lite_session_is_train(session) && lite_session_learning_rate(session) > 0);
+    run(session);
     TRY(lite_session_compute_gradients(session, &loss, &error));
-    exchange_gradients(session, is_damaged);
+    exchange_gradients(session);
     TRY(lite_session_zero_gradients(session, &error));
     TRY(lite_session_train_step(session, &loss, &error));
     TRY(lite_session_flush_gradients(session, &error));
@@ -207,12 +204,12 @@ typedef struct {
 } bytes;
 
 /* Returns its state. */
-static bytes exercise(const lite_plan *plan, lite_session *session, bool is_damaged) {
+static bytes exercise(const lite_plan *plan, lite_session *session) {
     for (size_t shape = 0; shape < lite_plan_shape_count(plan); shape++) {
         TRY(lite_session_select_shape(session, shape, &error));
-        run(session, is_damaged);
-        if (lite_plan_trains(plan)) train(session, is_damaged);
-        if (!shape) set_weights(session, is_damaged);
+        run(session);
+        if (lite_plan_trains(plan)) train(session);
+        if (!shape) set_weights(session);
     }
     size_t size = lite_session_state_size(session);
     bytes state = {allocate(size), size};
@@ -237,67 +234,9 @@ static void *exercise_in_thread(void *plan) {
     options.bind = LITE_BIND_BIG;
     lite_session *session;
     CHECK(!lite_session_create(plan, &options, &session, &error));
-    bytes state = exercise(plan, session, false);
+    bytes state = exercise(plan, session);
     lite_session_destroy(session);
     return state.data;
-}
-
-/* ---- Damage ---- */
-
-static uint64_t draw(void) {
-    static uint64_t seed = 1;
-    seed = seed * 6364136223846793005u + 1442695040888963407u;
-    return seed >> 33;
-}
-
-static bytes damaged(bytes whole) {
-    size_t size = draw() % 16 ? whole.size : 1 + draw() % whole.size;
-    bytes copy = {memcpy(allocate(size), whole.data, size), size};
-    for (uint64_t changes = 1 + draw() % 3; changes--;) {
-        size_t at = draw() % size;
-        uint8_t *byte =
-            &copy.data[draw() % 2 ? at : at / 8 * 8]; /* most numbers are small, and 8 bytes wide */
-        uint8_t choices[] = {0, 1, 0x7f, 0xff, *byte + 1, *byte - 1, *byte ^ 1 << draw() % 8};
-        *byte = choices[draw() % sizeof choices];
-    }
-    return copy;
-}
-
-/* Gives a state the right CRC-32, so that its damage gets past that. */
-static void seal(bytes state) {
-    if (state.size < 4) return;
-    uint32_t sum = UINT32_MAX;
-    for (size_t i = 0; i < state.size - 4; i++) {
-        sum ^= state.data[i];
-        for (int bit = 0; bit < 8; bit++) sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
-    }
-    memcpy(state.data + state.size - 4, &(uint32_t){~sum}, 4);
-}
-
-/* In the caller's memory. Returns whether the plan got as far as a session. */
-static bool try_plan(bytes file) {
-    lite_plan *plan;
-    lite_session *session = NULL;
-    lite_options options = options_for(1);
-    if (!lite_plan_from_memory(file.data, file.size, &plan, &error) &&
-        !lite_plan_memory_needs(plan, &options, &options.arena_size, &options.weight_memory_size, &error) &&
-        options.arena_size < MOST_MEMORY && options.weight_memory_size < MOST_MEMORY) {
-        options.arena = allocate(options.arena_size);
-        options.weight_memory = allocate(options.weight_memory_size);
-        lite_plan_metadata(plan, "author");
-        lite_preprocess settings = lite_default_preprocess(LITE_FORMAT_NV12);
-        lite_plan_preprocess(plan, "image", &settings, &error);
-        lite_preprocess_to_frame(&settings, 4, 4, (float[]){1, 2}, 1, &error);
-        lite_session_create(plan, &options, &session, &error);
-    }
-    bool runs = session;
-    watch(session);
-    if (runs) free(exercise(plan, session, true).data);
-    watch(NULL);
-    lite_session_destroy(session);
-    lite_plan_close(plan);
-    free(options.arena), free(options.weight_memory);
-    return runs;
 }
 
 static bytes read_file(const char *path) {
@@ -312,7 +251,7 @@ static bytes read_file(const char *path) {
 
 /* ---- The checks ---- */
 
-static void check_plan(const char *path, const char *scratch, int rounds) {
+static void check_plan(const char *path, const char *scratch) {
     lite_plan *plan;
     lite_session *session;
     lite_options options = options_for(0);
@@ -324,7 +263,7 @@ static void check_plan(const char *path, const char *scratch, int rounds) {
     CHECK(lite_isa_available(lite_session_isa(session)));
     CHECK(allocations > before); /* or the hooks are not at work */
     before = allocations;
-    bytes state = exercise(plan, session, false);
+    bytes state = exercise(plan, session);
     CHECK(!lite_session_save_state(session, scratch, &error) &&
           !lite_session_load_state(session, scratch, &error));
     CHECK(allocations == before);
@@ -337,24 +276,30 @@ static void check_plan(const char *path, const char *scratch, int rounds) {
         free(other);
     }
 
-    bytes file = read_file(path);
-    int plans = 0, states = 0;
-    for (int round = 0; round < rounds; round++) {
-        bytes copy = damaged(file);
-        plans += try_plan(copy);
-        free(copy.data);
-        seal(copy = damaged(state));
-        if (!lite_session_read_state(session, copy.data, copy.size, &error)) {
-            states++;
-            if (lite_plan_trains(plan)) train(session, true);
-        }
-        free(copy.data);
-    }
-    printf("%d plans and %d states were taken\n", plans, states);
-    free(file.data), free(state.data);
+    free(state.data);
     lite_session_destroy(session);
     lite_pool_destroy(options.pool);
     lite_plan_close(plan);
+}
+
+static void check_callers_memory(const char *path) {
+    bytes file = read_file(path);
+    lite_plan *plan;
+    lite_session *session;
+    lite_options options = options_for(1);
+    TRY(lite_plan_from_memory(file.data, file.size, &plan, &error));
+    TRY(lite_plan_memory_needs(plan, &options, &options.arena_size, &options.weight_memory_size, &error));
+    options.arena = allocate(options.arena_size);
+    options.weight_memory = allocate(options.weight_memory_size);
+    lite_plan_metadata(plan, "author");
+    lite_preprocess settings = lite_default_preprocess(LITE_FORMAT_NV12);
+    lite_plan_preprocess(plan, "image", &settings, &error);
+    lite_preprocess_to_frame(&settings, 4, 4, (float[]){1, 2}, 1, &error);
+    TRY(lite_session_create(plan, &options, &session, &error));
+    free(exercise(plan, session).data);
+    lite_session_destroy(session);
+    lite_plan_close(plan);
+    free(options.arena), free(options.weight_memory), free(file.data);
 }
 
 static void check_cancelling(const char *path) {
@@ -362,22 +307,25 @@ static void check_cancelling(const char *path) {
     lite_session *session;
     lite_options options = options_for(2);
     CHECK(!lite_plan_open(path, &plan, &error) && !lite_session_create(plan, &options, &session, &error));
-    feed(session, false);
+    feed(session);
     CHECK(!lite_session_set_input(session, "n", &(int64_t){INT64_MAX}, sizeof(int64_t), &error));
     watch(session);
     CHECK(lite_session_run(session, &error) == LITE_CANCELLED);
     watch(NULL);
-    run(session, false);
+    run(session);
     lite_session_destroy(session);
     lite_plan_close(plan);
 }
 
 int main(int argc, char **argv) {
     pthread_t watcher;
-    CHECK(argc > 4 && __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free));
+    CHECK(argc > 3 && __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free));
     CHECK(!pthread_create(&watcher, NULL, keep_watch, NULL));
-    check_cancelling(argv[3]);
-    for (int i = 4; i < argc; i++) check_plan(argv[i], argv[2], atoi(argv[1]));
+    check_cancelling(argv[2]);
+    for (int i = 3; i < argc; i++) {
+        check_plan(argv[i], argv[1]);
+        check_callers_memory(argv[i]);
+    }
     is_over = true;
     return pthread_join(watcher, NULL);
 }

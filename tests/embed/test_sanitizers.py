@@ -1,57 +1,53 @@
-"""surface.c, under the compiler's sanitizers."""
+"""surface.c and a short pass of the fuzzer, under the compiler's sanitizers."""
 
+import random
 import re
 from pathlib import Path
 
 import pytest
 
 import lite
+from lite.graph.program import Kernel
 from tests.control import nets as control
-from tests.embed.builds import WARNINGS, build_sanitized, call
+from tests.embed.builds import WARNINGS, SanitizedLibrary, call
 from tests.embed.library import declarations
 from tests.embed.plans import compiled
+from tests.embed.seeds import small_plans, write_plans, write_steps
 from tests.kernels.builds import can_run_with
-from tests.support.frames import mirror
-from tests.support.nets import Net, mixed_net, noise
-from tests.support.quantizing import residual_net
-from tests.support.training import classifier, images, linear, rows
+from tests.support.training import classifier, images
+from tools.fuzz.plans.building import HARNESS, HARNESS_FLAGS, LINK_FLAGS
 
 SOURCE = Path(__file__).with_name("surface.c")
 ADDRESS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 
-def small_plans():
-    schedule = lite.WarmUp(2, lite.CosineSchedule(9, 0.1))
-    config = lite.TrainConfig(optimizer=lite.Adam(), batch_norm="train", clip_norm=1, schedule=schedule)
-    yield compiled(classifier(0.25, side=2), {"x": images(2, side=2)[0]}, train=config)
-    yield compiled(linear(), {"x": rows(2)[0]}, {"x": rows(1)[0]}, train=lite.TrainConfig())
-    mixed, branching, cnn = mixed_net(), control.STABLE[12], residual_net()
-    mixed.proto.metadata_props.add(key="author", value="Ada")
-    yield compiled(mixed, mixed.feeds(), optimize=False)
-    yield compiled(branching, branching.feeds())
-    camera = lite.Preprocess("i420", width=8, height=6, rotate=90, resize="letterbox")
-    yield compiled(lite.with_preprocess(mirror((1, 4, 4, 3)), camera))
-    yield compiled(lite.quantize(bytes(cnn), "static", [cnn.feeds()]), cnn.feeds(N=1, H=2, W=2))
-    lite.register_op("app", "Cube", lambda x, **_: x, "cube", gradient="cube_gradient", library="absent.so")
-    try:
-        net = Net('m = MatMul(x, w); y = app.Cube<gain = 0.5, sign = "minus">(m)', x=(2, 4), w=noise(4, 3))
-        yield compiled(net, train=lite.TrainConfig("mse"))
-    finally:
-        lite.unregister_op("app", "Cube")
-
-
-def run_surface(native, flags, plans, rounds, folder):
-    """Returns how many of each plan's damaged copies, and of its state's, were taken."""
+def sanitized(native, flags, folder):
     if not can_run_with(flags, folder):
         pytest.skip(f"{flags[0]} does not work here")
-    flags = ["-O0", *flags, *WARNINGS, "-Wl,--wrap=pthread_create"]
-    program = build_sanitized(SOURCE, native / "lite/liblite.a", flags, folder)
+    return SanitizedLibrary(native / "lite/liblite.a", ["-O0", *flags, *WARNINGS], folder)
+
+
+@pytest.fixture(scope="module")
+def addressed(native, tmp_path_factory):
+    return sanitized(native, ADDRESS, tmp_path_factory.mktemp("address"))
+
+
+@pytest.fixture(scope="module")
+def fuzz(addressed):
+    """Gives, for each file, whether it ran, and how many of its mutants did."""
+    sources = [SOURCE.with_name("short_fuzz.c"), *HARNESS]
+    program = addressed.link(sources, [*HARNESS_FLAGS, *LINK_FLAGS])
+    return lambda rounds, files: [
+        tuple(map(int, line.split())) for line in call(program, str(rounds), *files).splitlines()
+    ]
+
+
+def run_surface(library, plans, folder):
     paths = []
     for index, plan in enumerate([compiled(control.ENDLESS["stable"]), *plans]):
         paths.append(folder / f"{index}.plan")
         plan.save(paths[-1])
-    printed = call(program, str(rounds), folder / "state", *paths)
-    return [tuple(map(int, counts)) for counts in re.findall(r"(\d+) plans and (\d+) states", printed)]
+    call(library.link([SOURCE], ["-Wl,--wrap=pthread_create"]), folder / "state", *paths)
 
 
 def test_the_program_calls_all_of_the_header():
@@ -61,13 +57,25 @@ def test_the_program_calls_all_of_the_header():
 
 
 @pytest.mark.slow
-def test_no_plan_or_state_causes_undefined_behaviour(native, tmp_path):
-    rounds = 2000
-    taken = run_surface(native, ADDRESS, small_plans(), rounds, tmp_path)
-    assert len(taken) == 7 and all(
-        rounds / 20 < plans < rounds and states < rounds for plans, states in taken
-    )
-    assert taken[0][1] > rounds / 20
+def test_no_call_causes_undefined_behaviour(addressed, tmp_path):
+    run_surface(addressed, small_plans(), tmp_path)
+
+
+@pytest.mark.slow
+def test_no_plan_state_or_input_causes_undefined_behaviour(fuzz, tmp_path):
+    rounds, plans = 1000, write_plans(tmp_path)
+    outcomes = fuzz(rounds, plans)
+    assert len(outcomes) == len(plans)
+    assert all(runs and rounds / 5 < mutants < rounds for runs, mutants in outcomes), outcomes
+
+
+@pytest.mark.slow
+def test_no_step_causes_undefined_behaviour(fuzz, tmp_path):
+    rounds, seeds, steps, rng = 25, 12, write_steps(tmp_path), random.Random(0)
+    outcomes = fuzz(rounds, [file for kernel in Kernel for file in rng.choices(steps[kernel], k=seeds)])
+    for index, kernel in enumerate(Kernel):
+        mutants = sum(count for _, count in outcomes[index * seeds :][:seeds])
+        assert rounds * seeds / 20 < mutants < rounds * seeds, kernel.name
 
 
 @pytest.mark.slow
@@ -76,4 +84,4 @@ def test_sessions_and_cancelling_have_no_data_race(native, tmp_path):
     large = compiled(
         classifier(0.25, side=24), {"x": images(4, side=24)[0]}, train=lite.TrainConfig(batch_norm="train")
     )
-    assert len(run_surface(native, ["-fsanitize=thread"], [large, *small_plans()], 10, tmp_path)) == 8
+    run_surface(sanitized(native, ["-fsanitize=thread"], tmp_path), [large, *small_plans()], tmp_path)

@@ -1,0 +1,81 @@
+"""The fuzzer's small plans, and steps of every kernel. `python -m tests.embed.seeds FOLDER` writes them."""
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import lite
+from lite.graph.program import NOWHERE, Kernel, Step, encode
+from tests.control import nets as control
+from tests.embed.plans import compiled
+from tests.kernels.workloads import all_steps
+from tests.support.embeddings import embedding, lookups
+from tests.support.frames import mirror
+from tests.support.nets import Net, mixed_net, noise
+from tests.support.quantizing import residual_net
+from tests.support.training import classifier, images, linear, rows
+
+
+def small_plans():
+    schedule = lite.WarmUp(2, lite.CosineSchedule(9, 0.1))
+    config = lite.TrainConfig(optimizer=lite.Adam(), batch_norm="train", clip_norm=1, schedule=schedule)
+    yield compiled(classifier(0.25, side=2), {"x": images(2, side=2)[0]}, train=config)
+    yield compiled(linear(), {"x": rows(2)[0]}, {"x": rows(1)[0]}, train=lite.TrainConfig())
+    mixed, branching, cnn = mixed_net(), control.STABLE[12], residual_net()
+    mixed.proto.metadata_props.add(key="author", value="Ada")
+    yield compiled(mixed, mixed.feeds(), optimize=False)
+    yield compiled(branching, branching.feeds())
+    camera = lite.Preprocess("i420", width=8, height=6, rotate=90, resize="letterbox")
+    yield compiled(lite.with_preprocess(mirror((1, 4, 4, 3)), camera))
+    yield compiled(lite.quantize(bytes(cnn), "static", [cnn.feeds()]), cnn.feeds(N=1, H=2, W=2))
+    lite.register_op("app", "Cube", lambda x, **_: x, "cube", gradient="cube_gradient", library="absent.so")
+    try:
+        net = Net('m = MatMul(x, w); y = app.Cube<gain = 0.5, sign = "minus">(m)', x=(2, 4), w=noise(4, 3))
+        yield compiled(net, train=lite.TrainConfig("mse"))
+    finally:
+        lite.unregister_op("app", "Cube")
+
+
+def plans_on_hostile_data():
+    """Their inputs are indices, a frame's settings, and a condition that leads to a trap."""
+    config = lite.TrainConfig("mse", optimizer=lite.Adam(amsgrad=True), schedule=lite.StepSchedule(2, 0.5))
+    yield compiled(embedding(rows=9), {"x": lookups(1, rows=9)[0]}, train=config)
+    camera = lite.Preprocess("nv12", width=8, height=6, per_run=True)
+    yield compiled(lite.with_preprocess(mirror((1, 3, 4, 4), "uint8"), camera))
+    misfit = control.branch("t = MatMul(x, w)", "e = MatMul(x, v)")
+    net = Net(f"y = {misfit}(c)", c=control.YES, x=("N", "S"), w=noise(4, 4), v=noise(5, 4))
+    yield compiled(net, net.feeds())
+    scan = control.STABLE[13]
+    yield compiled(scan, scan.feeds())
+
+
+def write_plans(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    plans = {
+        folder / f"{index}.plan": plan
+        for index, plan in enumerate([*small_plans(), *plans_on_hostile_data()])
+    }
+    for path, plan in plans.items():
+        plan.save(path)
+    return list(plans)
+
+
+def write_steps(folder):
+    """Each operand has a region of its own. Returns the files by kernel."""
+    folder.mkdir(parents=True, exist_ok=True)
+    flow = [Step(Kernel.JUMP, [(0, 0)] * 3, (0,), ()), Step(Kernel.TRAP, [], (), ())]
+    contents = defaultdict(set)
+    for step in [*all_steps(), *flow]:
+        operands = [place if place == NOWHERE else (i, 0) for i, place in enumerate(step.operands)]
+        contents[step.kernel].add(encode([step._replace(operands=operands)]).tobytes())
+    files = defaultdict(list)
+    for kernel, steps in contents.items():
+        for index, words in enumerate(sorted(steps)):
+            files[kernel].append(folder / f"{kernel.name.lower()}-{index}")
+            files[kernel][-1].write_bytes(words)
+    return files
+
+
+if __name__ == "__main__":
+    write_plans(Path(sys.argv[1], "plans"))
+    write_steps(Path(sys.argv[1], "steps"))

@@ -1,0 +1,1 @@
+"""Fuzzers for all that reads a model. docs/fuzzing.md says how to run them."""

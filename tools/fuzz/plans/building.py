@@ -1,0 +1,62 @@
+"""Builds the fuzzer with clang."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[2]
+KERNELS = ROOT / "kernels"
+
+HARNESS = sorted(HERE.glob("*.c"))
+HARNESS_FLAGS = ["-D_DEFAULT_SOURCE", f"-I{HERE}"]
+LINK_FLAGS = ["-Wl,--wrap=lite_l2_bytes"]
+
+_FLAGS = ["-std=c11", "-O1", "-gline-tables-only", "-w", "-pthread", "-fno-math-errno", "-ffp-contract=off"]
+_FLAGS += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-I{KERNELS}"]
+# Unrolled and inlined by force, with every access checked, a single kernel takes minutes to compile.
+_FLAGS += ["-Dalways_inline=unused", "-D_Pragma(text)="]
+# Tracing comparisons would only feed libFuzzer's own mutator, and slows the kernels several times.
+_COVERAGE = ["-fsanitize-coverage=inline-8bit-counters,pc-table"]
+_IS_X86 = platform.machine() == "x86_64"
+_VECTOR = ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma", "-mf16c"] if _IS_X86 else ["-DLITE_BUILD_NEON"]
+
+
+def _units() -> list[tuple[Path, list[str]]]:
+    units = [(source, HARNESS_FLAGS) for source in HARNESS]
+    for kind, name in re.findall(r"^(\w+) (\S+)$", (KERNELS / "sources.txt").read_text(), re.MULTILINE):
+        units.append((KERNELS / name, _COVERAGE))
+        if kind == "vector":
+            units.append((KERNELS / name, _COVERAGE + _VECTOR))
+    return units
+
+
+def _stand_ins() -> list[str]:
+    """The registry names AVX-512's kernels, which are neither built nor chosen."""
+    names = re.findall(r"VECTOR\(\d+, (\w+)\)", (KERNELS / "runtime/registry.c").read_text())
+    return [f"-Wl,--defsym=lite_kernel_{name}_avx512=lite_kernel_{name}_avx2" for name in names if _IS_X86]
+
+
+def build(folder: Path, jobs: int) -> Path:
+    if not shutil.which("clang"):
+        raise SystemExit(
+            "The fuzzer needs clang and its runtime. On Debian: apt install clang libclang-rt-dev"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    compiler = ["ccache", "clang"] if shutil.which("ccache") else ["clang"]
+
+    def compile_unit(index: int, unit: tuple[Path, list[str]]) -> str:
+        target = os.fspath(folder / f"{index}.o")
+        subprocess.run([*compiler, *_FLAGS, *unit[1], "-c", os.fspath(unit[0]), "-o", target], check=True)
+        return target
+
+    units, program = _units(), folder / "fuzzer"
+    with ThreadPoolExecutor(jobs) as pool:
+        objects = list(pool.map(compile_unit, range(len(units)), units))
+    flags = [*_FLAGS, "-fsanitize=fuzzer", *LINK_FLAGS, *_stand_ins()]
+    subprocess.run(["clang", *objects, *flags, "-lm", "-o", os.fspath(program)], check=True)
+    return program

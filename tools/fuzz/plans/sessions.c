@@ -1,0 +1,241 @@
+/* Takes a plan through lite.h: inference, training, weights and states. Any call may fail. */
+#include <signal.h>
+#include <sys/time.h>
+
+#include "fuzz.h"
+
+enum { MOST_BYTES = 1 << 20, MOST_SHAPES = 3, MOST_GRADIENTS = 64 };
+enum { WEIGHT_PATTERN = MAX_OPERANDS - 2, GRADIENT_PATTERN }; /* the inputs have those before */
+
+static lite_error error;
+
+/* ---- Loops, which may be endless. As an app should, this cancels the runs that take too long ---- */
+
+static lite_session *volatile watched;
+
+static void cancel_watched(int signal) {
+    (void)signal;
+    if (watched) lite_session_cancel(watched);
+}
+
+static void watch(lite_session *session) {
+    sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = cancel_watched, .sa_flags = SA_RESTART}, NULL);
+    watched = session;
+    struct itimerval timer = {.it_value.tv_usec = session ? 50000 : 0, .it_interval.tv_usec = 1000};
+    setitimer(ITIMER_VIRTUAL, &timer, NULL);
+}
+
+/* ---- All that the library hands out must be readable ---- */
+
+static volatile size_t sum;
+
+static void touch(const lite_tensor *tensors, size_t count) {
+    for (const lite_tensor *x = tensors; count--; x++) {
+        sum += strlen(x->name);
+        for (size_t axis = 0; axis < x->rank; axis++) sum += (size_t)x->shape[axis];
+        if (x->size) sum += ((uint8_t *)x->data)[0] + ((uint8_t *)x->data)[x->size - 1];
+    }
+}
+
+static int on_node(const lite_node *node, void *context) {
+    (void)context;
+    sum += strlen(node->name) + strlen(node->op);
+    touch(node->inputs, node->input_count);
+    touch(node->outputs, node->output_count);
+    return 0;
+}
+
+static int custom_op(const lite_op_call *call) {
+    touch(call->inputs, call->input_count);
+    for (size_t index = 0; index < call->attribute_count; index++) {
+        const lite_attribute *each = &call->attributes[index];
+        sum += strlen(each->name);
+        for (size_t i = 0; i < each->count; i++)
+            sum += each->texts ? strlen(each->texts[i]) : each->numbers[i] > 0;
+    }
+    for (size_t i = 0; i < call->output_count; i++) {
+        if (call->outputs[i].size) memset(call->outputs[i].data, 0, call->outputs[i].size);
+    }
+    return 0;
+}
+
+/* ---- Runs and weights ---- */
+
+static void *filled(size_t size, const uint8_t *pattern) {
+    uint8_t *data = allocate_exactly(size);
+    fill(data, size, pattern);
+    return data;
+}
+
+static void run(lite_session *session, const conditions *given) {
+    size_t count;
+    const lite_tensor *inputs = lite_session_inputs(session, &count);
+    for (size_t i = 0; i < count; i++) {
+        void *data = filled(inputs[i].size, given->patterns[i % WEIGHT_PATTERN]);
+        lite_session_set_input(session, inputs[i].name, data, inputs[i].size, &error);
+        free(data);
+    }
+    lite_session_run(session, &error);
+    const lite_tensor *outputs = lite_session_outputs(session, &count);
+    touch(outputs, count);
+    void *data = allocate_exactly(outputs->size);
+    CHECK(!lite_session_get_output(session, outputs->name, data, outputs->size, &error));
+    free(data);
+}
+
+static void resize(lite_session *session) {
+    size_t count;
+    const lite_tensor *input = lite_session_inputs(session, &count);
+    if (!count) return;
+    lite_session_resize(session, input->name, (int64_t[]){-1}, 1, &error);
+    CHECK(!lite_session_resize(session, input->name, input->shape, input->rank, &error));
+}
+
+static void set_weights(lite_session *session, const conditions *given) {
+    size_t count;
+    const lite_tensor *weights = lite_session_weights(session, &count);
+    touch(weights, count);
+    for (size_t i = 0; i < count; i++) {
+        void *data = filled(weights[i].size, given->patterns[WEIGHT_PATTERN]);
+        if (given->sets_weights >> i % 8 & 1)
+            lite_session_set_weight(session, weights[i].name, data, weights[i].size, &error);
+        lite_session_get_weight(session, weights[i].name, data, weights[i].size, &error);
+        free(data);
+    }
+}
+
+static void exchange_gradients(lite_session *session, const conditions *given) {
+    lite_gradient gradients[MOST_GRADIENTS];
+    size_t count, taken = 0;
+    const lite_tensor *w = lite_session_weights(session, &count);
+    for (; count-- && taken < MOST_GRADIENTS; w++) {
+        if (!lite_session_is_trainable(session, w->name)) continue;
+        void *data = allocate_exactly(w->size);
+        lite_session_get_gradient(session, w->name, data, w->size, &error);
+        fill(data, w->size, given->patterns[GRADIENT_PATTERN]);
+        gradients[taken++] = (lite_gradient){w->name, data, w->size};
+    }
+    lite_session_apply_gradients(session, gradients, taken, &error);
+    while (taken) free((void *)gradients[--taken].data);
+}
+
+static void train(lite_session *session, const conditions *given) {
+    if (lite_session_train(session, &error)) return;
+    float loss;
+    double rate = 0;
+    lite_session_set_virtual_batch(session, given->virtual_batch % 4, &error);
+    lite_session_set_batch_norm_momentum(session, 0.5, &error);
+    lite_session_get_optimizer_param(session, "lr", &rate, &error);
+    lite_session_set_optimizer_param(session, "lr", rate / 2, &error);
+    run(session, given);
+    lite_session_flush_gradients(session, &error);
+    lite_session_zero_gradients(session, &error);
+    exchange_gradients(session, given);
+    lite_session_compute_gradients(session, &loss, &error);
+    lite_session_eval(session, &error);
+}
+
+/* ---- States. docs/formats.md has their layout ---- */
+
+enum { STATE_HEAD = 16, ENTRY_HEAD = 16, MOST_ENTRIES = 256 };
+
+/* Gives a state the right CRC-32, so that its damage gets past that. */
+static void seal(uint8_t *state, size_t size) {
+    static uint32_t table[256];
+    for (uint32_t byte = 0; !table[255]; byte++) {
+        uint32_t rest = byte;
+        for (int bit = 0; bit < 8; bit++) rest = rest >> 1 ^ (rest & 1 ? 0xedb88320 : 0);
+        table[byte] = rest;
+    }
+    uint32_t rest = UINT32_MAX;
+    for (size_t i = 0; i < size - 4; i++) rest = rest >> 8 ^ table[(rest ^ state[i]) & 255];
+    memcpy(state + size - 4, &(uint32_t){~rest}, 4);
+}
+
+/* Returns its new size. The state's own head counts as an entry. */
+static size_t damage(uint8_t *state, size_t size, const conditions *given) {
+    size_t starts[MOST_ENTRIES] = {0}, count = 1, cut = 0;
+    for (size_t at = STATE_HEAD; at < size && count < MOST_ENTRIES;) {
+        uint32_t key_size;
+        uint64_t value_size;
+        memcpy(&key_size, state + at + 4, sizeof key_size);
+        memcpy(&value_size, state + at + 8, sizeof value_size);
+        starts[count++] = at;
+        at += ENTRY_HEAD + key_size + value_size;
+    }
+    for (size_t i = 0; i < sizeof given->edits / sizeof *given->edits; i++) {
+        state_edit edit = given->edits[i];
+        size_t at = starts[edit.entry % count] + edit.offset, width = edit.width % (sizeof edit.value + 1);
+        if (at + width <= size) memcpy(state + at, &edit.value, width);
+        cut += edit.cut;
+    }
+    seal(state, size);
+    return size - cut % size;
+}
+
+static void restore_damaged_state(lite_session *session, const conditions *given) {
+    size_t size = lite_session_state_size(session);
+    if (size > MOST_BYTES) return;
+    uint8_t *state = allocate_exactly(size);
+    CHECK(!lite_session_write_state(session, state, size, &error));
+    size = damage(state, size, given);
+    uint8_t *damaged = memcpy(allocate_exactly(size), state, size);
+    lite_session_read_state(session, damaged, size, &error);
+    free(state), free(damaged);
+}
+
+/* ---- A plan ---- */
+
+static void read_settings(const lite_plan *plan, const conditions *given) {
+    const char *author = lite_plan_metadata(plan, "author");
+    sum += author ? strlen(author) : 0;
+    lite_preprocess settings;
+    if (lite_plan_preprocess(plan, "image", &settings, &error))
+        memcpy(&settings, given->patterns[1], sizeof settings);
+    int32_t sizes[2];
+    memcpy(sizes, given->patterns[2], sizeof sizes);
+    lite_preprocess_to_frame(&settings, sizes[0] ^ 4, sizes[1] ^ 4, (float[]){1, 2}, 1, &error);
+}
+
+static void exercise(const lite_plan *plan, lite_session *session, const conditions *given) {
+    if (given->has_callbacks % 2) lite_session_set_callbacks(session, on_node, on_node, NULL);
+    for (size_t shape = 0; shape < lite_plan_shape_count(plan) && shape < MOST_SHAPES; shape++) {
+        CHECK(!lite_session_select_shape(session, shape, &error));
+        resize(session);
+        run(session, given);
+        train(session, given);
+    }
+    set_weights(session, given);
+    restore_damaged_state(session, given);
+    lite_session_train(session, &error);
+    run(session, given);
+}
+
+bool try_plan(const uint8_t *file, size_t size, const conditions *given, lite_isa isa, lite_pool *pool) {
+    lite_plan *plan;
+    if (lite_plan_from_memory(file, size, &plan, &error)) return false;
+    read_settings(plan, given);
+
+    lite_options options = lite_default_options();
+    options.pool = pool;
+    options.isa = isa == LITE_ISA_AVX2 ? "avx2" : isa == LITE_ISA_NEON ? "neon" : "scalar";
+    options.mutable_weights = !(given->has_fixed_weights % 2);
+    options.ops = &(lite_op){"app", "Cube", custom_op, custom_op}, options.op_count = 1;
+    lite_session *session = NULL;
+    if (!lite_plan_memory_needs(plan, &options, &options.arena_size, &options.weight_memory_size, &error) &&
+        options.arena_size <= MOST_BYTES && options.weight_memory_size <= MOST_BYTES) {
+        options.arena = filled(options.arena_size, given->patterns[WEIGHT_PATTERN]);
+        options.weight_memory = filled(options.weight_memory_size, given->patterns[GRADIENT_PATTERN]);
+        lite_session_create(plan, &options, &session, &error);
+    }
+    bool runs = session;
+    if (runs) {
+        watch(session);
+        exercise(plan, session, given);
+        watch(NULL);
+    }
+    lite_session_destroy(session);
+    lite_plan_close(plan);
+    free(options.arena), free(options.weight_memory);
+    return runs;
+}

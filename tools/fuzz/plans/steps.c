@@ -1,0 +1,67 @@
+/* Runs one step. It is verified against regions of any size, and each is then an allocation of exactly what
+ * the step claims. So most changes to a size pass the verifier, and a byte beyond a claim is seen. */
+#include "fuzz.h"
+#include "runtime/program.h"
+
+enum { MOST_BYTES = 1 << 20 };
+
+/* A step's time can grow as the product of two operands' sizes. */
+static bool is_affordable(const lite_program *program) {
+    int64_t largest = 0, second = 0;
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        second = max_i64(second, min_i64(largest, program->needs[i].size));
+        largest = max_i64(largest, program->needs[i].size);
+    }
+    return largest <= MOST_BYTES && largest * second <= (int64_t)1 << 33 &&
+           program->scratch_bytes <= MOST_BYTES;
+}
+
+static bool holds(const uint8_t *data, size_t size, const uint8_t pattern[PATTERN_BYTES]) {
+    if (size <= PATTERN_BYTES) return !memcmp(data, pattern, size);
+    return !memcmp(data, pattern, PATTERN_BYTES) && !memcmp(data, data + PATTERN_BYTES, size - PATTERN_BYTES);
+}
+
+static void run_step(const lite_program *program, const conditions *given, lite_pool *pool) {
+    lite_region regions[MAX_OPERANDS] = {0};
+    uint8_t *blocks[MAX_OPERANDS] = {0};
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        region_need need = program->needs[i];
+        if (!need.size) continue;
+        size_t size = (size_t)need.size, shift = given->is_misaligned % 2 ? (size_t)need.alignment : 0;
+        blocks[i] = allocate_exactly(shift + size);
+        regions[i] = (lite_region){blocks[i] + shift, size, need.written};
+        fill(regions[i].data, size, given->patterns[i]);
+    }
+    /* One thread runs the tiles of all, so only its own scratch need exist. */
+    size_t own_scratch = (size_t)program->scratch_bytes;
+    lite_workspace workspace = {
+        .regions = regions,
+        .region_count = MAX_OPERANDS,
+        .scratch = memset(allocate_exactly(own_scratch), 0xff, own_scratch),
+        .scratch_size = lite_program_scratch_size(program),
+        .slice_nanoseconds = 1, /* which ends a jump to itself */
+    };
+    lite_error error;
+    lite_status status = lite_program_run(program, pool, &workspace, 0, program->step_count, &error);
+    CHECK(status == LITE_OK || status == LITE_INPUT_ERROR);
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        CHECK(!blocks[i] || regions[i].writable ||
+              holds(regions[i].data, regions[i].size, given->patterns[i]));
+        free(blocks[i]);
+    }
+    free(workspace.scratch);
+}
+
+bool try_step(const int64_t *code, size_t words, const conditions *given, lite_isa isa, lite_pool *pool) {
+    int64_t sizes[MAX_OPERANDS];
+    for (int i = 0; i < MAX_OPERANDS; i++) sizes[i] = INT64_MAX;
+    int threads = (int[]){1, 2, 3, 4, 5, 8, 64, LITE_MAX_CORES}[given->threads % 8];
+    lite_program *program;
+    lite_error error;
+    if (lite_program_load(code, words, sizes, MAX_OPERANDS, isa, threads, &program, &error)) return false;
+    CHECK(!program->step_count || program->steps->tiles > 0);
+    bool runs = is_affordable(program);
+    if (runs) run_step(program, given, pool);
+    lite_program_destroy(program);
+    return runs;
+}
