@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from tools.fuzz.plans.building import ROOT, build
+from tools.fuzz.plans.building import COUNTING_LINES, FUZZING, ROOT, build
 
 SHARES = {"steps": 0.65, "plans": 0.35}
 # Wide red zones, since a stray access is often a whole row away.
@@ -45,14 +45,22 @@ def fuzz(program: Path, folder: Path, kind: str, seconds: float, seed: int) -> b
         print(*[line for line in printed.splitlines() if not line.startswith("#")][-80:], sep="\n")
         print(f"{kind}: a finding after {spent:.0f} s of CPU")
         return False
-    runs, edges, covered = (
-        int(re.findall(pattern, printed)[-1])
-        for pattern in (r"executed_units: (\d+)", r"\((\d+) PCs\)", r"cov: (\d+)")
-    )
-    print(
-        f"{kind}: {runs:,} runs in {spent:.0f} s of CPU reached {covered:,} of {edges:,} edges. No findings"
-    )
+    runs, edges = (int(re.findall(rf"{key}: (\d+)", printed)[-1]) for key in ("executed_units", "cov"))
+    print(f"{kind}: {runs:,} runs in {spent:.0f} s of CPU reached {edges:,} edges. No findings")
     return True
+
+
+def report_lines(folder: Path, jobs: int) -> None:
+    """Prints how much of each file the corpus reaches, and writes each line's count to lines.txt."""
+    program = build(folder / "counting", COUNTING_LINES, jobs)
+    raw, profile = folder / "lines.profraw", folder / "lines.profdata"
+    replay = [program, "-runs=0", "-verbosity=0", folder / "corpus", folder / "seeds"]
+    subprocess.run(list(map(str, replay)), env=os.environ | {"LLVM_PROFILE_FILE": str(raw)}, check=True)
+    subprocess.run(["llvm-profdata", "merge", raw, "-o", profile], check=True)
+    subject = [str(program), f"-instr-profile={profile}", "-ignore-filename-regex=tools/fuzz"]
+    with (folder / "lines.txt").open("w") as file:
+        subprocess.run(["llvm-cov", "show", "-show-instantiations=0", *subject], stdout=file, check=True)
+    subprocess.run(["llvm-cov", "report", "-show-region-summary=0", *subject], check=True)
 
 
 def main() -> int:
@@ -62,9 +70,15 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="0 for a random one")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="for the build")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/fuzz/plans")
+    parser.add_argument(
+        "--coverage", action="store_true", help="only report the lines that the corpus reaches"
+    )
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
-    program = build(folder / "objects", arguments.jobs)
+    if arguments.coverage:
+        report_lines(folder, arguments.jobs)
+        return 0
+    program = build(folder / "objects", FUZZING, arguments.jobs)
     subprocess.run([sys.executable, "-m", "tests.embed.seeds", folder / "seeds"], cwd=ROOT, check=True)
     shares = {arguments.only: 1.0} if arguments.only else SHARES
     seconds = 60 * arguments.minutes

@@ -16,14 +16,17 @@ HARNESS = sorted(HERE.glob("*.c"))
 HARNESS_FLAGS = ["-D_DEFAULT_SOURCE", f"-I{HERE}"]
 LINK_FLAGS = ["-Wl,--wrap=lite_l2_bytes"]
 
-_FLAGS = ["-std=c11", "-O1", "-gline-tables-only", "-w", "-pthread", "-fno-math-errno", "-ffp-contract=off"]
-_FLAGS += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-I{KERNELS}"]
+FUZZING = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+COUNTING_LINES = ["-O0", "-fprofile-instr-generate", "-fcoverage-mapping"]
+
+_FLAGS = ["-std=c11", "-gline-tables-only", "-w", "-pthread", "-fno-math-errno", "-ffp-contract=off"]
 # Unrolled and inlined by force, with every access checked, a single kernel takes minutes to compile.
-_FLAGS += ["-Dalways_inline=unused", "-D_Pragma(text)="]
-# Tracing comparisons would only feed libFuzzer's own mutator, and slows the kernels several times.
+_FLAGS += ["-Dalways_inline=unused", "-D_Pragma(text)=", f"-I{KERNELS}"]
+# Tracing comparisons too would only feed libFuzzer's own mutator.
 _COVERAGE = ["-fsanitize-coverage=inline-8bit-counters,pc-table"]
 _IS_X86 = platform.machine() == "x86_64"
-_VECTOR = ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma", "-mf16c"] if _IS_X86 else ["-DLITE_BUILD_NEON"]
+_AVX2 = ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma", "-mf16c", "-include", str(HERE / "masked_loads.h")]
+_VECTOR = _AVX2 if _IS_X86 else ["-DLITE_BUILD_NEON"]
 
 
 def _units() -> list[tuple[Path, list[str]]]:
@@ -41,22 +44,23 @@ def _stand_ins() -> list[str]:
     return [f"-Wl,--defsym=lite_kernel_{name}_avx512=lite_kernel_{name}_avx2" for name in names if _IS_X86]
 
 
-def build(folder: Path, jobs: int) -> Path:
+def build(folder: Path, instruments: list[str], jobs: int) -> Path:
     if not shutil.which("clang"):
         raise SystemExit(
             "The fuzzer needs clang and its runtime. On Debian: apt install clang libclang-rt-dev"
         )
     folder.mkdir(parents=True, exist_ok=True)
     compiler = ["ccache", "clang"] if shutil.which("ccache") else ["clang"]
+    flags = [*_FLAGS, *instruments]
 
     def compile_unit(index: int, unit: tuple[Path, list[str]]) -> str:
         target = os.fspath(folder / f"{index}.o")
-        subprocess.run([*compiler, *_FLAGS, *unit[1], "-c", os.fspath(unit[0]), "-o", target], check=True)
+        subprocess.run([*compiler, *flags, *unit[1], "-c", os.fspath(unit[0]), "-o", target], check=True)
         return target
 
     units, program = _units(), folder / "fuzzer"
     with ThreadPoolExecutor(jobs) as pool:
         objects = list(pool.map(compile_unit, range(len(units)), units))
-    flags = [*_FLAGS, "-fsanitize=fuzzer", *LINK_FLAGS, *_stand_ins()]
+    flags += ["-fsanitize=fuzzer", *LINK_FLAGS, *_stand_ins()]
     subprocess.run(["clang", *objects, *flags, "-lm", "-o", os.fspath(program)], check=True)
     return program

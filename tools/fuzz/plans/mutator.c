@@ -28,7 +28,10 @@ static double odd_real(void) {
 }
 
 static uint64_t large_number(void) {
-    uint64_t number = ((uint64_t)1 << (one_in(4) ? below(64) : 8 + below(39))) + below(3) - 1;
+    /* Any; a size that can still be run; one at the verifier's limit; and one between those. */
+    size_t bits[] = {below(64), 12 + below(9), 46 - below(3), 8 + below(39)};
+    uint64_t number = (uint64_t)1 << ONE_OF(bits);
+    if (one_in(2)) number += below(3) - 1;
     return one_in(6) ? -number : number;
 }
 

@@ -129,8 +129,9 @@ static void train(lite_session *session, const conditions *given) {
     lite_session_set_optimizer_param(session, "lr", rate / 2, &error);
     run(session, given);
     lite_session_flush_gradients(session, &error);
-    lite_session_zero_gradients(session, &error);
+    lite_session_compute_gradients(session, &loss, &error);
     exchange_gradients(session, given);
+    lite_session_zero_gradients(session, &error);
     lite_session_compute_gradients(session, &loss, &error);
     lite_session_eval(session, &error);
 }

@@ -1,0 +1,12 @@
+/* ASan does not see a masked load. Included before each AVX2 file, this reads its two ends in the open too.
+ */
+#include <immintrin.h>
+
+static inline __m256 load_masked_visibly(const float *from, __m256i mask) {
+    const volatile float *lanes = from;
+    int count = __builtin_popcount((unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(mask)));
+    if (count) (void)lanes[0], (void)lanes[count - 1];
+    return _mm256_maskload_ps(from, mask);
+}
+
+#define _mm256_maskload_ps load_masked_visibly
