@@ -88,16 +88,18 @@ static void plan_attention(void *self, planner *plan) {
     lite_require(plan, lite_plan_nest(plan, &step->params.batch[1]) == products, "its batches differ");
     if (plan->refusal) return;
     int64_t query = plan_operand(plan, step, QUERY, queries, depth);
+    int64_t key = plan_operand(plan, step, KEY, keys, depth);
     int64_t value = plan_operand(plan, step, VALUE, keys, width);
     int64_t out = plan_operand(plan, step, OUT, queries, width);
     lite_reads(plan, QUERY, query, sizeof(float));
-    lite_reads(plan, KEY, plan_operand(plan, step, KEY, keys, depth), sizeof(float));
+    lite_reads(plan, KEY, key, sizeof(float));
     lite_reads(plan, VALUE, value, sizeof(float));
     lite_may_read(plan, MASK, plan_operand(plan, step, MASK, queries, keys), sizeof(float));
     lite_writes(plan, OUT, out, sizeof(float));
     /* With strides of 0, a step on a few bytes could run for hours. */
     lite_require(plan, PRODUCT(plan, products, queries, width) <= out, "it writes elements twice");
-    lite_require(plan, depth <= query && PRODUCT(plan, keys, width) <= value, "it reads elements twice");
+    bool reads_once = depth <= query && (depth == 1 || PRODUCT(plan, keys, depth) <= key);
+    lite_require(plan, reads_once && PRODUCT(plan, keys, width) <= value, "it reads elements twice");
     if (plan->refusal) return;
 
     if (queries <= FEW_QUERIES && has_contiguous_lines(step->params.strides[KEY]) &&

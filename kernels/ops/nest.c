@@ -7,10 +7,13 @@ int64_t lite_plan_nest(planner *plan, loop_nest *nest) {
     for (; nest->rank < 2; nest->rank++) nest->axes[nest->rank].size = 1;
     int64_t count = 1;
     for (int axis = 0; axis < nest->rank; axis++) {
-        count = PRODUCT(plan, count, nest->axes[axis].size);
+        int64_t size = nest->axes[axis].size;
+        count = PRODUCT(plan, count, size);
         for (int tensor = 0; tensor < NEST_TENSORS; tensor++) {
             int64_t stride = nest->axes[axis].strides[tensor];
             lite_require(plan, stride >= -SIZE_LIMIT && stride <= SIZE_LIMIT, "a stride is too large");
+            /* A block has every tensor's offset, even one whose extent the kernel never asks for. */
+            if (!plan->refusal && stride && size > 1) PRODUCT(plan, size - 1, max_i64(stride, -stride));
         }
     }
     return count;

@@ -148,8 +148,8 @@ INLINE void pack_narrow_panel(int format, const pack_step *step, const void *sou
                            !((at | stride) & (per_byte - 1));
             taken = is_word ? per_word : 1;
             for (int64_t c = 0; is_word && c < columns; c++)
-                memcpy(words + c, (const uint8_t *)source + ((at + c * stride) >> (per_byte / 2)),
-                       sizeof *words);
+                memmove(words + c, (const uint8_t *)source + ((at + c * stride) >> (per_byte / 2)),
+                        sizeof *words);
             if (!is_word)
                 add_row(format, step->params.rounds, source, at, stride, columns, scale, index, words);
         }

@@ -208,8 +208,8 @@ INLINE void add_vector(row_shape shape, const input_row *r, int64_t channel, int
         }
         if (x >= 0) add_pixel(shape, l, &s, gradients, 0, position, in + at, out + at, n);
         if (x + 1 == width) break;
-        add_pixel(shape, l, &s, gradients, shape.stride - 1, position + 1 / shape.stride, in + at + channels,
-                  out + at + channels, n);
+        add_pixel(shape, l, &s, gradients, shape.stride - 1, position + 1 / shape.stride,
+                  in + (at + channels), out + (at + channels), n);
     }
 
     UNROLLED_FOR (int i = 0; i < shape.tap_rows; i++) {

@@ -170,6 +170,7 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.COPY, {"target_start": HUGE}, "a start is out of range"),
         (Kernel.COPY, {"source_start": 2, "stride0": -1}, "a stride leads before the start"),
         (Kernel.COPY, {"stride1": -2 * HUGE}, "a stride is too large"),
+        (Kernel.COPY, {"size": 1 << 19, "stride2": 1 << 46}, "a size is too large"),  # of no operand
         (Kernel.COPY, {"rank": 9}, "the rank is out of range"),
         (Kernel.WHERE, {"rank": -1}, "the rank is out of range"),
         (Kernel.GATHER, {"index_size": 2}, "the index size is unknown"),
@@ -249,8 +250,9 @@ def test_bad_parameters(kernel, changes, refusal):
         (Kernel.MATMUL, {"size": 1 << 30, "stride0": 0, "stride1": 0, "stride2": 0}),
         (Kernel.MATMUL, {"rows": 1 << 36, "left_row": 0, "out_row": 0}),
         (Kernel.MATMUL, {"depth": 1 << 40, "left_depth": 0, "right_depth": 0}),
+        (Kernel.ATTENTION, {"depth": 900, "k_column": 0}),
     ],
-    ids=["copy", "matmul-batch", "matmul-rows", "matmul-depth"],
+    ids=["copy", "matmul-batch", "matmul-rows", "matmul-depth", "attention-depth"],
 )
 def test_zero_strides_cannot_make_a_small_step_endless(kernel, changes):
     """A step cannot be cancelled, so its work must be bounded by the memory that it is given."""
