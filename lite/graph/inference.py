@@ -61,7 +61,8 @@ def compute_content(op: Op, inputs: Sequence[Value], attrs: Attributes, outputs:
             results = op.symbolic(*arrays, **attrs) if is_symbolic else op.reference(*arrays, **attrs)
     if results is not None:
         for output, result in zip(outputs, results if isinstance(results, list) else [results]):
-            output.data = as_content(result, output.dtype)
+            with np.errstate(all="ignore"):
+                output.data = as_content(result, output.dtype)
 
 
 def as_content(result: object, dtype: DType) -> Array | None:
@@ -79,4 +80,5 @@ def as_content(result: object, dtype: DType) -> Array | None:
 
 
 def describe_failure(name: str, op: str, inputs: Sequence[Value], error: ShapeError) -> str:
-    return f"Node {name!r} ({op}) cannot take {', '.join(repr(v) for v in inputs if v)}: {error}."
+    given = ", ".join(repr(value) for value in inputs if value)
+    return f"Node {name!r} ({op}) {f'cannot take {given}' if given else 'is invalid'}: {error}."

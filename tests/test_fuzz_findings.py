@@ -1,0 +1,120 @@
+"""The smallest model of each kind that tools.fuzz has found to end badly."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import lite
+from lite.graph import OPS, Builder, Dim, Role, Value
+from tests.control.nets import YES, branch
+from tests.support.graphs import build, parameter
+from tests.support.ms_files import one_node
+from tests.support.nets import Fed, Net, noise, small_cnn
+from tests.support.training import linear
+from tools.fuzz import tables
+from tools.fuzz.corpus import Sample
+from tools.fuzz.formats import FORMATS
+from tools.fuzz.mutation import records_of
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X = noise(2, 3)
+SMALL = lite.Context(threads=1, memory_limit=1 << 20)
+
+
+def stored(function, x=X, shape=None):
+    """A .lite file of core ops."""
+    return build(function, {"x": x}, shape and {"x": shape}).to_bytes()
+
+
+def test_a_free_dimension_needs_a_name():
+    data = stored(lambda b, x: b.op("neg", x), shape=(Dim.symbol("batch"), 3))
+    with pytest.raises(lite.ModelError, match="free dimension has no name"):
+        lite.Model.load(data.replace(b"\x05\0\0\0batch", bytes(9)))
+
+
+@pytest.mark.parametrize(
+    ("name", "role"), [("", Role.STATISTIC), ("w", Role.PARAMETER), ("w", Role.CONSTANT)]
+)
+def test_a_weight_that_can_change_needs_a_name_of_its_own(name, role):
+    data = stored(lambda b, x: b.op("add", b.op("mul", x, parameter(X, "w")), Value.weight(X[0], role, name)))
+    with pytest.raises(lite.ModelError, match="no name of its own"):
+        lite.Model.load(data)
+
+
+def test_an_attribute_of_an_unknown_type_is_refused_in_a_branch_too():
+    net = Net(f"y = {branch('t = Softmax(x)', 'e = Neg(x)')}(c)", c=YES, x=(3,))
+    decode, encode = FORMATS["lite"]
+    tree = decode(Sample(lite.convert(bytes(net)).to_bytes()))
+    (attribute,) = (each for each in records_of(tree) if "axis" in each.values())
+    attribute[tables.key_of(attribute, 1)] = 99
+    with pytest.raises(lite.UnsupportedError, match="attribute 'axis' of softmax"):
+        lite.Model.load(encode(tree, False).data)
+
+
+def test_axes_must_be_integers():
+    with pytest.raises(lite.ModelError, match="'axes' must hold integers"):
+        lite.convert(one_node("ReduceFusion", X, [0.5]))
+
+
+def test_only_control_flow_takes_a_graph():
+    net = Net("y = Softmax(x)", x=(3,))
+    net.proto.graph.node[0].attribute.append(helper.make_attribute("axis", small_cnn().proto.graph))
+    with pytest.raises(lite.ModelError, match="'axis' cannot be a graph"):
+        lite.convert(bytes(net))
+
+
+def test_a_converter_that_trips_says_what_that_means():
+    with pytest.raises(
+        lite.ModelError, match=r"'node0' \(Gather\).*missing or malformed.*export the model again"
+    ):
+        lite.convert(one_node("Gather", X))
+
+
+def test_a_range_of_infinities_gives_no_warning():
+    endless = Fed(np.float32(np.inf))
+    net = Net("y = Range(start, limit, step)", start=0.0, limit=endless, step=np.inf)
+    with pytest.raises(lite.InputError, match="not finite"):
+        net.session().run(net.feeds())
+
+
+@pytest.mark.parametrize("side", [2, 20])
+def test_a_shape_may_follow_from_a_layer_on_constants(side):
+    text = "m = MatMul(w, w); r = Relu(m); p = NonZero(r); y = Gather(x, p); y1 = Neg(r)"
+    Net(text, x=(side,), w=noise(side, side)).check()
+
+
+def test_constant_boxes_are_suppressed_by_the_kernel():
+    boxes, scores = noise(1, 50, 4), noise(1, 2, 50)
+    net = Net("k = NonMaxSuppression(b, s, n); y = Add(k, x)", x=Fed(np.array(1)), b=boxes, s=scores, n=[9])
+    net.check()
+    with mock.patch.object(OPS["non_max_suppression"], "reference", side_effect=AssertionError):
+        net.session().run(net.feeds())
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "attrs", "expected"),
+    [
+        ("reduce_mean", noise(2, 0), {"axes": (1,)}, [[np.nan]] * 2),
+        ("reduce_mean", np.zeros((2, 0), np.int32), {"axes": (1,)}, [[0]] * 2),
+        ("layer_norm", noise(2, 0), {}, noise(2, 0)),
+        ("log", np.int32([1, -1]), {}, None),
+    ],
+)
+def test_folding_gives_no_warning(op, x, attrs, expected):
+    content = Builder().op(op, Value.weight(x), **attrs).content
+    np.testing.assert_array_equal(content, content if expected is None else expected)
+
+
+def test_inputs_are_held_to_the_memory_limit_before_they_are_allocated():
+    dynamic = Net("y = NonZero(x)", x=(1 << 20, 1 << 16))
+    for net, config in (dynamic, None), (linear(batch=1 << 35), lite.TrainConfig()):
+        with pytest.raises(lite.ResourceError, match="memory_limit"):
+            lite.LiteSession(bytes(net), SMALL, train=config)
+
+
+def test_training_settings_must_fit_float32():
+    with pytest.raises(lite.InputError, match="`lr` must be a finite number"):
+        lite.SGD(1e300)
