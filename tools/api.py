@@ -23,7 +23,7 @@ is ONNX's backend interface: `prepare`, `run_model`, `run_node`, `is_compatible`
 """
 
 _SECTIONS = {
-    "[Converting](converting.md)": "convert Model TensorInfo Gear",
+    "[Converting](converting.md)": "convert verify Model TensorInfo Gear",
     "[Running](running.md)": "LiteSession Context Tensor NodeInfo NodeProfile cpu_info CpuInfo",
     "[Errors](running.md#errors)": "LiteError ModelError UnsupportedError InputError StateError "
     "ResourceError Cancelled",
