@@ -38,11 +38,17 @@ _SECTIONS = {
     "[Custom ops](custom-ops.md)": "register_op unregister_op",
 }
 
-# Members that only Lite's own packages call.
-_INTERNAL = {
+# Members that only Lite's own packages call. They are neither listed nor promised.
+INTERNAL = {
     "CosineSchedule.factor",
     "Model.from_mapping",
+    "Model.graph",
+    "Model.is_mapped",
+    "Model.release_pages",
+    "Model.require_unchanged",
     "Model.with_graph",
+    "Model.with_metadata",
+    "SharedWeights.finish_update",
     "SharedWeights.publish",
     "StepSchedule.factor",
     "TensorInfo.of",
@@ -104,7 +110,7 @@ def _members(thing: Any) -> Iterator[tuple[str, Any]]:
     """A class's methods and properties."""
     owners = [owner for owner in getattr(thing, "__mro__", ()) if owner.__module__.startswith("lite.")]
     for name in sorted({name for owner in owners for name in vars(owner)}):
-        if not name.startswith("_") and f"{thing.__name__}.{name}" not in _INTERNAL:
+        if not name.startswith("_") and f"{thing.__name__}.{name}" not in INTERNAL:
             value = getattr(thing, name, None)
             if isinstance(value, property) or inspect.isfunction(value) or inspect.ismethod(value):
                 yield name, value

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from tests.compatibility import c_surface, python_surface
+from tools.api import INTERNAL
 
 FOLDER = Path(__file__).parent
 FACTS = {
@@ -15,9 +16,7 @@ FACTS = {
 }
 # Members that only Lite's other packages use, and the constructors of what only Lite makes.
 _INTERNAL = re.compile(
-    r"""lite\.(Model\.(from_mapping|graph|is_mapped|release_pages|require_unchanged|with_graph|with_metadata)
-        |SharedWeights\.(finish_update|publish)
-        |TensorInfo\.of|TrainConfig\.losses|(CosineSchedule|StepSchedule|WarmUp)\.factor)\b
+    rf"""lite\.({"|".join(INTERNAL)})\b
     |lite\.(CompiledOp|CpuInfo|FitEvent|LayerReport|Memory\w+|Model|\w+Description|Node\w+|Plan|PreprocessInfo
         |QuantizationReport|Server|Tensor|debug\.[A-Z]\w+)\ (needs|takes)""",
     re.VERBOSE,
