@@ -63,6 +63,12 @@ def test_axes_must_be_integers():
         lite.convert(one_node("ReduceFusion", X, [0.5]))
 
 
+@pytest.mark.parametrize("bound", [[[1, 2]], [1 << 64]])
+def test_a_list_stands_only_for_a_vector_of_int64(bound):
+    with pytest.raises(lite.ModelError, match="not a list of 64-bit integers"):
+        Builder().op("slice", Value(X.dtype, X.shape), [0], bound, axes=(0,), steps=(1,))
+
+
 def test_only_control_flow_takes_a_graph():
     net = Net("y = Softmax(x)", x=(3,))
     net.proto.graph.node[0].attribute.append(helper.make_attribute("axis", small_cnn().proto.graph))

@@ -51,9 +51,10 @@ class Builder:
 
     def make_node(self, name: str, operands: Sequence[Operand], given: Mapping[str, Any]) -> Node:
         op = OPS[name]
-        inputs = as_values(operands)
-        count_steps(1 + len(inputs) // _OPERANDS_A_STEP)
+        count_steps(1 + len(operands) // _OPERANDS_A_STEP)
+        inputs: list[Value] = []
         try:
+            inputs = as_values(operands)
             _complete_inputs(op, inputs)
             attrs = _complete_attributes(op, given)
             outputs = infer_outputs(op, inputs, attrs, self.sources[0])
@@ -99,7 +100,10 @@ def as_values(operands: Sequence[Operand]) -> list[Value]:
 
 def _constant(operand: Operand, siblings: Sequence[Operand]) -> Value:
     if isinstance(operand, tuple | list):
-        return Value(INT64, (len(operand),), "", as_content(np.array(operand, object), INT64), Role.CONSTANT)
+        content = as_content(np.array(operand, object), INT64)
+        if content is None or content.ndim != 1:
+            raise ShapeError(f"{list(operand)} is not a list of 64-bit integers")
+        return Value(INT64, (len(operand),), "", content, Role.CONSTANT)
     dtypes = [x.dtype for x in siblings if isinstance(x, Value) and x]
     return Value.weight(np.array(operand, next((d for d in dtypes if d.kind != "b"), dtypes[0])))
 

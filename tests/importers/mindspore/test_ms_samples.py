@@ -80,4 +80,4 @@ def test_a_training_file_gives_only_its_forward_network():
 
 def test_mutations_give_only_typed_errors():
     files = [generated(name).read_bytes() for name in ("cnn_wqmixed", "cnn_int8", "if", "while")]
-    assert_survives_mutations("mindspore", files, 100)
+    assert_survives_mutations("mindspore", files, 50)

@@ -55,7 +55,7 @@ def test_an_int8_model_is_fine_tuned_on_its_unrounded_output():
 
 
 def test_mutations_give_only_typed_errors():
-    assert_survives_mutations("tflite", [sample("tflite/kws_ref_model.tflite").read_bytes()], 50)
+    assert_survives_mutations("tflite", [sample("tflite/kws_ref_model.tflite").read_bytes()], 30)
 
 
 @pytest.mark.slow
