@@ -401,6 +401,16 @@ def test_options_are_read_as_flexbuffers_writes_them():
 
 
 @slow
+def test_a_rank_that_depends_on_control_flow_is_refused():
+    branches, loop = branching(), looping()
+    branches.op("RESHAPE", [0, np.int32([-1])])
+    loop.graph.outputs = [*loop.op("RESHAPE", [0, np.int32([1])], I32), 1, 2, 3]
+    for draft in branches, loop:
+        with pytest.raises(lite.UnsupportedError, match="rank depends on control flow"):
+            lite.convert(draft.to_bytes())
+
+
+@slow
 def test_mutations_give_only_typed_errors():
     inputs = [fed(noise(3, 3, 4)), *lstm_weights(), state(3, 5), state(3, 5)]
     drafts = (
