@@ -18,7 +18,10 @@ typedef struct {
 
 /* Any bytes will do for each of these. */
 typedef struct {
-    uint8_t is_scalar, threads, cache, is_misaligned;
+    uint8_t is_scalar, threads, cache;
+    union {
+        uint8_t is_misaligned, is_mapped; /* a step's operands; a plan */
+    };
     uint8_t has_fixed_weights, has_callbacks, virtual_batch, sets_weights;
     state_edit edits[4];
     uint8_t patterns[MAX_OPERANDS][PATTERN_BYTES]; /* repeated to fill an operand, an input or a weight */

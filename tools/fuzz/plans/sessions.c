@@ -1,6 +1,7 @@
 /* Takes a plan through lite.h: inference, training, weights and states. Any call may fail. */
 #include <signal.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "fuzz.h"
 
@@ -212,9 +213,22 @@ static void exercise(const lite_plan *plan, lite_session *session, const conditi
     run(session, given);
 }
 
+/* A session keeps copies of parts of a plan that is mapped. */
+static lite_status open_as_file(const uint8_t *data, size_t size, lite_plan **plan) {
+    static FILE *file;
+    if (!file) file = tmpfile();
+    CHECK(file);
+    CHECK(pwrite(fileno(file), data, size, 0) == (ssize_t)size && !ftruncate(fileno(file), (off_t)size));
+    char path[32];
+    snprintf(path, sizeof path, "/dev/fd/%d", fileno(file));
+    return lite_plan_open(path, plan, &error);
+}
+
 bool try_plan(const uint8_t *file, size_t size, const conditions *given, lite_isa isa, lite_pool *pool) {
     lite_plan *plan;
-    if (lite_plan_from_memory(file, size, &plan, &error)) return false;
+    if (given->is_mapped % 2 ? open_as_file(file, size, &plan)
+                             : lite_plan_from_memory(file, size, &plan, &error))
+        return false;
     read_settings(plan, given);
 
     lite_options options = lite_default_options();
