@@ -69,7 +69,8 @@ def _recognise_attention(r: Rewriter, node: Node) -> Value | None:
     (masked,) = softmax.inputs
     add = r.sole_producer(masked, "add")
     for scores, mask in operand_orders(masked, "add") if add else [(masked, ABSENT)]:
-        if found := _scaled_product(r, scores):
+        # The kernel refuses one key that a mask stretches into many.
+        if scores.shape[-1:] == masked.shape[-1:] and (found := _scaled_product(r, scores)):
             (product, *scalings), scale = found
             r.absorb(product, *scalings, *([add] if add else []), softmax)
             perms = (
