@@ -12,9 +12,10 @@ from lite.cli.preprocess import preprocess_rows
 from lite.cli.text import note, say, size_text, table, type_text
 from lite.data.preprocess_info import KEYS
 from lite.errors import InputError
-from lite.format import Model
+from lite.format import Model, TensorInfo
+from lite.format.checksums import verify
 from lite.format.gears import gear_text
-from lite.graph import Graph, Value
+from lite.graph import Graph, Role, Value
 from lite.importers import import_model
 
 _LONGEST_METADATA = 200
@@ -23,26 +24,37 @@ _LONGEST_METADATA = 200
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument(
+        "--verify", action="store_true", help="first check a .lite file's graph and weights for damage"
+    )
+    parser.add_argument(
         "--html", metavar="FILE", help="also run it, and write a page with its graph, times and arena"
     )
+    parser.add_argument("--weights", action="store_true", help="also list each parameter, by name")
     add_inputs(parser)
     add_input_shape(parser, "the shape to run an input at for --html, as in input=8,3,224,224")
     add_context(parser)
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.verify:
+        verify(options.model)
     model = import_model(options.model)
     if options.html:
         _write_page(model, options)
     elif options.inputs or options.input_shape:
         raise InputError("Inputs and their shapes are for --html. Add that, or leave them out.")
     say(f"{options.model}: {size_text(os.path.getsize(options.model))}")
+    if options.verify:
+        say("The graph and the weights match their checksums.")
     _section("Inputs", [(info.name, type_text(info)) for info in model.inputs], "<<")
     _section("Preprocessing", preprocess_rows(model), "<<")
     _section("Outputs", [(info.name, type_text(info)) for info in model.outputs], "<<")
     _section("Gears", list(enumerate(map(gear_text, model.gears))), "><")
     _section("Ops", Counter(node.op for node in model.graph.nodes).most_common(), "<>")
     _section("Weights", _weight_rows(model.graph), "<<>>>")
+    if options.weights:
+        parameters = [weight for weight in model.graph.weights() if weight.role is Role.PARAMETER]
+        _section("Parameters", [(w.name, type_text(TensorInfo.of(w.name, w))) for w in parameters], "<<")
     _section(
         "Metadata",
         [(key, _shortened(text)) for key, text in model.metadata.items() if not key.startswith(KEYS)],

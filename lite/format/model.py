@@ -15,6 +15,7 @@ from lite.format.layout import TrainingRecord
 from lite.format.mapping import MappedFile
 from lite.format.reader import read_model
 from lite.graph import Array, DType, Graph, Value
+from lite.graph.limits import check_node_count
 
 GEARS_KEY = "lite.gears"  # in the metadata
 
@@ -39,6 +40,7 @@ class Model:
     def __init__(
         self, graph: Graph, metadata: Mapping[str, str] | None = None, training: TrainingRecord | None = None
     ) -> None:
+        check_node_count(len(graph.nodes))
         self.training = training  # a checkpoint's
         self.structure = graph  # `graph`, for those who read only its names and types
         self.metadata: Mapping[str, str] = MappingProxyType(dict(metadata or {}))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,21 +29,19 @@ from lite.format.layout import (
     has_identifier,
 )
 from lite.graph import ABSENT, OPS, Array, Attributes, Builder, Dim, DType, Graph, Node, Role, Shape, Value
-from lite.graph.bodies import MAX_DEPTH, untyped
+from lite.graph.bodies import untyped
 from lite.graph.dtypes import dtype_with_code
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_NESTING, MAX_RANK, check_file_size, check_node_count, reading
 from lite.graph.program import ALIGNMENT
 
-_MEND = "Download or convert it again."
+MEND = "Download or convert it again."
 _ROLES = {role.value: role for role in Role}
 
 
 def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecord | None]:
     """The graph, the metadata and any training record. Their arrays are views of `buffer`."""
-    if not has_identifier(bytes(buffer[:8])):
-        raise ModelError("This is not a .lite file. `lite.convert` makes one from another format.")
-    try:
-        header, data = _split(buffer)
+    with reporting_damage():
+        header, data = split(buffer)
         model = Table.root(header)
         entries = model.tables(ModelField.METADATA)
         metadata = {entry.text(EntryField.KEY): entry.text(EntryField.VALUE) for entry in entries}
@@ -49,14 +49,24 @@ def read_model(buffer: memoryview) -> tuple[Graph, dict[str, str], TrainingRecor
             _Reader(model.tables(ModelField.VALUES), model.tables(ModelField.GRAPHS), data),
             model.table(ModelField.TRAINING),
         )
-        graph = reader.graph(0)
+        with reading(len(buffer)):
+            graph = reader.graph(0)
         return graph, metadata, reader.training(training) if training else None
+
+
+@contextlib.contextmanager
+def reporting_damage() -> Iterator[None]:
+    try:
+        yield
     except (struct.error, IndexError, ValueError, OverflowError):
-        raise ModelError(f"The .lite file is damaged or cut short. {_MEND}") from None
+        raise ModelError(f"The .lite file is damaged or cut short. {MEND}") from None
 
 
-def _split(buffer: memoryview) -> tuple[memoryview, memoryview]:
+def split(buffer: memoryview) -> tuple[memoryview, memoryview]:
     """The FlatBuffer and the data, apart, so that no damaged offset leads from one into the other."""
+    if not has_identifier(bytes(buffer[:8])):
+        raise ModelError("This is not a .lite file. `lite.convert` makes one from another format.")
+    check_file_size(len(buffer))
     model = Table.root(buffer)
     version = model.number(ModelField.FORMAT_VERSION, "<I")
     if version > FORMAT_VERSION:
@@ -66,16 +76,14 @@ def _split(buffer: memoryview) -> tuple[memoryview, memoryview]:
         )
     start, size = model.inline(ModelField.DATA, EXTENT)
     if start + size > len(buffer):
-        raise ModelError(
-            f"The .lite file is cut short: it has {len(buffer)} of {start + size} bytes. {_MEND}"
-        )
+        raise ModelError(f"The .lite file is cut short: it has {len(buffer)} of {start + size} bytes. {MEND}")
     _check(start % ALIGNMENT == 0, "its data are misaligned")
     return buffer[:start], buffer[start : start + size]
 
 
 def _check(condition: object, problem: str) -> None:
     if not condition:
-        raise ModelError(f"The .lite file is damaged: {problem}. {_MEND}")
+        raise ModelError(f"The .lite file is damaged: {problem}. {MEND}")
 
 
 class _Reader:
@@ -90,7 +98,8 @@ class _Reader:
 
     def graph(self, index: int) -> Graph:
         """The first is checked as it is built. The others are bodies, which are checked when inlined."""
-        _check(index in self._unread and self._depth < MAX_DEPTH, "its graphs are tangled, or nest too deep")
+        _check(index in self._unread, "its graphs are tangled")
+        _check(self._depth <= MAX_NESTING, f"its control flow is nested more than {MAX_NESTING} deep")
         table, is_body = self._unread.pop(index), index > 0
         outer, self._values, self._depth = self._values, {-1: ABSENT}, self._depth + 1
         graph = self._graph(table, is_body)
@@ -101,6 +110,7 @@ class _Reader:
         inputs = [self._define(i, _input(self._stored(i))) for i in table.numbers(GraphField.INPUTS, "i")]
         _check(is_body or len({value.name for value in inputs}) == len(inputs), "two inputs have one name")
         nodes = table.tables(GraphField.NODES)
+        check_node_count(len(nodes))
         heads = [(n.text(NodeField.NAME), n.text(NodeField.OP), self._attributes_of(n)) for n in nodes]
         _refuse_unknown(heads)
 
@@ -124,6 +134,7 @@ class _Reader:
             for output in table.tables(GraphField.OUTPUTS)
         }
         _check(named and all(named.values()), "it has no outputs")
+        _check_names([value for value in self._values.values() if value.role])
         return Graph(inputs, builder.nodes, named)
 
     def training(self, table: Table) -> TrainingRecord:
@@ -139,6 +150,8 @@ class _Reader:
                 table = node.at(position)
                 self._attributes[position] = table.text(AttributeField.NAME), self._attribute_value(table)
             name, value = self._attributes[position]
+            if isinstance(value, Graph):  # it belongs to one node
+                del self._attributes[position]
             attrs[name] = value
         return attrs
 
@@ -173,8 +186,17 @@ class _Reader:
         return Value(dtype, shape, table.text(ValueField.NAME), self._arrays[key], _ROLES[role])
 
 
+def _check_names(weights: list[Value]) -> None:
+    """The weights that can change are found by name."""
+    names = [weight.name for weight in weights if weight.role is not Role.CONSTANT]
+    taken = {weight.name for weight in weights if weight.role is Role.CONSTANT}  # ABSENT's is empty
+    _check(len(set(names) - taken) == len(names), "a weight has no name of its own")
+
+
 def _input(table: Table) -> Value:
-    symbols = [Dim.symbol(name) for name in table.texts(ValueField.SYMBOLS)]
+    names = table.texts(ValueField.SYMBOLS)
+    _check(all(names), "a free dimension has no name")
+    symbols = list(map(Dim.symbol, names))
     shape: Shape = tuple(symbols.pop(0) if size == -1 else size for size in _sizes(table, least=-1))
     return Value(_dtype(table), shape, table.text(ValueField.NAME))
 
@@ -213,7 +235,7 @@ def _refuse_unknown(nodes: list[tuple[str, str, Attributes]]) -> None:
         if op not in OPS or OPS[op].is_internal:
             problems.append((name, f"op {op!r}, perhaps from a newer Lite"))
         else:
-            unknown = attrs.keys() - OPS[op].attributes.keys()
+            unknown = [key for key, value in attrs.items() if key not in OPS[op].attributes or value is None]
             problems += [(name, f"attribute {key!r} of {op}, perhaps from a newer Lite") for key in unknown]
     if problems:
         raise UnsupportedError.listing(problems)

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lite.graph.dims import Dim, Shape
+from lite.graph.limits import count_array
 
 Array: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
 Attributes: TypeAlias = dict[str, Any]
-
-MAX_RANK = 8
 
 
 class Role(enum.IntEnum):
@@ -55,6 +54,7 @@ class Value:
 
     @staticmethod
     def weight(data: Array, role: Role = Role.CONSTANT, name: str = "") -> Value:
+        count_array(id(data), data.nbytes)
         return Value(data.dtype, data.shape, name, data, role)
 
     @property
@@ -184,3 +184,16 @@ def needed_nodes(nodes: list[Node], wanted: Iterable[Value]) -> list[Node]:
             kept.append(node)
             needed.update(node.inputs)
     return kept[::-1]
+
+
+def ancestors(values: Iterable[Value]) -> list[Node]:
+    """All the nodes that they follow from, in an order that they can run in."""
+    ordered: dict[Node, None] = {}
+    stack = [value.producer for value in values if value.producer]
+    while stack:
+        waiting = [v.producer for v in stack[-1].inputs if v.producer and v.producer not in ordered]
+        if waiting:
+            stack += waiting
+        else:
+            ordered[stack.pop()] = None
+    return list(ordered)

@@ -18,6 +18,8 @@ from lite.graph.ir import Graph, Node, Value
 Rule: TypeAlias = "Callable[[Rewriter, Node], Value | list[Value] | None]"
 
 _ANY_OP = "*"
+# Fusing stops at this many of the model's nodes, since each step copies all their names.
+_MOST_FUSED = 64
 
 
 class Rules:
@@ -57,7 +59,7 @@ class Rewriter(Builder):
     def __init__(self, rules: Rules, graph: Graph) -> None:
         super().__init__()
         self._rules = rules
-        self._graph = graph
+        self.graph = graph
         self._uses = Counter(graph.used_values())
         self.replaced: dict[Value, Value] = {}
         # For a rule to remember things by, during one pass.
@@ -65,7 +67,7 @@ class Rewriter(Builder):
 
     def run(self) -> Graph:
         replaced = self.replaced
-        for node in self._graph.nodes:
+        for node in self.graph.nodes:
             node.inputs = [replaced.get(value, value) for value in node.inputs]
             self.sources = node.sources
             results = self._add(node)
@@ -73,8 +75,8 @@ class Rewriter(Builder):
                 for old, new in zip(node.outputs, results):
                     replaced[old] = new
                     self._uses[new] += self._uses[old]
-        outputs = {name: replaced.get(value, value) for name, value in self._graph.outputs.items()}
-        return Graph(self._graph.inputs, self.nodes, outputs).pruned()
+        outputs = {name: replaced.get(value, value) for name, value in self.graph.outputs.items()}
+        return Graph(self.graph.inputs, self.nodes, outputs).pruned()
 
     def node(self, op: str, inputs: Sequence[Operand], attrs: Mapping[str, Any]) -> list[Value]:
         return self._add(self.make_node(op, inputs, attrs))
@@ -98,7 +100,8 @@ class Rewriter(Builder):
 
     def sole_producer(self, value: Value, *ops: str) -> Node | None:
         """The node that makes `value`, if it is one of `ops` and nothing else reads the value."""
-        return value.made_by(*ops) if self._uses[value] == 1 else None
+        node = value.made_by(*ops) if self._uses[value] == 1 else None
+        return node if node and len(node.sources) < _MOST_FUSED else None
 
     def absorb(self, *nodes: Node) -> None:
         """Notes that what is added next also does the work of `nodes`."""

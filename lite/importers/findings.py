@@ -11,14 +11,14 @@ from typing import Any
 from lite.errors import ModelError, UnsupportedError
 from lite.graph import Array, Builder, Graph, Role, ShapeError, Value
 from lite.graph.inference import describe_failure
-from lite.graph.ir import MAX_RANK
+from lite.graph.limits import MAX_RANK, count_steps
 from lite.graph.naming import without_unused_inputs, without_unused_nodes
 from lite.importers.kernels import kernel_problems
 from lite.importers.roles import assign_roles
 from lite.ops import custom
 
-# Besides the first, these come of a field of the wrong type or length, which a parser lets through.
-_DAMAGE = (ShapeError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, struct.error)
+# These come of a field of the wrong type or length, which a parser lets through.
+_DAMAGE = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, struct.error)
 
 
 class Unsupported(Exception):
@@ -37,10 +37,16 @@ def check_rank(rank: int) -> None:
 @contextlib.contextmanager
 def blaming(name: str, op: str, inputs: Sequence[Value]) -> Iterator[None]:
     """Turns whatever a damaged node makes its converter raise into a `ModelError` that names it."""
+    count_steps()
     try:
         yield
+    except ShapeError as error:
+        raise ModelError(describe_failure(name, op, inputs, error)) from None
     except _DAMAGE as error:
-        raise ModelError(describe_failure(name, op, inputs, ShapeError(error))) from None
+        problem = f"an input or a setting is missing or malformed ({type(error).__name__}: {error})"
+        raise ModelError(
+            f"{describe_failure(name, op, inputs, ShapeError(problem))} Download or export the model again."
+        ) from error
 
 
 def custom_op(
