@@ -43,7 +43,7 @@ void lite_row_times_matrix(const float *row, strided_matrix matrix, int64_t dept
     for (; i < depth; i++) add_rows(1, row + i, matrix.data + i * stride, stride, columns, out);
 }
 
-enum { MOST_VECTORS = 8 };
+enum { MOST_HALVINGS = 3, MOST_VECTORS = 1 << MOST_HALVINGS };
 
 /* Only the last of the `vectors` may be short. */
 INLINE void multiply_vectors(int vectors, const gemm_tile *tile, int64_t column) {
@@ -69,7 +69,7 @@ INLINE void multiply_vectors(int vectors, const gemm_tile *tile, int64_t column)
 
 void lite_row_times_packed(const gemm_tile *tile) {
     int64_t column = 0;
-    UNROLLED_FOR (int halvings = 0; MOST_VECTORS >> halvings; halvings++) {
+    UNROLLED_FOR (int halvings = 0; halvings <= MOST_HALVINGS; halvings++) {
         int vectors = MOST_VECTORS >> halvings;
         for (; tile->columns - column > (vectors - 1) * LANES; column += vectors * LANES)
             multiply_vectors(vectors, tile, column);
