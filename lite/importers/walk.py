@@ -91,13 +91,14 @@ class Walk(Generic[_Node]):
     def _add(self, node: _Node, inputs: list[Value]) -> None:
         self.b.sources = (node.name,)
         with self.findings.noting(node.name), blaming(node.name, self.op_of(node), inputs):
+            first = len(self.b.nodes)
             result = self.convert(node, inputs)
             results = [result] if isinstance(result, Value) else result
             require(
                 all(results) and not any(node.outputs[len(results) :]),
                 "it has too many outputs, or too few inputs",
             )
-            _refuse_varying_ranks(results)
+            _refuse_varying_ranks([*results, *(x for each in self.b.nodes[first:] for x in each.inputs)])
             self.b.sources = (node.name,)
             for name, value in zip(node.outputs, results):
                 if name:
