@@ -14,7 +14,7 @@ from lite.ops.elementwise import BINARY, UNARY
 from lite.ops.reduction import REDUCE
 from tests.control.nets import YES, branch
 from tests.support.graphs import build, parameter
-from tests.support.ms_files import one_node
+from tests.support.ms_files import MsFile, one_node
 from tests.support.nets import Fed, Net, noise, positive, small_cnn
 from tests.support.training import linear
 from tools.fuzz import tables
@@ -81,6 +81,13 @@ def test_a_converter_that_trips_says_what_that_means():
         lite.ModelError, match=r"'node0' \(Gather\).*missing or malformed.*export the model again"
     ):
         lite.convert(one_node("Gather", X))
+
+
+def test_a_scale_past_float32_gives_no_warning():
+    file = MsFile()
+    (x,) = file.begin(0, [file.tensor("int8", (3,), "x", channels=[(1e300, 0, 8)])])
+    with pytest.raises(lite.ModelError, match="not finite"):
+        lite.convert(file.to_bytes([file.node("Square", x)]))
 
 
 def test_a_range_of_infinities_gives_no_warning():

@@ -8,6 +8,8 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from lite.errors import ModelError, UnsupportedError
 from lite.graph import Array, Builder, Graph, Role, ShapeError, Value
 from lite.graph.inference import describe_failure
@@ -39,7 +41,8 @@ def blaming(name: str, op: str, inputs: Sequence[Value]) -> Iterator[None]:
     """Turns whatever a damaged node makes its converter raise into a `ModelError` that names it."""
     count_steps()
     try:
-        yield
+        with np.errstate(all="ignore"):  # a file's numbers may overflow as a converter works with them
+            yield
     except ShapeError as error:
         raise ModelError(describe_failure(name, op, inputs, error)) from None
     except _DAMAGE as error:
