@@ -108,18 +108,21 @@ INLINE vf vf_erf(vf x) {
     return vf_clamp(fitted, vf_splat(-1.0f), vf_splat(1.0f));
 }
 
-/* The normal distribution function: a half, plus x times a minimax ratio of quintics in x^2. Past 5.4 the
- * ratio is held, and the result runs into its bounds. */
+/* The normal distribution function. Its tail past |x| is a half over (1 + u)^16, where u is a minimax
+ * polynomial in |x|. So the left side is no difference of near equals, and keeps three digits at -4.5. */
 INLINE void vf_normal_below_each(int count, vf x[]) {
-    vf squares[ABREAST], above[ABREAST], below[ABREAST];
-    FOR_EACH_OF (i, count) squares[i] = vf_min(vf_splat(5.4f * 5.4f), vf_mul(x[i], x[i]));
-    vf_horner_each(
-        count, squares, above,
-        COEFFICIENTS(0.0211841706f, 4.52340221f, 80.2853165f, 3187.58911f, 20523.8262f, 294822.625f));
-    vf_horner_each(count, squares, below,
-                   COEFFICIENTS(1, 40.8851852f, 1139.80396f, 18614.8828f, 174615.391f, 739010.5f));
-    FOR_EACH_OF (i, count) above[i] = vf_div(above[i], below[i]);
-    FOR_EACH_OF (i, count) x[i] = vf_clamp(vf_fma(x[i], above[i], vf_splat(0.5f)), vf_zero(), vf_splat(1.0f));
+    vf sizes[ABREAST], u[ABREAST];
+    FOR_EACH_OF (i, count) sizes[i] = vf_abs(x[i]);
+    vf_horner_each(count, sizes, u,
+                   COEFFICIENTS(8.49009041e-7f, -2.04254707e-6f, 7.32452245e-5f, 3.6520575e-7f,
+                                0.00330575439f, 0.0211317744f, 0.0498683117f));
+    FOR_EACH_OF (i, count) u[i] = vf_mul(u[i], sizes[i]);
+    /* The 1 is left out while squaring, which would multiply the error of adding it. */
+    FOR_EACH_OF (squarings, 4) {
+        FOR_EACH_OF (i, count) u[i] = vf_fma(u[i], u[i], vf_add(u[i], u[i]));
+    }
+    FOR_EACH_OF (i, count) u[i] = vf_div(vf_splat(0.5f), vf_add(u[i], vf_splat(1.0f)));
+    FOR_EACH_OF (i, count) x[i] = vf_select(vf_less(x[i], vf_zero()), u[i], one_less(u[i]));
 }
 
 #endif

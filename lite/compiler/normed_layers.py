@@ -166,13 +166,15 @@ class _ForwardJoiner(Joiner):
         absorbed, inputs = [layer, statistics], [x, packed, bias, ABSENT, *weights]
         attrs = layer.attrs | statistics.attrs | {"x_clip": ()}
         norm = x.made_by("normalize")
-        if norm and self.is_read_only_by(x, [layer]):
+        is_last_use = norm and self.is_read_only_by(x, [layer])
+        # A depthwise layer reads through a norm that stays too, so that one more output changes no rounding.
+        if norm and (is_last_use or layer.op == "depthwise"):
             (inputs[0], inputs[3]), attrs["x_clip"] = norm.inputs, norm.attrs["activation"]
-            absorbed.append(norm)
+            absorbed += [norm] if is_last_use else []
         outputs = [y, *statistics.outputs]
         if _is_small_pointwise(layer):
             self.replace(layer, absorbed, NormedPointwise.name, inputs, attrs, outputs)
-        elif layer.op == "depthwise" and norm in absorbed and is_common_window(layer.attrs):
+        elif layer.op == "depthwise" and norm and is_common_window(layer.attrs):
             self.replace(layer, absorbed, NormedDepthwise.name, inputs, attrs, outputs)
 
 

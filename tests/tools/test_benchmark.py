@@ -76,9 +76,9 @@ def test_the_command_fills_every_table(runtimes: str, tmp_path: Path) -> None:
     options = f"--models mlp --threads 1 --rounds 2 --starts 1 --runtimes {runtimes}"
     main([*options.split(), "--json", str(report)])
     tables = json.loads(report.read_text())["tables"]
-    assert [table["title"] for table in tables] == ["Latency", "Time to first result", "Peak memory"]
-    for table in tables:
-        (row,) = table["rows"]
+    row_counts = {"Latency": 1, "Time to first result": 1, "Peak memory": 1, "Several sessions": 2}
+    assert {table["title"]: len(table["rows"]) for table in tables} == row_counts
+    for row in (row for table in tables for row in table["rows"]):
         assert len(row["samples"]) == 2 and all(row["samples"].values())
 
 
