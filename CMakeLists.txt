@@ -26,6 +26,7 @@ if(LITE_IS_X86_64)
 elseif(LITE_IS_AARCH64)
   list(APPEND instruction_sets neon)
   set(neon_flags -DLITE_BUILD_NEON)
+  set(scalar_flags -DLITE_COMPACT) # every such CPU has NEON
   if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     list(APPEND flags -fno-schedule-insns) # it hoists loads until the sums spill
   endif()

@@ -45,7 +45,7 @@ def units() -> list[Unit]:
     if sysconfig.get_platform().endswith("x86_64"):
         instruction_sets |= X86_FLAGS
     elif sysconfig.get_platform().endswith(("aarch64", "arm64")):
-        instruction_sets["neon"] = ["-DLITE_BUILD_NEON"]
+        instruction_sets = {"scalar": ["-DLITE_COMPACT"], "neon": ["-DLITE_BUILD_NEON"]}  # all have NEON
         if is_gcc():
             common.append("-fno-schedule-insns")  # it hoists loads until the sums spill
     lines = (KERNELS / "sources.txt").read_text().splitlines()

@@ -14,7 +14,12 @@ enum { MAX_OPERANDS = 12, MAX_RANK = 8, CACHE_LINE = 64 };
 /* No checked quantity passes this, so the sum of a few never overflows. */
 #define SIZE_LIMIT ((int64_t)1 << 46)
 
+/* LITE_COMPACT is for kernels that serve only to check others. */
+#if defined(LITE_COMPACT)
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define PARTLY_UNROLLED_FOR(...) _Pragma("GCC unroll 4") for (__VA_ARGS__)
 /* Hides how a variable was stepped. A compiler would work out all its values ahead, and spill them. */
 #define KEEP_STEPPING(variable) __asm__("" : "+r"(variable))

@@ -21,7 +21,9 @@
 
 #define DEFINE_VECTOR_KERNEL(name) DEFINE_KERNEL(PER_ISA(lite_kernel_##name), name)
 
-#if defined(__clang__)
+#if defined(LITE_COMPACT)
+#define UNROLLED_FOR(...) for (__VA_ARGS__)
+#elif defined(__clang__)
 #define UNROLLED_FOR(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
 #else
 #define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)

@@ -41,7 +41,7 @@ INLINE void finish_vector(int rows, patch sums, int v, const summing_product *p,
         vf_store_upto(out, sums[r][v], n);
     }
     if (!totals) return;
-    vf plain, weighted = vf_zero();
+    vf plain = vf_zero(), weighted = vf_zero();
     if (norm) {
         const float *in = p->norm_in + at, *statistics = norm->statistics + column;
         vf low = vf_splat(activation_low(&norm->clip)), high = vf_splat(activation_high(&norm->clip));
