@@ -136,9 +136,15 @@ def _set_limit(which: int, limit: int) -> None:
     resource.setrlimit(which, (limit, resource.getrlimit(which)[1]))
 
 
+# The clock of RLIMIT_CPU on Linux. It counts ticks, so on a busy machine it drifts from `process_time`.
+_TICKED_CPU_CLOCK = -8
+
+
 def _result(attempt: Callable[[int], str], seed: int, limits: Limits) -> str | Finding:
     # The timer stops Python. Code in C never sees it, and is ended by the system a little later.
-    _set_limit(resource.RLIMIT_CPU, math.ceil(time.process_time() + limits.cpu_seconds + 0.5))
+    _set_limit(
+        resource.RLIMIT_CPU, math.ceil(time.clock_gettime(_TICKED_CPU_CLOCK) + limits.cpu_seconds + 0.5)
+    )
     try:
         signal.setitimer(signal.ITIMER_PROF, limits.cpu_seconds)
         try:
