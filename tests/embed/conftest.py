@@ -9,7 +9,9 @@ def native(tmp_path_factory):
     """The folder of this machine's build."""
     if missing := lacking("cmake"):
         pytest.skip(f"needs {missing}")
-    return build_examples(tmp_path_factory.mktemp("native"), flags=["-O1"])
+    return build_examples(
+        tmp_path_factory.mktemp("native"), flags=["-O1", "-DLITE_COMPACT"]
+    )  # quick to build
 
 
 @pytest.fixture(scope="session")

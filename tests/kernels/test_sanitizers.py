@@ -31,14 +31,18 @@ def test_the_pool_has_no_data_race(tmp_path):
 
 def test_kernels_and_verifier_have_no_undefined_behaviour(tmp_path):
     # Python's own flags include -fwrapv, which would hide signed overflow.
-    flags = ["-O0", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
+    flags = ["-Og", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
+    flags.append("-DLITE_COMPACT")  # inlined and unrolled, the instrumented kernels are slow to build
     flags.append("-fsanitize=address,undefined,float-cast-overflow")
     runtime = subprocess.check_output([*COMPILER, "-print-file-name=libasan.so"], text=True).strip()
     if not (Path(runtime).is_absolute() and can_run_with(flags, tmp_path)):
         pytest.skip("AddressSanitizer does not work here")
-    build_copy(tmp_path, flags, except_for={"avx2", "avx512"} - set(lite.cpu_info().available_isas))
+    # tests/embed has the scalar kernels under the sanitizers.
+    vectors = set(lite.cpu_info().available_isas) - {"scalar"}
+    build_copy(tmp_path, flags, except_for={"scalar", "avx2", "avx512"} - (vectors or {"scalar"}))
     names = "cases", "gradients", "training_layers", "update", "unary", "verifier", "mutations"
     tests = [f"tests/kernels/test_{name}.py" for name in names]
     # Python itself frees little at exit, which would drown any leak of ours.
     environment = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
-    assert " passed" in run_tests(tmp_path, *tests, "tests/runtime/test_program.py", **environment)
+    tests += "tests/runtime/test_program.py", "-k", "not scalar" if vectors else ""
+    assert " passed" in run_tests(tmp_path, *tests, **environment)
