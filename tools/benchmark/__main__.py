@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -132,10 +132,15 @@ def main(arguments: list[str] | None = None) -> None:
         options.json.write_text(json.dumps({"setup": setup, "tables": tables}) + "\n")
 
 
-if __name__ == "__main__":
+def run_as_command(command: Callable[[], None]) -> None:
+    """Ends the process with a message, and no traceback, on the errors that a user can mend."""
     try:
-        main()
+        command()
     except BenchmarkError as error:
         sys.exit(str(error))
     except ModuleNotFoundError as error:
         sys.exit(f"{error}: build Lite, and install requirements/peers.txt")
+
+
+if __name__ == "__main__":
+    run_as_command(main)

@@ -1,7 +1,6 @@
 """`python -m tools.benchmark.race`: Markdown on stdout, a row at a time."""
 
 import argparse
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from tools.benchmark import machine
 from tools.benchmark import race as package
-from tools.benchmark.__main__ import count
+from tools.benchmark.__main__ import count, run_as_command
 from tools.benchmark.process import BenchmarkError
 from tools.benchmark.race import arithmetic, chart, report, results
 from tools.benchmark.race.groups import GROUPS, Group, Plan
@@ -102,9 +101,4 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BenchmarkError as error:
-        sys.exit(str(error))
-    except ModuleNotFoundError as error:
-        sys.exit(f"{error}: build Lite, and install requirements/peers.txt")
+    run_as_command(main)
