@@ -27,7 +27,7 @@ class PlanEngines:
             piece.compiled: Engine(piece.compiled, host if piece in last else stateless)
             for piece in self.plan.pieces()
         }
-        self.reserved: dict[Engine, Shaped] = {}
+        self.reserved: dict[Engine, Shaped | None] = {}
         self.held: dict[Engine, Shaped] = {}  # the selected gear's programs, which have their room
         self._state = host.state or State()
 
@@ -125,6 +125,7 @@ class PlanRun:
         held = self._engines.held.get(engine)
         shaped = held or engine.shaped(bindings)
         if not held and self._engines.reserved.get(engine) is not shaped:
+            self._engines.reserved[engine] = None  # in case a fork or Ctrl-C cuts the next line short
             engine.reserve(shaped)
             self._engines.reserved[engine] = shaped
         types = shaped.specialization.outputs[: len(engine.output_names)]

@@ -14,7 +14,7 @@ from lite.graph.fusions import FusionsOff, fusions_off
 from lite.graph.program import FIRST_TENSOR_REGION, LITERALS, PACKED, Place, Program, Step
 from lite.graph.records import Record
 from lite.runtime import LoadedProgram, WholeRun
-from lite.session.memory import MemoryUsage
+from lite.session.claims import MemoryUsage
 from lite.session.packing import Packed
 from lite.session.resources import Resources
 

@@ -1,66 +1,47 @@
-"""The working memory that programs which take turns share, and the account of all that they hold."""
+"""The working memory that programs which take turns share, kept within a limit."""
 
 import weakref
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lite.errors import InputError, ResourceError
 from lite.graph import Array
 from lite.graph.program import ALIGNMENT, ARENA, aligned
-from lite.graph.records import Record
 from lite.runtime import Workspace, allocate, allocate_lasting
-
-_NOTHING = allocate(0)
-
-
-class MemoryUsage(NamedTuple):
-    """Bytes, besides the model's own weights, which a .lite file leaves mapped."""
-
-    packed_weights: int = 0
-    arena: int = 0
-    scratch: int = 0
-    tensors: int = 0  # inputs and outputs
-    training: int = 0  # the weights that train, their gradients and the optimizer's moments
-
-    @property
-    def total(self) -> int:
-        return sum(self)
-
-
-class Claim(Record):
-    """What one workspace needs now."""
-
-    owner: object
-    need: MemoryUsage = MemoryUsage()
-    packed: int = 0  # the identity of its packed weights, which count once however many claim them
+from lite.session.claims import Claim, Ledger, MemoryUsage, shared_sizes
 
 
 class WorkingMemory:
+    """Any thread may ask for `usage` and `peak`. The rest is for the holder of the device's guard."""
+
     def __init__(self, limit: int | None, buffer: Any = None) -> None:
         """With a `buffer`, the arena and the scratch lie in that."""
         self._limit = limit
         self._buffer = None if buffer is None else lent_bytes("workspace", buffer)
-        self._arena = self._scratch = _NOTHING
+        self._arena = self._scratch = allocate(0)
+        self._are_bound = True  # whether every workspace has those two
         self._claims: weakref.WeakKeyDictionary[Workspace, Claim] = weakref.WeakKeyDictionary()
+        self._ledger: Ledger | None = None
         self._peaks: weakref.WeakKeyDictionary[object, MemoryUsage] = weakref.WeakKeyDictionary()
         self._peak = MemoryUsage()
 
     def add(self, workspace: Workspace, owner: object) -> None:
-        self._claims[workspace] = Claim(owner)
+        claim = Claim(owner)
+        ledger = self._ledger_with(workspace, claim)
+        self._claims[workspace], self._ledger = claim, ledger
         _bind(workspace, self._arena, self._scratch)
 
     def drop(self, owner: object) -> None:
         """Forgets the owner's workspaces, and frees what only they needed."""
+        self._ledger = None
         for workspace in [each for each, claim in self._claims.items() if claim.owner is owner]:
             del self._claims[workspace]
         self.trim()
 
     def usage(self, owner: object = None) -> MemoryUsage:
         """That of one owner, or of all. The arena and the scratch are the same for each."""
-        claims = [claim for claim in list(self._claims.values()) if owner is None or claim.owner is owner]
-        return _together(claims)._replace(arena=self._arena.nbytes, scratch=self._scratch.nbytes)
+        return self._usage(Ledger(self._listed_claims()), owner)
 
     def peak(self, owner: object = None) -> MemoryUsage:
         return self._peak if owner is None else self._peaks.get(owner, MemoryUsage())
@@ -74,19 +55,39 @@ class WorkingMemory:
 
     def reserve(self, workspace: Workspace, claim: Claim) -> None:
         """Notes what one workspace needs now, and makes room, if all together are within the limit."""
-        need = _together([claim, *(other for each, other in self._claims.items() if each is not workspace)])
-        self.check(need)
+        ledger = self._ledger_with(workspace, claim)
         # Spare room is kept for the next larger shape, unless the limit or the buffer forbids it.
-        roomy = need._replace(
-            arena=max(need.arena, self._arena.nbytes), scratch=max(need.scratch, self._scratch.nbytes)
+        need = ledger.usage(
+            None, max(claim.need.arena, self._arena.nbytes), max(claim.need.scratch, self._scratch.nbytes)
         )
-        self._resize(roomy if self._fits(roomy) else need)
-        self._claims[workspace] = claim
-        self._peak = max(self._peak, self.usage(), key=sum)
-        self._peaks[claim.owner] = max(self.peak(claim.owner), self.usage(claim.owner), key=sum)
+        if not self._fits(need):
+            others = [other for each, other in self._claims.items() if each is not workspace]
+            need = ledger.usage(None, *shared_sizes([claim, *others]))
+            self.check(need)
+        self._resize(need)
+        self._claims[workspace], self._ledger = claim, ledger
+        self._peak = max(self._peak, self._usage(ledger, None), key=sum)
+        self._peaks[claim.owner] = max(self.peak(claim.owner), self._usage(ledger, claim.owner), key=sum)
 
     def trim(self) -> None:
-        self._resize(_together(self._claims.values()))
+        arena, scratch = shared_sizes(self._listed_claims())
+        self._resize(MemoryUsage(arena=arena, scratch=scratch))
+
+    def _listed_claims(self) -> list[Claim]:
+        """`keyrefs` takes its copy in one step, so another thread may add a workspace meanwhile."""
+        workspaces = filter(None, [reference() for reference in self._claims.keyrefs()])
+        return [claim for each in workspaces if (claim := self._claims.get(each)) is not None]
+
+    def _ledger_with(self, workspace: Workspace, claim: Claim) -> Ledger:
+        """The caller stores it with the claim. After a refusal, a fork or Ctrl-C, it is made anew."""
+        ledger, self._ledger = self._ledger, None
+        if ledger is None or ledger.count != len(self._claims):  # some workspaces have been collected
+            ledger = Ledger(self._listed_claims())
+        ledger.replace(self._claims.get(workspace), claim)
+        return ledger
+
+    def _usage(self, ledger: Ledger, owner: object) -> MemoryUsage:
+        return ledger.usage(owner, self._arena.nbytes, self._scratch.nbytes)
 
     def _fits(self, usage: MemoryUsage) -> bool:
         return (self._limit is None or usage.total <= self._limit) and (
@@ -95,7 +96,7 @@ class WorkingMemory:
 
     def _resize(self, usage: MemoryUsage) -> None:
         arena, scratch = self._arena, self._scratch
-        if (usage.arena, usage.scratch) == (arena.nbytes, scratch.nbytes):
+        if self._are_bound and (usage.arena, usage.scratch) == (arena.nbytes, scratch.nbytes):
             return
         if self._buffer is None:
             arena = arena if usage.arena == arena.nbytes else allocate_lasting(usage.arena)
@@ -107,10 +108,11 @@ class WorkingMemory:
             )
         else:
             raise too_small("workspace", working_size(usage))
-        self._arena = self._scratch = _NOTHING  # if a fork or Ctrl-C cuts this short, the next call binds all
+        self._are_bound = False  # if a fork or Ctrl-C cuts this short, the next call binds all
+        self._arena, self._scratch = arena, scratch
         for each in self._claims:
             _bind(each, arena, scratch)
-        self._arena, self._scratch = arena, scratch
+        self._are_bound = True
 
 
 def _bind(workspace: Workspace, arena: Array, scratch: Array) -> None:
@@ -120,14 +122,6 @@ def _bind(workspace: Workspace, arena: Array, scratch: Array) -> None:
 
 def working_size(usage: MemoryUsage) -> int:
     return aligned(usage.arena) + usage.scratch
-
-
-def _together(claims: Iterable[Claim]) -> MemoryUsage:
-    """Programs run one at a time, so they share the arena and the scratch."""
-    claims = list(claims)
-    packed = {claim.packed: claim.need.packed_weights for claim in claims}
-    _, arena, scratch, tensors, training = zip(MemoryUsage(), *(claim.need for claim in claims))
-    return MemoryUsage(sum(packed.values()), max(arena), max(scratch), sum(tensors), sum(training))
 
 
 def lent_bytes(name: str, buffer: Any) -> Array:

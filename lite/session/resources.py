@@ -8,9 +8,10 @@ from typing import Any
 
 from lite.graph import Value
 from lite.runtime import Pool, Workspace, cpu_info
+from lite.session.claims import Claim, MemoryUsage
 from lite.session.context import Context, cores_to_bind, thread_count
 from lite.session.guard import Guard
-from lite.session.memory import Claim, MemoryUsage, WorkingMemory
+from lite.session.memory import WorkingMemory
 from lite.session.packing import Store
 
 

@@ -10,11 +10,11 @@ from lite.errors import InputError, StateError, out_of_memory, reporting_memory,
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.runtime import Deadline
+from lite.session.claims import MemoryUsage
 from lite.session.collector import collect_if_due
 from lite.session.context import is_whole
 from lite.session.inference import Inference
 from lite.session.learning import Learning
-from lite.session.memory import MemoryUsage
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -13,7 +13,7 @@ import numpy as np
 from lite.compiler.cuts import is_dynamic
 from lite.errors import InputError, ModelError, ResourceError
 from lite.graph import Array
-from lite.session.memory import MemoryUsage
+from lite.session.claims import MemoryUsage
 from lite.session.runner import Tensors
 from lite.session.training.batches import Batches
 from lite.session.training.budget import BudgetedRunner

@@ -14,8 +14,8 @@ from lite.errors import InputError, StateError, unknown_name
 from lite.graph import Array, Value
 from lite.graph.program import FIRST_TENSOR_REGION, NOWHERE, Place, Program, Step, aligned
 from lite.runtime import LoadedProgram, allocate
+from lite.session.claims import MemoryUsage
 from lite.session.engine import State
-from lite.session.memory import MemoryUsage
 from lite.session.resources import Resources
 from lite.train.checks import LARGEST_SETTING, real_number, whole_number
 from lite.train.config import TrainConfig
