@@ -220,6 +220,6 @@ class LiteSession(Learning):
 
 
 def _named(kind: str, name: str, tensors: Mapping[str, Tensor]) -> Tensor:
-    if name not in tensors:
+    if not isinstance(name, str) or name not in tensors:
         raise unknown_name(kind, name, tensors)
     return tensors[name]

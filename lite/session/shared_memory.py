@@ -83,10 +83,11 @@ class SharedWeights:
 
     def unlink(self) -> None:
         """Frees the name now, and the memory once no session uses it."""
-        if self.folder.is_at(self._path):
-            doomed = f"{self._path}~{os.urandom(6).hex()}"
-            os.rename(self._path, doomed)
-            shutil.rmtree(doomed)
+        with contextlib.suppress(FileNotFoundError):  # another process may be first
+            if self.folder.is_at(self._path):
+                doomed = f"{self._path}~{os.urandom(6).hex()}"
+                os.rename(self._path, doomed)
+                shutil.rmtree(doomed)
 
     def publish(self, arrays: Mapping[str, Array], locks: "Locks") -> None:
         """For the holder of the writer's lock."""

@@ -35,7 +35,7 @@ def checked_arrays(
         if name not in known:
             raise unknown_name(kind, name, known)
         what, old = f"{kind.capitalize()} {name!r}", known[name]
-        if _is_quantized(old) and getattr(value, "dtype", old.dtype).kind == "f":
+        if _is_quantized(old) and isinstance(value, np.ndarray) and value.dtype.kind == "f":
             raise InputError(f"{what} is quantized to {old.dtype}, and floats were given. {_FLOAT_FIRST}")
         with np.errstate(over="ignore"):
             array = arrays[name] = np.array(as_array(value, old.dtype, what), old.dtype, order="C")

@@ -48,6 +48,7 @@ MISTAKES = [
         for bad in (2, [2], [-1, 3], [2.0, 3], "ab", {2, 3}, np.array(2))
     ),
     (lambda s: s.get_input_by_tensor_name("y"), "no input named 'y'"),
+    (lambda s: s.get_input_by_tensor_name(["a"]), "no input named"),
     (lambda s: s.get_output_by_tensor_name("g"), "no output named 'g'"),
     (lambda s: s.get_outputs_by_node_name("G"), "no output node named 'G'"),
     (lambda s: s.run_graph(before=True), "functions"),

@@ -133,6 +133,20 @@ def test_unlinking_frees_the_name_and_leaves_sessions_working(share):
     again.unlink()
 
 
+def test_two_may_unlink_at_once(share, monkeypatch):
+    shared, rename = share(small_cnn()), os.rename
+
+    def let_the_other_go_first(*paths):
+        monkeypatch.undo()
+        lite.SharedWeights(shared.name).unlink()
+        rename(*paths)
+
+    monkeypatch.setattr(os, "rename", let_the_other_go_first)
+    shared.unlink()
+    with pytest.raises(lite.InputError, match="no shared weights named"):
+        lite.SharedWeights(shared.name)
+
+
 def test_mistakes(share):
     shared = share(small_cnn())
     for name in "", "../x", "a/b", ".hidden", 3:

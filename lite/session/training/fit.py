@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -73,7 +74,8 @@ class Fit:
             raise InputError(
                 "An iterator lasts for one epoch. Give a list, or a function that makes the iterator."
             )
-        self._bar = ProgressBar(self.epochs, self.batches.count) if self.progress else None
+        is_shown = self.progress and sys.stderr is not None  # a daemon may have closed it
+        self._bar = ProgressBar(self.epochs, self.batches.count) if is_shown else None
         limit = whole_number("cache_limit", self.cache_limit)
         self._cache = PrefixCache(limit if self.epochs > 1 else 0)
 

@@ -226,6 +226,12 @@ def test_progress(capsys, monkeypatch):
     assert re.search(r"\r.*\[#{8}\.{16}\] 1/3.*\r.*\[#{16}\.{8}\] 2/3.*\n$", capsys.readouterr().err)
 
 
+def test_a_process_without_standard_error_shows_no_progress(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert training(linear()).fit(BATCHES) == fit(training(linear()), BATCHES)
+    assert not capsys.readouterr().out
+
+
 MISTAKES = [
     ([X], {}, "needs labels"),
     ([X, LABELS[:9]], {}, r"\[10, 9\]"),

@@ -124,3 +124,22 @@ def test_the_source_and_snapshots_never_change(tmp_path):
     assert path.read_bytes() == model.to_bytes() == stored
     assert_equal(snapshot.weights, before)
     assert_equal(sibling.get_weights(), before)
+
+
+def test_a_quantized_weight_takes_the_tensors_of_other_libraries():
+    class Foreign:
+        dtype = "its own"
+
+        def __init__(self, array):
+            self.array = array
+
+        def __array__(self, dtype=None, copy=None):
+            return self.array
+
+    b = lite.ModelBuilder()
+    model = b.build({"y": b.linear(b.input("x", [1, 4]), 3, name="fc")})
+    session, integers = lite.LiteSession(lite.quantize(model, "weight")), np.ones((3, 4), np.int8)
+    session.update_weights({"fc.weight": Foreign(integers)})
+    np.testing.assert_array_equal(session.get_weights()["fc.weight"], integers)
+    with pytest.raises(lite.InputError, match="must be int8"):
+        session.update_weights({"fc.weight": Foreign(np.ones((3, 4), np.float32))})
