@@ -34,9 +34,10 @@ if TYPE_CHECKING:
     from lite.session.conversion import convert
     from lite.session.gears import Gear
     from lite.session.needs import MemoryNeeds, memory_needs
-    from lite.session.observe import NodeInfo, NodeProfile
+    from lite.session.observe import NodeInfo
     from lite.session.plans.compiling import compile
-    from lite.session.shared_memory import SharedWeights
+    from lite.session.profiling import NodeProfile
+    from lite.session.shared.weights import SharedWeights
     from lite.session.tensor import Tensor
     from lite.session.training.budget import MemoryPlan
     from lite.session.training.fit import FitEvent
@@ -60,9 +61,10 @@ _ON_DEMAND = {
     "lite.serving.single_ops": ("CompiledOp",),
     "lite.session.conversion": ("convert",),
     "lite.session.needs": ("MemoryNeeds", "memory_needs"),
-    "lite.session.observe": ("NodeInfo", "NodeProfile"),
+    "lite.session.observe": ("NodeInfo",),
+    "lite.session.profiling": ("NodeProfile",),
     "lite.session.tensor": ("Tensor",),
-    "lite.session.shared_memory": ("SharedWeights",),
+    "lite.session.shared.weights": ("SharedWeights",),
     "lite.session.gears": ("Gear",),
     "lite.train": (
         "SGD",

@@ -14,7 +14,7 @@ from lite.cli.text import note, say, size_text, table
 from lite.runtime import cpu_info
 from lite.session import LiteSession
 from lite.session.context import PRECISIONS, thread_count
-from lite.session.observe import NodeProfile
+from lite.session.profiling import NodeProfile
 
 _MOST_PROFILED_RUNS = 50
 

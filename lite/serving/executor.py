@@ -20,7 +20,7 @@ from lite.session.sources import ModelSource
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from lite.session.shared_memory import SharedWeights
+    from lite.session.shared.weights import SharedWeights
     from lite.train import TrainConfig
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from lite.session.background import Background
-    from lite.session.shared_memory import SharedWeights
+    from lite.session.shared.weights import SharedWeights
     from lite.session.training.modes import Modes
     from lite.session.watching import Watchers
     from lite.train import TrainConfig
@@ -79,7 +79,7 @@ class SessionBase:
             if isinstance(model, Model | str | os.PathLike | bytes | bytearray | memoryview):
                 self.compile_graph(model)
             elif model is not None:
-                from lite.session.shared_guard import attach
+                from lite.session.shared.guard import attach
 
                 attach(self, model)
         except BaseException:
@@ -175,3 +175,8 @@ class SessionBase:
     def _modes(self) -> Modes | None:
         loaded = self._compiled()
         return None if isinstance(loaded, Inference) else loaded
+
+    def _required_modes(self) -> Modes:
+        if modes := self._modes():
+            return modes
+        raise StateError("The session does not train. Make it with `train=lite.TrainConfig(...)`.")

@@ -1,7 +1,5 @@
-"""Running a program a piece at a time, for callbacks and profiles."""
+"""Running a program a node at a time, for callbacks."""
 
-import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -24,14 +22,6 @@ if TYPE_CHECKING:
 class NodeInfo(NamedTuple):
     name: str  # the source model's
     op: str  # Lite's core op
-
-
-class NodeProfile(NamedTuple):
-    name: str
-    kernel: str
-    fused: tuple[str, ...]  # the other nodes whose work it does
-    seconds: float
-    flops: int
 
 
 Callback: TypeAlias = Callable[[NodeInfo, list[Tensor], list[Tensor]], bool | None]
@@ -146,27 +136,3 @@ def array_of(engine: Engine, shaped: Shaped, value: Value, lasting: bool = False
 def _tensor(engine: Engine, shaped: Shaped, value: Value) -> Tensor:
     array = array_of(engine, shaped, value)
     return Tensor(TensorInfo(value.name, array.dtype, array.shape), lambda: array)
-
-
-def profile_steps(runner: Tensors, runs: int) -> list[NodeProfile]:
-    """The median time of each node, its steps being run one call at a time. A loop's turns are added up."""
-    seconds: dict[tuple[tuple[str, ...], str], list[float]] = {}
-    flops: Counter[object] = Counter()
-
-    def time_steps(engine: Engine, shaped: Shaped) -> None:
-        steps, index = shaped.loaded.program.steps, 0
-        while index < len(steps):
-            step, start = steps[index], time.perf_counter()
-            index = shaped.loaded.step(engine.workspace, index)
-            taken, key = time.perf_counter() - start, (step.sources, step.kernel.name.lower())
-            seconds.setdefault(key, [0] * runs)[run] += taken
-            flops[key] += step.flops
-
-    for run in range(runs):  # noqa: B007
-        runner.execute(time_steps)
-    return [
-        NodeProfile(
-            name, kernel, tuple(fused), sorted(samples)[runs // 2], flops[(name, *fused), kernel] // runs
-        )
-        for ((name, *fused), kernel), samples in seconds.items()
-    ]

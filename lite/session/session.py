@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from lite.session.gears import Gear
-    from lite.session.observe import Callback, NodeProfile
+    from lite.session.observe import Callback
+    from lite.session.profiling import NodeProfile
     from lite.session.tensor import Tensor
 
 _INPUTS, _OUTPUTS = range(2)
@@ -121,7 +122,7 @@ class LiteSession(Learning):
     @reporting_memory
     def profile(self, inputs: Any, runs: int = 10) -> list[NodeProfile]:
         """The median time of each node of the compiled model, in running order."""
-        from lite.session.observe import profile_steps
+        from lite.session.profiling import profile_steps
 
         if not is_whole(runs, 1):
             raise InputError(f"`runs` must be at least 1, not {runs!r}.")

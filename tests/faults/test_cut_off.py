@@ -14,7 +14,7 @@ import pytest
 
 import lite
 from lite.format.files import atomic_write
-from lite.session import shared_memory
+from lite.session.shared import weights as shared_weights
 from tests.kernels.child import ROOT
 from tests.runtime.test_fork import succeeds_in_child
 from tests.runtime.threads import on_linux
@@ -97,8 +97,8 @@ def test_the_update_of_a_writer_that_is_killed_is_whole(share, reader):  # noqa:
     update = {"w": noise(3, 4, seed=5), "b": noise(3, seed=5)}
 
     def die_halfway():
-        copy_in = shared_memory._copy_in
-        shared_memory._copy_in = lambda memory, placed: kill(copy_in(memory, dict([placed.popitem()])))
+        copy_in = shared_weights._copy_in
+        shared_weights._copy_in = lambda memory, placed: kill(copy_in(memory, dict([placed.popitem()])))
         shared.update_weights(update)
 
     assert not succeeds_in_child(die_halfway)

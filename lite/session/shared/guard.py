@@ -10,7 +10,9 @@ from lite.errors import InputError, UnsupportedError
 from lite.session.guard import Guard
 from lite.session.inference import Inference
 from lite.session.packing import Store
-from lite.session.shared_memory import Locks, SharedStore, SharedWeights
+from lite.session.shared.folder import Locks
+from lite.session.shared.packing import SharedStore
+from lite.session.shared.weights import SharedWeights
 
 if TYPE_CHECKING:
     from lite.session.base import SessionBase

@@ -1,0 +1,1 @@
+"""Weights in named shared memory, which sessions in several processes run and train."""

@@ -1,0 +1,67 @@
+"""Packed forms of shared weights, each in a file that every session which needs it maps."""
+
+import fcntl
+import hashlib
+import mmap
+import os
+from typing import Any
+
+import numpy as np
+
+from lite.compiler import CompiledGraph
+from lite.format import Model
+from lite.graph import Array, Role
+from lite.graph.program import ALIGNMENT, encode
+from lite.session.packing import Pack, Packed, Store
+from lite.session.shared.folder import locked, no_room
+from lite.session.shared.weights import SharedWeights
+from lite.version import __version__
+
+
+class SharedStore(Store):
+    def __init__(self, shared: SharedWeights) -> None:
+        self._shared = shared
+
+    def packed(self, model: Model, compiled: CompiledGraph, place: object) -> Packed:
+        return _SharedPacked(self._shared, compiled) if compiled.packed_size else Packed(compiled)
+
+
+class _SharedPacked(Packed):
+    """A file that starts with the version that it was packed from, plus one. Who finds it stale repacks."""
+
+    def __init__(self, shared: SharedWeights, compiled: CompiledGraph) -> None:
+        super().__init__(compiled)
+        self._shared = shared
+        digest = hashlib.sha256(__version__.encode())
+        for part in encode(compiled.prepare.steps).tobytes(), compiled.prepare.literals:
+            digest.update(part)
+        for weight in compiled.weights:
+            assert weight.data is not None
+            digest.update(repr((weight.name, weight.type)).encode())
+            digest.update(b"" if weight.name and weight.role is not Role.CONSTANT else weight.data.tobytes())
+        self._name = f"packed-{digest.hexdigest()[:32]}"
+        self._whole: Array | None = None
+
+    def refresh(self, pack: Pack) -> Array:
+        """For a reader, or the writer: so the version stands still."""
+        current = self._shared.version + 1
+        if self._whole is None or self._whole[:8].view(np.int64)[0] != current:
+            with self._shared.folder.open(self._name, os.O_CREAT) as file, locked(file, fcntl.LOCK_EX):
+                if self._whole is None:
+                    with self._shared.folder.open(self._name) as unlocked:  # a mapping keeps its file's locks
+                        self._whole = _mapped(unlocked, ALIGNMENT + self.size)
+                stamp = self._whole[:8].view(np.int64)
+                if stamp[0] != current:
+                    pack(self._whole[ALIGNMENT:])
+                    stamp[0] = current
+        return self._whole[ALIGNMENT:]
+
+
+def _mapped(file: Any, size: int) -> Array:
+    try:
+        os.ftruncate(file.fileno(), size)
+        if hasattr(os, "posix_fallocate"):  # or a full file system would be a bus error, at the first write
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
+    except OSError as error:
+        raise no_room(error) from None
