@@ -118,6 +118,31 @@ def test_all_that_is_unsupported_is_listed_and_the_old_file_stays(path):
     assert [each.read_bytes() for each in path.parent.iterdir()] == [b"earlier"]
 
 
+WIDE = [1, 2**40, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "constants"),
+    [
+        ("n = Shape(x); y = Slice(table, zero, n)", {"table": WIDE, "zero": [0]}),
+        ("n = Shape(x); y = Concat<axis=0>(n, table)", {"table": WIDE}),
+        ("y = Slice(x, zero, end, zero, step)", {"zero": [0], "end": [9], "step": [2**40]}),
+    ],
+    ids=["sliced", "beside a free size", "as a step"],
+)
+def test_no_integer_is_cut_to_32_bits(text, constants, path):
+    with pytest.raises(lite.UnsupportedError, match=r"beyond 32 bits|this int64 output"):
+        write_model(lite.convert(bytes(Net(text, x=("N",), **constants))), str(path))
+
+
+def test_a_product_needs_a_fixed_size(path):
+    x = noise(2, 7)
+    back = round_trip(lite.convert(bytes(Net("y = ReduceProd<axes=[1]>(x)", x=("N", 7)))), path)
+    np.testing.assert_allclose(run(back, {"x": x})["y"], x.prod(1, keepdims=True), 1e-6)
+    with pytest.raises(lite.UnsupportedError, match="over a free dimension"):
+        round_trip(lite.convert(bytes(Net("y = ReduceProd<axes=[0]>(x)", x=("N", 7)))), path)
+
+
 def test_a_model_that_reads_no_input_is_refused(path):
     with pytest.raises(lite.UnsupportedError, match="constant outputs"):
         write_model(build(lambda b, x: b.op("shape", x), {"x": noise(3)}), str(path))

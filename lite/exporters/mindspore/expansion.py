@@ -13,7 +13,7 @@ from lite.ops.reduction import REDUCE
 rules = Rules()
 
 # The ops that never get past these rules.
-SPELLED_OUT = ("identity", "dropout", "flatten", "sign", "round", "cos")
+SPELLED_OUT = ("identity", "dropout", "flatten", "sign", "round", "cos", "reduce_prod")
 
 
 def _as(r: Rewriter, x: Value, dtype: str) -> Value:
@@ -125,6 +125,21 @@ def _by_the_least(r: Rewriter, node: Node) -> Value | None:
     if not _is_float(node):
         return None
     return r.op("neg", r.op("reduce_min", r.op("neg", node.inputs[0]), **node.attrs))
+
+
+@rules.on("reduce_prod")
+def _by_halves(r: Rewriter, node: Node) -> Value:
+    """Its axis has a fixed size."""
+    (x,), axis = node.inputs, node.attrs["axis"]
+
+    def part(start: int, end: int) -> Value:
+        return r.op("slice", x, [start], [end], axes=(axis,), steps=(1,))
+
+    while (size := x.sizes[axis]) > 1:
+        half = size // 2
+        paired = r.op("mul", part(0, half), part(half, 2 * half))
+        x = r.op("concat", paired, part(size - 1, size), axis=axis) if size % 2 else paired
+    return x
 
 
 @rules.on("top_k")

@@ -1,6 +1,6 @@
 """What cannot be written. It is all found before any pass runs, so the passes need refuse nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def _needs(node: Node) -> Iterator[str]:
         yield from (f"{op} on {name}" for name in types if name not in _COMPUTED)
     if any(value.rank > _HIGHEST_RANK for value in values):
         yield f"{op} on more than {_HIGHEST_RANK} axes"
-    if op != "slice" and any(map(_is_too_wide, node.inputs)):
+    if _has_wide_integers(node):
         yield f"{op} with integers beyond 32 bits"
     if any(0 in value.shape for value in (node.inputs[0], node.output)) and op != "concat":
         yield f"{op} on an empty tensor"
@@ -57,6 +57,8 @@ def _needs(node: Node) -> Iterator[str]:
         op in ("where", "pow", "expand", "slice", "layer_norm") and not dims.are_determined(node.output.shape)
     ):
         yield f"{op} with sizes that depend on data"
+    if op == "reduce_prod" and not isinstance(node.inputs[0].shape[node.attrs["axis"]], int):
+        yield "reduce_prod over a free dimension"
     if op == "pad" and node.inputs[2].scalar is None:
         yield "pad with a computed value"
     if op in layers.LAYERS:
@@ -77,8 +79,20 @@ def _layer_needs(node: Node) -> Iterator[str]:
         yield "with padding that depends on a free dimension"
 
 
+def _has_wide_integers(node: Node) -> bool:
+    if node.op == "slice":  # its bounds are brought within the tensor
+        return _is_too_wide(node.inputs[0]) or not _fit_int32(node.attrs["steps"])
+    return any(map(_is_too_wide, node.inputs))
+
+
 def _is_too_wide(value: Value) -> bool:
     data = value.data
-    if data is None or data.dtype != np.int64:
+    if data is None or value.dtype != np.int64:
         return False
-    return bool(data.min(initial=0) < _INT32.min or data.max(initial=0) > _INT32.max)
+    if data.dtype.hasobject:  # it holds free dimensions too
+        return not _fit_int32(size for size in data.flat if isinstance(size, int))
+    return not _fit_int32((data.min(initial=0), data.max(initial=0)))
+
+
+def _fit_int32(numbers: Iterable[int]) -> bool:
+    return all(_INT32.min <= number <= _INT32.max for number in numbers)

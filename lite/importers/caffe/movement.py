@@ -29,13 +29,8 @@ def _slice(n: Call, p: Fields) -> list[Term]:
         require(not isinstance(size, int) or points[-1] < size, "a slice_point is past the end")
         return [x.between(a, b, axis) for a, b in itertools.pairwise([0, *points, 1 << 62])]
     length = x.size(axis) / n.top_count
-    whole = _with_sizes(x, {axis: length * n.top_count})
+    whole = x.with_size(axis, length * n.top_count)
     return [whole.between(length * i, length * (i + 1), axis) for i in range(n.top_count)]
-
-
-def _with_sizes(x: Term, sizes: dict[int, Term]) -> Term:
-    """`x`, after a reshape that fails unless it has these sizes. A slice would clamp in silence."""
-    return x.reshape([sizes.get(axis) or x.size(axis) for axis in range(x.rank)])
 
 
 @converts("Crop", "crop", least=2)
@@ -47,7 +42,8 @@ def _crop(n: Call, p: Fields) -> Term:
     require(len(offsets) == len(axes) and min(offsets) >= 0, "it needs one offset, or one for each axis")
     ends = vector(n.b, [like.size(axis) + offset for axis, offset in zip(axes, offsets)])
     cut = x.op("slice", offsets, ends, axes=axes, steps=(1,) * len(axes))
-    return _with_sizes(cut, {axis: like.size(axis) for axis in axes})
+    # The reshape fails where the slice was clamped.
+    return cut.reshape([(like if axis in axes else cut).size(axis) for axis in range(x.rank)])
 
 
 @converts("Reshape", "reshape")

@@ -1,4 +1,4 @@
-"""Layers that resize images. ONNX's Resize would fix their sizes at those that the prototxt declares."""
+"""Layers that resize images."""
 
 from lite.graph.op import require
 from lite.importers.caffe.call import Call, converts

@@ -7,6 +7,7 @@ import numpy as np
 
 from lite.graph import Builder, Value
 from lite.importers.operators.node import Source, converts
+from lite.importers.operators.terms import Term
 from lite.importers.operators.types import element_dtype
 
 _RENAMED = {
@@ -49,11 +50,10 @@ def _gelu(b: Builder, n: Source) -> Value:
 
 @converts("Pow")
 def _pow(b: Builder, n: Source) -> Value:
-    base, exponent = n.inputs
-    if base.dtype.kind != "f" and exponent.dtype.kind == "f":
-        power = b.op("pow", _cast(b, base, "float64"), _cast(b, exponent, "float64"))
-        return _cast(b, power, base.dtype.name)
-    return b.op("pow", base, _cast(b, exponent, base.dtype.name))
+    base, exponent = (Term(b, value) for value in n.inputs)
+    if n[0].dtype.kind != "f" and n[1].dtype.kind == "f":
+        return base.cast("float64").op("pow", exponent.cast("float64")).cast_like(base).value
+    return base.op("pow", exponent.cast_like(base)).value
 
 
 @converts("Sum Max Min")
@@ -64,18 +64,14 @@ def _variadic(b: Builder, n: Source) -> Value:
 
 @converts("Clip", "min max")
 def _clip(b: Builder, n: Source) -> Value:
-    low = n[1].scalar if n[1] else n.attrs.get("min", -math.inf)
-    high = n[2].scalar if n[2] else n.attrs.get("max", math.inf)
+    low = Term(b, n[1]).literal if n[1] else n.attrs.get("min", -math.inf)
+    high = Term(b, n[2]).literal if n[2] else n.attrs.get("max", math.inf)
     if low is not None and high is not None and n[0].dtype == np.float32:
         return b.op("clip", n[0], low=low, high=high)
     result = n[0]
     for op, bound in ("maximum", n[1] or n.attrs.get("min")), ("minimum", n[2] or n.attrs.get("max")):
         result = result if bound is None else b.op(op, result, bound)
     return result
-
-
-def _cast(b: Builder, x: Value, to: str) -> Value:
-    return x if x.dtype.name == to else b.op("cast", x, to=to)
 
 
 # `saturate` and `round_mode` concern only the 8-bit floats.

@@ -19,7 +19,7 @@ def _tile(x: Term, repeats: Term) -> Term:
     require_shape(repeats.value, (x.rank,), "the repeats")
     for axis in range(x.rank):
         times = repeats.entry(axis)
-        if times.value.scalar != 1:
+        if times.literal != 1:
             sizes = [x.size(each) for each in range(x.rank)]
             rows = x.reshape([x.count(range(axis)), 1, x.count(range(axis, x.rank))])
             sizes[axis] *= times

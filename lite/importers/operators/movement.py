@@ -151,12 +151,12 @@ def _split(b: Builder, n: Source) -> list[Value]:
     bounds = list(itertools.accumulate(sizes, initial=number(b, 0)))
     require(all((size.value.scalar or 0) >= 0 for size in sizes), "a part has a negative size")
     if n[1] or "split" in n.attrs:
-        adds_up = bounds[-1].equals(x.size(axis)).value.scalar
-        require(adds_up != 0, "the parts do not add up")
-        if adds_up is None:  # a slice would clamp what a reshape refuses
+        adds_up = bounds[-1].equals(x.size(axis))
+        require(adds_up.value.scalar != 0, "the parts do not add up")
+        if adds_up.literal is None:
             length = bounds[-1]
             for size in sizes:
                 if size.value.content is None:
                     length = (size < 0).choose(_NO_SIZE, length)
-            x = x.reshape([length if each == axis else x.size(each) for each in range(x.rank)])
+            x = x.with_size(axis, length)
     return [x.between(start, end, axis).value for start, end in itertools.pairwise(bounds)]

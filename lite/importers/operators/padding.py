@@ -3,7 +3,7 @@
 from lite.graph import Builder, Value
 from lite.importers.operators.axes import ComputedAxes, is_computed
 from lite.importers.operators.node import Source, converts
-from lite.importers.operators.terms import Term, vector
+from lite.importers.operators.terms import Term, are_zeros, vector
 from lite.ops.checks import normal_axes
 
 
@@ -14,7 +14,7 @@ def _pad(b: Builder, n: Source) -> Value:
         return x.op("pad", pads, n[2] if n[1] else n.attrs.get("value", 0)).value
     amounts = pads.entries(2 * x.rank)
     for axis, (before, after) in enumerate(zip(amounts, amounts[x.rank :])):
-        if before.value.scalar != 0 or after.value.scalar != 0:
+        if not are_zeros(before, after):
             x = _extended(x, axis, before, after, mode)
     return x.value
 
@@ -35,7 +35,7 @@ def _for_every_axis(b: Builder, n: Source) -> Term:
 
 def _extended(x: Term, axis: int, before: Term, after: Term, mode: str) -> Term:
     # Negative amounts crop first, and the rest repeats what is left.
-    if any(amount.value.scalar is None or amount.value.scalar < 0 for amount in (before, after)):
+    if any(amount.literal is None or amount.literal < 0 for amount in (before, after)):
         x = x.between((-before).at_least(0), (x.size(axis) + after.at_most(0)).at_least(0), axis)
         before, after = before.at_least(0), after.at_least(0)
     size = x.size(axis)

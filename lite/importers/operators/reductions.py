@@ -49,10 +49,10 @@ def _log_sum_exp(x: Term, axes: Axes) -> Term:
 
 
 def _product(x: Term, axes: Axes) -> Term:
-    """Multiplies a fixed axis's halves until one element is left, which also works on a shape's symbols."""
+    """A shape's halves are multiplied until one element is left, so that its symbols carry through."""
     for axis in axes:
         size = x.value.shape[axis]
-        if not isinstance(size, int):
+        if x.value.content is None or not isinstance(size, int):
             x = x.op("reduce_prod", axis=axis)
             continue
         if size == 0:

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from lite.graph import ABSENT, Builder, Value
+from lite.graph import ABSENT, Builder, Dim, Value
 from lite.graph.op import require
 from lite.importers.findings import Unsupported, check_rank
 from lite.importers.operators.node import Source, converts
@@ -71,9 +71,7 @@ def _plan(x: Term, n: Source, is_old: bool, transform: str) -> list[_Axis]:
     if sizes and sizes.shape != (0,):
         policy = n.attrs.get("keep_aspect_ratio_policy", "stretch")
         plan = _to_sizes(x, axes, Term(x.b, sizes).entries(len(axes)), policy)
-        return [
-            each for each in plan if transform == _CROP or policy != "stretch" or not _keeps_size(x, each)
-        ]
+        return plan if transform == _CROP or policy != "stretch" else _without_kept_axes(x, plan)
     if transform == _CROP:  # the specification sizes the output by the region, and its reference does not
         raise Unsupported(f"Resize with {_CROP} and scales")
     if "scales" in n.attrs:
@@ -84,15 +82,14 @@ def _plan(x: Term, n: Source, is_old: bool, transform: str) -> list[_Axis]:
     return [
         _Axis(axis, _scaled(x.size(axis), factor), factor)
         for axis, factor in zip(axes, factors)
-        if factor.value.scalar != 1
+        if factor.literal != 1
     ]
 
 
 def _scaled(size: Term, scale: Term) -> Term:
-    known = scale.value.scalar
-    require(known is None or known > 0, "a scale is not positive")
-    if known is not None:
-        numerator, denominator = float(known).as_integer_ratio()
+    require(scale.value.scalar is None or scale.value.scalar > 0, "a scale is not positive")
+    if scale.literal is not None:
+        numerator, denominator = float(scale.literal).as_integer_ratio()
         if denominator <= 64:  # in integers, a free dimension stays a formula that later shapes can use
             return size * numerator / denominator
     return (size.cast("float32") * scale).cast("int64")
@@ -107,9 +104,15 @@ def _to_sizes(x: Term, axes: tuple[int, ...], lengths: list[Term], policy: str) 
     return list(map(_Axis, axes, lengths, scales))
 
 
-def _keeps_size(x: Term, plan: _Axis) -> bool:
-    length = plan.length.value.content
-    return length is not None and length.item() == x.value.shape[plan.axis]
+def _without_kept_axes(x: Term, plan: list[_Axis]) -> list[_Axis]:
+    """An axis of space that has its length already may have another once the input is resized, and stays in
+    the plan. The batch and the channels are listed only because ONNX wants a size for every axis."""
+    shape, lengths = x.value.shape, {each.axis: each.length.value.content for each in plan}
+    kept = {axis for axis, length in lengths.items() if length is not None and length.item() == shape[axis]}
+    if not x.value.is_fixed:
+        not_space = (0, 1 if 1 in kept else x.rank - 1) if len(plan) == x.rank > 2 else ()
+        kept = {axis for axis in kept if axis in not_space or isinstance(shape[axis], Dim)}
+    return [each for each in plan if each.axis not in kept]
 
 
 def _places(size: Term, count: Term, scale: Term, transform: str) -> Term:
@@ -155,7 +158,7 @@ def _weight(tap: Term, distance: Term, size: Term, n: Source) -> Term:
 
 def _interpolated(x: Term, axis: int, place: Term, scale: Term, n: Source) -> Term:
     # Against aliasing, the filter widens as much as the axis shrinks.
-    shrink = scale.at_most(1).value.scalar if n.attrs.get("antialias") else 1
+    shrink = scale.at_most(1).literal if n.attrs.get("antialias") else 1
     radius, size = 1 if n.attrs["mode"] == "linear" else 2, x.size(axis).cast("float32")
     if not shrink or radius / shrink > _WIDEST_REACH:
         return _filtered(x, axis, place, scale.at_most(1), radius, n)

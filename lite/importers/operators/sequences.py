@@ -225,6 +225,7 @@ def _split(b: Builder, n: Source) -> Value:
     if known is None or not isinstance(size, int):
         return _split_in_one_piece(x, axis, split, squeezes)
     require(min(known, default=0) >= 0 and sum(known) == size, "the parts do not add up")
+    x = x.with_size(axis, size)
     parts = [x.between(*pair, axis) for pair in itertools.pairwise(itertools.accumulate(known, initial=0))]
     return Listed(n[0].dtype, [(x.op("squeeze", axes=(axis,)) if squeezes else x).value for x in parts])
 

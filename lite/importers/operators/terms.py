@@ -72,6 +72,12 @@ class Term:
     def cast_like(self, other: Term) -> Term:
         return self.cast(other.value.dtype.name)
 
+    @property
+    def literal(self) -> float | None:
+        """Its one number, if no input has a say in that. `Value.scalar` also gives one that follows from a
+        declared shape, which holds only until the input is resized."""
+        return self.value.scalar if self.value.is_fixed else None
+
     def size(self, axis: int) -> Term:
         """`input_shapes` and training change even fixed sizes, so few can be literals: a weight's, and the
         length of what may be a shape, by which an If picks its branch for a rank."""
@@ -118,6 +124,10 @@ class Term:
     def reshape_like(self, other: Term) -> Term:
         return self.op("reshape", other.op("shape"), allow_zero=True)
 
+    def with_size(self, axis: int, size: Term | int) -> Term:
+        """Itself, after a reshape that fails for any other size. A slice would clamp in silence."""
+        return self.reshape([size if each == axis else self.size(each) for each in range(self.rank)])
+
     def flat(self) -> Term:
         return self.reshape([self.count(range(self.rank))])
 
@@ -126,7 +136,7 @@ class Term:
 
     def padded(self, before: Term | int, after: Term | int, axis: int) -> Term:
         """With zeros. A negative amount crops."""
-        if all((a.value.scalar if isinstance(a, Term) else a) == 0 for a in (before, after)):
+        if are_zeros(before, after):
             return self
         pads = [amount if each == axis else 0 for amount in (before, after) for each in range(self.rank)]
         return self.op("pad", vector(self.b, pads))
@@ -163,6 +173,11 @@ def _follows_an_input(value: Value) -> bool:
         seen |= sources
         pending += sources
     return False
+
+
+def are_zeros(*amounts: Term | int) -> bool:
+    """Whatever shapes the inputs have."""
+    return all((amount.literal if isinstance(amount, Term) else amount) == 0 for amount in amounts)
 
 
 def number(b: Builder, value: float, dtype: str = "int64") -> Term:

@@ -69,7 +69,8 @@ def slides(x: Term, kernel: Sequence[int], window: dict[str, Any], ceil_mode: bo
                 out = out.at_most((size + before + (stride - 1)) / stride)
         else:
             out = (size + (stride - 1)) / stride
-            total = ((out - 1) * stride + reach - size).at_least(0)
+            # At stride 1 the padding is the same for every size, and none can then be left out.
+            total = number(x.b, reach - 1) if stride == 1 else ((out - 1) * stride + reach - size).at_least(0)
             before = (total + int(window["padding"] == "same_lower")) / 2
             after = total - before
         result.append(Slide(size, out, axis.taps, stride, axis.dilation, before, after))

@@ -144,14 +144,13 @@ def _pack(n: Call) -> Term:
 @converts("Unpack", "axis", counted_by="num")
 def _unpack(n: Call) -> list[Term]:
     axis, count = normal_axis(n.attrs.get("axis", 0), n[0].rank), output_count(n.node)
-    x = n[0].reshape([count if each == axis else size for each, size in enumerate(n[0].sizes())])
+    x = n[0].with_size(axis, count)
     return [x.op("gather", number(n.b, index), axis=axis) for index in range(count)]
 
 
 def _parts(x: Term, lengths: list[Term], axis: int) -> list[Term]:
     ends = list(itertools.accumulate(lengths, initial=number(x.b, 0)))
-    # The reshape fails unless the parts add up.
-    x = x.reshape([ends[-1] if each == axis else size for each, size in enumerate(x.sizes())])
+    x = x.with_size(axis, ends[-1])
     return [x.between(start, end, axis) for start, end in itertools.pairwise(ends)]
 
 
