@@ -11,7 +11,7 @@ def _constant_identity(value: Value) -> object:
     data = value.data
     if not value or data is None or data.size > 16:
         return value
-    return value.dtype, value.shape, repr(data.tolist()) if data.dtype.hasobject else data.tobytes()
+    return value.dtype, value.shape, tuple(data.flat) if data.dtype.hasobject else data.tobytes()
 
 
 @rules.on()

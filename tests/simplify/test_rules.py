@@ -117,6 +117,12 @@ def test_becomes(name):
     case.check()
 
 
+def test_a_size_that_is_named_like_an_expression_is_not_taken_for_it():
+    text = """s = Shape(x); t = Add(s, more); y1 = Expand(seed, t); u = Shape(z); y2 = Expand(seed, u)"""
+    case = Net(text, x=("past",), z=("past + 1",), seed=(1,), more=[1])
+    case.check(**{"past": 2, "past + 1": 5})
+
+
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_near_miss(name):
     assert not {"gelu", "gelu_tanh", "silu", "hard_swish", "layer_norm"} & set(ops(NEAR_MISSES[name]))
