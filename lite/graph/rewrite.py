@@ -45,6 +45,17 @@ class Rules:
         kept._rules = [rule for rule in self._rules if rule[2] not in fusions]
         return kept
 
+    def only(self, *ops: str) -> Rules:
+        """Those for these ops, and for no others."""
+        kept = Rules()
+        kept._rules = [
+            ((op,), rule, fusion)
+            for own, rule, fusion in self._rules
+            for op in ops
+            if op in own or _ANY_OP in own
+        ]
+        return kept
+
     def for_op(self, op: str) -> list[Rule]:
         if op not in self._by_op:
             self._by_op[op] = [rule for ops, rule, _ in self._rules if op in ops or _ANY_OP in ops]

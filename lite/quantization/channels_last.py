@@ -3,9 +3,9 @@
 from collections import Counter
 
 from lite.compiler import layout
-from lite.graph import OPS, Array, Graph, Role, Rules, Value
+from lite.graph import Graph, Role, Rules, Value
 from lite.ops.elementwise import ELEMENTWISE
-from lite.quantization.editing import rewritten, substituted
+from lite.quantization.editing import rearranged, rewritten, substituted
 from lite.simplify import canonical
 
 
@@ -13,31 +13,21 @@ def channels_first(graph: Graph) -> Graph:
     """Filters are stored as their layers read them, and the transposes between layers cancel."""
     uses = Counter(graph.used_values())
     filters = {
-        node.inputs[1]: Value.weight(found[1].copy(), Role.PARAMETER, found[0].name)
+        node.inputs[1]: weight
         for node in graph.nodes
-        if node.op == "conv" and node.inputs[1].producer and (found := _rearranged(node.inputs[1], uses))
+        if node.op == "conv" and node.inputs[1].producer and (weight := _stored_as_read(node.inputs[1], uses))
     }
     if not filters:
         return graph
-    rules = Rules(canonical.transposes)
-    for op in *ELEMENTWISE, "concat", "batch_norm":
-        for rule in layout.rules.for_op(op):
-            rules.on(op)(rule)
+    rules = Rules(canonical.transposes, layout.rules.only(*ELEMENTWISE, "concat", "batch_norm"))
     return rewritten(substituted(graph, filters), rules)
 
 
-def _rearranged(value: Value, uses: Counter[Value]) -> tuple[Value, Array] | None:
-    """The parameter that `value` is just another arrangement of, for this one reader; and its numbers."""
-    moves = []
-    while uses[value] <= 1 and value.is_static and (node := value.producer):
-        if node.op != "transpose" and not OPS[node.op].is_view:
-            return None
-        moves.append(node)
-        value = node.inputs[0]
-    if uses[value] > 1 or value.role is not Role.PARAMETER or (data := value.data) is None:
+def _stored_as_read(value: Value, uses: Counter[Value]) -> Value | None:
+    """A parameter to take the place of `value`, if that only rearranges one for this one reader."""
+    if not (found := rearranged(value)):
         return None
-    for node in reversed(moves):
-        data = (
-            data.transpose(node.attrs["perm"]) if node.op == "transpose" else data.reshape(node.output.sizes)
-        )
-    return value, data
+    path, numbers = found
+    if path[0].role is not Role.PARAMETER or any(uses[each] > 1 for each in path):
+        return None
+    return Value.weight(numbers.copy(), Role.PARAMETER, path[0].name)

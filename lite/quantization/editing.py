@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from lite.graph import Builder, Graph, Node, Rewriter, Rules, Value
+from lite.graph import OPS, Array, Builder, Graph, Node, Rewriter, Rules, Value
 
 
 def rewritten(graph: Graph, rules: Rules) -> Graph:
@@ -31,6 +31,21 @@ def substituted(graph: Graph, replacements: Mapping[Value, Value], b: Builder | 
         if node.output not in replacements:
             new.update(zip(node.outputs, add_like(b, node, [new.get(v, v) for v in node.inputs])))
     return Graph(graph.inputs, b.nodes, {name: new.get(v, v) for name, v in graph.outputs.items()}).pruned()
+
+
+def rearranged(value: Value) -> tuple[list[Value], Array] | None:
+    """If `value` is just another arrangement of a weight: the values from that to it, and its numbers."""
+    path = [value]
+    while path[0].is_static and (node := path[0].producer):
+        if node.op != "transpose" and not OPS[node.op].is_view:
+            return None
+        path.insert(0, node.inputs[0])
+    if not (path[0].role and path[0].is_fixed) or (data := path[0].data) is None:
+        return None
+    for step in path[1:]:
+        transpose = step.made_by("transpose")
+        data = data.transpose(transpose.attrs["perm"]) if transpose else data.reshape(step.sizes)
+    return path, data
 
 
 def readers_of(graph: Graph) -> dict[Value, list[Node | None]]:

@@ -7,15 +7,12 @@ from collections import Counter
 
 import numpy as np
 
-from lite.graph import OPS, Array, Graph, Node, Rewriter, Role, Rules, Value
+from lite.graph import ABSENT, Array, Graph, Node, Rewriter, Role, Rules, Value
 from lite.quantization.channels_last import channels_first
-from lite.quantization.editing import rewritten
+from lite.quantization.editing import rearranged, rewritten
 from lite.simplify import activations, canonical, norms, share
 
-_CANONICAL = Rules()
-for _op in "identity", "pow", "matmul", "add", "conv":
-    for _rule in canonical.rules.for_op(_op):
-        _CANONICAL.on(_op)(_rule)
+_CANONICAL = canonical.rules.only("identity", "pow", "matmul", "add", "conv")
 
 
 def prepared(graph: Graph, fold_norms: bool = False) -> Graph:
@@ -60,12 +57,13 @@ class _Folding:
             padded = (1,) * (y.rank - addend.rank) + addend.shape
             if not layer or padded != (1, y.shape[1], *[1] * (y.rank - 2)):
                 continue
-            while addend.producer and (OPS[addend.producer.op].is_view or addend.made_by("transpose")):
-                addend = addend.producer.inputs[0]
-            if addend.role and addend.is_fixed:
-                total = _numbers(layer.inputs[2]) + _numbers(addend).reshape(-1)
+            if found := rearranged(addend):
+                (weight, *forms), numbers = found
+                is_spent = all(each.producer and r.sole_producer(each, each.producer.op) for each in forms)
+                total = _numbers(layer.inputs[2]) + numbers.reshape(-1).astype(np.float64)
+                bias = self._bias(total, layer, weight if is_spent else ABSENT)
                 r.absorb(layer)
-                return r.redo(layer, *layer.inputs[:2], self._bias(total, layer, addend))
+                return r.redo(layer, *layer.inputs[:2], bias)
         return None
 
     def _layer(self, r: Rewriter, y: Value, axis: int) -> Node | None:

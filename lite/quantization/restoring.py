@@ -46,7 +46,10 @@ def float_graph(graph: Graph) -> Graph:
 
 
 def with_float_weights(graph: Graph, nodes: Iterable[Node]) -> Graph:
-    """The outputs of these nodes, which follow from stored weights, become weights under those names."""
+    """The outputs of these nodes, which follow from stored weights, become weights under those names.
+
+    A name that is taken, as where something else still reads the stored weight, gets a prime.
+    """
     replacements: dict[Value, Value] = {}
     earlier: dict[str, list[Node]] = {}
     for node in nodes:
@@ -57,10 +60,17 @@ def with_float_weights(graph: Graph, nodes: Iterable[Node]) -> Graph:
         if twin := next((other for other in others if are_alike(node, other)), None):
             replacements[node.output] = replacements[twin.output]
             continue
-        name = source.name and source.name + "'" * len(others)
-        replacements[node.output] = Value.weight(evaluate(node), source.role or Role.CONSTANT, name)
+        replacements[node.output] = Value.weight(evaluate(node), source.role or Role.CONSTANT, source.name)
         others.append(node)
-    return substituted(graph, replacements) if replacements else graph
+    if not replacements:
+        return graph
+    result, floats = substituted(graph, replacements), dict.fromkeys(replacements.values())
+    taken = {weight.name for weight in result.weights() if weight not in floats}
+    for weight in floats:
+        while weight.name and weight.name in taken:
+            weight.name += "'"
+        taken.add(weight.name)
+    return result
 
 
 @_unpairing.on("dequantize")

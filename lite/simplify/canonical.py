@@ -1,4 +1,8 @@
-"""Drops nodes that do nothing, merges neighbours, and picks one way to say each thing."""
+"""Drops nodes that do nothing, merges neighbours, and picks one way to say each thing.
+
+Quantization stores what the rules for layers make, and that model may be resized. So they rely on the content
+of fixed values only, and not on what follows from a shape.
+"""
 
 from __future__ import annotations
 
@@ -34,9 +38,9 @@ def _drop_if_type_is_kept(r: Rewriter, node: Node) -> Value | None:
 def _drop_neutral_operand(r: Rewriter, node: Node) -> Value | None:
     a, b = node.inputs
     neutral = 0 if node.op in ("add", "sub") else 1
-    if b.scalar == neutral and a.type == node.output.type:
+    if b.is_fixed and b.scalar == neutral and a.type == node.output.type:
         return a
-    if node.op in ("add", "mul") and a.scalar == neutral and b.type == node.output.type:
+    if node.op in ("add", "mul") and a.is_fixed and a.scalar == neutral and b.type == node.output.type:
         return b
     return None
 
@@ -92,7 +96,7 @@ def _take_in_padding(r: Rewriter, node: Node) -> Value | None:
     if not pad or node.attrs["padding"] != "explicit" or len(r.sources) > _MOST_PADS:
         return None
     x, amounts, fill = pad.inputs
-    if amounts.content is None or amounts.content.dtype.hasobject or fill.scalar != 0:
+    if amounts.content is None or not amounts.is_fixed or fill.scalar != 0:
         return None
     perm = turn.attrs["perm"] if turn else range(x.rank)
     before, after = amounts.content.reshape(2, -1)[:, list(perm)].tolist()

@@ -72,6 +72,21 @@ def test_a_bias_that_is_added_after_a_convolution_joins_it():
     check(net, small, {"x": IMAGES}, 0.02)
 
 
+def test_a_bias_that_two_convolutions_share_joins_each_under_a_name_of_its_own():
+    text = "b = Reshape(bias, shape); c = Conv(x, w); y1 = Add(c, b); d = Conv(x, v); y2 = Add(d, b)"
+    weights = {"w": noise(4, 3, 3, 3), "v": noise(4, 3, 1, 1), "bias": noise(4)}
+    net = Net(text, x=("N", 3, 6, 6), shape=[1, 4, 1, 1], **weights)
+    check(net, lite.quantize(bytes(net), "static", IMAGES), {"x": IMAGES}, 0.02)
+
+
+def test_a_bias_that_is_transposed_joins_in_its_new_order():
+    text = "t = Transpose(bias); b = Reshape(t, shape); c = Conv(x, w); y = Add(c, b)"
+    net = Net(text, x=("N", 3, 6, 6), w=noise(6, 3, 3, 3), bias=9 * noise(2, 3), shape=[1, 6, 1, 1])
+    small = lite.quantize(bytes(net), "static", IMAGES)
+    assert "add" not in ops(small)
+    check(net, small, {"x": IMAGES}, 0.02)
+
+
 def test_a_bias_too_large_for_int32_stays_float_and_a_zero_channel_keeps_its_own():
     w1, w2 = noise(40, 33) / 6, noise(4, 33) / 6
     w1[:, 0], w2[0] = 1e-12, 0
@@ -130,6 +145,23 @@ def test_a_quantized_model_can_be_resized():
     with lite.LiteSession(lite.quantize(bytes(net), "static", IMAGES).to_bytes()) as session:
         session.resize({"x": [3, 3, 6, 6]})
         assert error(session.run(IMAGES[:3])["y"][2:], net.expected({"x": IMAGES[2:3]})["y"]) < 0.03
+
+
+def test_padding_that_follows_from_a_shape_still_does_once_quantized():
+    text = """s = Shape(x); odd = Mod(s, two); more = Add(odd, extra); after = Mul(more, space);
+        pads = Concat<axis=0>(before, after); p = Pad(x, pads); y = Conv<strides=[2,2]>(p, w)"""
+    numbers = {"two": [2], "extra": [2], "space": [0, 0, 1, 1], "before": [0] * 4, "w": noise(2, 3, 2, 2)}
+    small = lite.quantize(bytes(Net(text, x=(1, 3, 6, 6), **numbers)), "weight")
+    resized = lite.convert(small.to_bytes(), input_shapes={"x": [1, 3, 5, 5]})
+    check(Net(text, x=(1, 3, 5, 5), **numbers), resized, {"x": noise(1, 3, 5, 5)}, 0.02)
+
+
+def test_a_weight_that_is_also_read_as_integers_keeps_its_name_in_a_float_export(tmp_path):
+    text = "w = DequantizeLinear(q, scale); m = MatMul(x, w); c = Cast<to=1>(q); y = MatMul(m, c)"
+    net = Net(text, x=(2, 4), q=np.arange(16, dtype=np.int8).reshape(4, 4), scale=0.1)
+    exported = lite.Model.load(net.session().export(tmp_path / "float", quantization="none"))
+    assert types(exported) == {"q": "int8", "q'": "float32"}
+    check(net, exported, net.feeds(), 1e-5)
 
 
 @pytest.mark.parametrize("glob", ["Y", "w2", "?2"])
