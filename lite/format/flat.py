@@ -102,6 +102,10 @@ class Table:
     def at(self, position: int) -> Table:
         return Table(self._buffer, position, self._reading)
 
+    def count_copy(self, size: int) -> None:
+        """For a reader's own copy of a text or a blob, which many tables may share."""
+        self._reading.count(size)
+
     def _target(self, field: int) -> int:
         position = self.position + self._offsets[field]
         target: int = position + _UINT32(self._buffer, position)[0]

@@ -98,6 +98,7 @@ class Reader:
             name = aliases.get(index) or table.text(3)
             while index not in aliases and name in taken:
                 name = f"{name or 'tensor'}#{index}"
+                table.count_copy(len(name))
             taken.add(name)
             shape, buffer = table.numbers(0, "i"), table.number(2, "<I")
             tensors.append(
