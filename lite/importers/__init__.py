@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import mmap
 import os
+import stat
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
@@ -43,6 +44,8 @@ def import_model(
     signature: str | None = None,
 ) -> Model:
     """Reads a model in any format, cut at `outputs`."""
+    if _is_pipe(source):  # it gives its bytes only once
+        source = open_file(source).data
     if weights is None and signature is None and _is_lite(source):
         model = Model.load(source)
         if outputs is None:
@@ -66,7 +69,9 @@ def import_model(
 
 
 def usual_layout(source: ModelFile) -> str | None:
-    """That of images in the source's format. A .lite file has none."""
+    """That of images in the source's format. A .lite file has none, and a pipe cannot be read again."""
+    if _is_pipe(source):
+        return None
     kind = _importer_of(open_file(source))
     return None if kind == "lite" else "NCHW" if kind in ("onnx", "caffe") else "NHWC"
 
@@ -75,6 +80,10 @@ def _importer_of(file: File) -> str:
     from lite.importers.sniff import format_of
 
     return format_of(file.data, file.what).partition("_")[0]
+
+
+def _is_pipe(source: ModelFile) -> bool:
+    return isinstance(source, str | os.PathLike) and stat.S_ISFIFO(os.stat(source).st_mode)
 
 
 def _is_lite(source: ModelFile) -> bool:

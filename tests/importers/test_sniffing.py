@@ -1,13 +1,14 @@
 """A file is told by its content, and one that is no model is named for what it is."""
 
 import io
+import os
 import zipfile
 
 import numpy as np
 import pytest
 
 import lite
-from tests.support.nets import Net
+from tests.support.nets import Net, assert_same, small_cnn
 
 
 def archive(*names):
@@ -56,3 +57,15 @@ def test_a_saved_model_is_told_how_to_be_frozen(tmp_path):
 def test_the_extension_does_not_matter(tmp_path):
     (tmp_path / "net.tflite").write_bytes(bytes(Net("y = Relu(x)", x=(2,))))
     assert lite.convert(tmp_path / "net.tflite").outputs[0].name == "y"
+
+
+@pytest.mark.parametrize("is_converted", [False, True], ids=["onnx", "lite"])
+def test_a_model_may_come_through_a_pipe(is_converted):
+    net = small_cnn()
+    reader, writer = os.pipe()
+    with open(writer, "wb") as pipe:
+        pipe.write(lite.convert(bytes(net)).to_bytes() if is_converted else bytes(net))
+    with open(reader, "rb"):
+        model = lite.convert(f"/dev/fd/{reader}", input_layout="NHWC")
+    feeds = net.feeds()
+    assert_same(lite.LiteSession(model).run(feeds["x"].transpose(0, 2, 3, 1)), net.expected(feeds))
