@@ -46,7 +46,9 @@ def import_file(request: Request) -> Model:
     }
     # Naming the outputs drops the inputs that only the losses read.
     wanted = request.outputs if request.outputs is not None else outputs or None
-    return Model(_Net(layers, files).main_graph(inputs, outputs, wanted))
+    model = Model(_Net(layers, files).main_graph(inputs, outputs, wanted))
+    model.is_one_file = not (files.prototxt and files.caffemodel)
+    return model
 
 
 def _input(name: str, shape: Shape | None, fallbacks: Mapping[str, Shape], files: Files) -> Value:

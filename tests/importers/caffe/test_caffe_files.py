@@ -3,6 +3,7 @@
 import struct
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -148,3 +149,14 @@ def test_protobuf_is_asked_for():
     script = f"import sys, lite; sys.modules['google.protobuf'] = None; lite.convert({NEW.encode()!r})"
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert "UnsupportedError" in error and "`protobuf` extra" in error
+
+
+def test_a_second_session_reads_a_new_caffemodel(tmp_path):
+    prototxt, weights = tmp_path / "net.prototxt", tmp_path / "net.caffemodel"
+    prototxt.write_text(NEW)
+    weights.write_bytes(caffemodel({"it": [W * 0, BIAS]}))
+    time.sleep(0.05)  # sessions never share a file that has just been written
+    with lite.LiteSession(prototxt):
+        weights.write_bytes(caffemodel(WEIGHTS))
+        with lite.LiteSession(prototxt) as session:
+            assert_matches(session.run(X), {"y": Y})
