@@ -124,7 +124,7 @@ def test_large_weights_go_to_a_file_beside_the_model(large_net, path):
     assert_same(run_onnxruntime(path, feeds), large_net.expected(feeds))
 
 
-@pytest.mark.parametrize("failing", [1, 2], ids=["model", "data"])
+@pytest.mark.parametrize("failing", [1, 2, 3], ids=["data", "copy", "model"])
 def test_a_full_disk_leaves_the_earlier_files(large_net, path, monkeypatch, failing):
     export_onnx(lite.convert(bytes(large_net), outputs=["a"]), path)
     before, synced = {file: file.read_bytes() for file in path.parent.iterdir()}, []
@@ -138,6 +138,24 @@ def test_a_full_disk_leaves_the_earlier_files(large_net, path, monkeypatch, fail
     with pytest.raises(OSError, match="No space"):
         export_onnx(lite.convert(bytes(large_net)), path)
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
+
+
+def test_a_pair_of_files_is_whole_at_every_moment(large_net, path, monkeypatch):
+    earlier = Net("y = MatMul(x, v)", x=("N", 20), v=noise(20, 90))
+    export_onnx(lite.convert(bytes(earlier)), path)
+    feeds, replace, seen = large_net.feeds(), os.replace, []
+
+    def watched(source, target):
+        replace(source, target)
+        found = run_onnxruntime(path, feeds)
+        seen.append(earlier if found["y"].shape[1] == 90 else large_net)
+        assert_same(found, seen[-1].expected(feeds))
+
+    monkeypatch.setattr(os, "replace", watched)
+    export_onnx(lite.convert(bytes(large_net)), path)
+    assert seen[-1] is large_net
+    assert sorted(os.listdir(path.parent)) == ["model.onnx", "model.onnx.data"]
+    assert_same(run_onnxruntime(path, feeds), large_net.expected(feeds))
 
 
 def test_onnx_is_needed_only_to_export_and_is_named_if_missing(path):

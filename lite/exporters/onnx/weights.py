@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from typing import BinaryIO
 
 import numpy as np
 import onnx
@@ -22,35 +23,68 @@ def element_type(dtype: DType) -> int:
 
 
 def write_with_weights(proto: onnx.ModelProto, weights: Mapping[str, Value], path: str) -> None:
+    outside, data_path = _add_initializers(proto, weights), f"{path}.data"
+    if not outside:
+        _write_model(proto, path)
+    elif not os.path.exists(data_path):
+        _write_pair(proto, outside, path, data_path)
+    else:
+        # The model that is being replaced reads that file, and two files cannot change at once. So a pair
+        # with a copy of the data takes over first, and `path` is at every moment a whole model.
+        copy_path = f"{path}.{os.urandom(4).hex()}.data"
+        with atomic_write(data_path) as file:
+            _write_data(outside, file)
+            os.fsync(file.fileno())  # a full disk must show while the earlier pair still stands
+            _write_pair(proto, outside, path, copy_path)
+        _write_model(proto, path, data_path)
+        os.unlink(copy_path)
+
+
+def _add_initializers(proto: onnx.ModelProto, weights: Mapping[str, Value]) -> dict[int, Array]:
+    """Gives the arrays that must lie outside, by offset."""
     is_large = sum(_size(weight) for weight in weights.values()) > _MOST_INSIDE
-    data_path = f"{path}.data"
-    outside: dict[int, Array] = {}  # by offset
-    offset = 0
+    outside, offset = {}, 0
     for name, weight in weights.items():
         assert weight.data is not None
         tensor = proto.graph.initializer.add(
             name=name, data_type=element_type(weight.dtype), dims=weight.sizes, doc_string=_role_note(weight)
         )
         if is_large and _size(weight) >= _LEAST_OUTSIDE:
-            place = {"location": os.path.basename(data_path), "offset": offset, "length": _size(weight)}
             tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in place.items():
+            for key, value in {"location": "", "offset": offset, "length": _size(weight)}.items():
                 tensor.external_data.add(key=key, value=str(value))
             outside[offset] = weight.data
             offset += -(-_size(weight) // _PAGE) * _PAGE
         else:
             tensor.raw_data = weight.data.tobytes()
+    return outside
 
+
+def _write_model(proto: onnx.ModelProto, path: str, data_path: str = "") -> None:
+    for tensor in proto.graph.initializer:
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = os.path.basename(data_path)
     with atomic_write(path) as file:
         file.write(proto.SerializeToString())
-        if outside:
-            # Both files are written before either is replaced, so that a full disk leaves the earlier pair.
-            file.flush()
-            os.fsync(file.fileno())
-            with atomic_write(data_path) as data_file:
-                for offset, array in outside.items():
-                    data_file.seek(offset)
-                    data_file.write(np.ascontiguousarray(array).data)
+
+
+def _write_data(arrays: Mapping[int, Array], file: BinaryIO) -> None:
+    for offset, array in arrays.items():
+        file.seek(offset)
+        file.write(np.ascontiguousarray(array).data)
+    file.flush()
+
+
+def _write_pair(proto: onnx.ModelProto, arrays: Mapping[int, Array], path: str, data_path: str) -> None:
+    """`data_path` is a new file, which nothing reads until the model is in its place."""
+    with atomic_write(data_path) as file:
+        _write_data(arrays, file)
+    try:
+        _write_model(proto, path, data_path)
+    except OSError:
+        os.unlink(data_path)
+        raise
 
 
 def _size(weight: Value) -> int:
