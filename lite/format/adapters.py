@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lite.errors import InputError, ModelError, missing_extra
-from lite.format.files import PathLike, atomic_write
+from lite.errors import ModelError, missing_extra
+from lite.format.files import PathLike, atomic_write, require_path
 from lite.graph import Array
 
 VERSION = 1
@@ -17,14 +17,15 @@ _VERSION_KEY, _ALPHA_KEY = "lite.adapters", "lora_alpha"
 
 def write_adapters(path: PathLike, tensors: Mapping[str, Array], alpha: float) -> None:
     metadata = {_VERSION_KEY: str(VERSION), _ALPHA_KEY: repr(alpha)}
-    data = _safetensors(path).numpy.save(dict(tensors), metadata)
+    data = _safetensors().numpy.save(dict(tensors), metadata)
     with atomic_write(path) as file:
         file.write(data)
 
 
 def read_adapters(path: PathLike) -> tuple[dict[str, Array], float]:
     """The tensors, which are all finite float32, and alpha."""
-    safetensors = _safetensors(path)
+    require_path(path)
+    safetensors = _safetensors()
     open(path, "rb").close()  # for Python's own errors, which name the file
     name = os.fspath(path)
     try:
@@ -59,12 +60,10 @@ def _alpha(name: str, metadata: Mapping[str, str]) -> float:
 
 def check_package() -> None:
     """For a caller that will write a file only after long work."""
-    _safetensors("")
+    _safetensors()
 
 
-def _safetensors(path: object) -> Any:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"The path must be a str or a Path, not {type(path).__name__}.")
+def _safetensors() -> Any:
     try:
         import safetensors.numpy
     except ImportError:

@@ -7,7 +7,14 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
 
+from lite.errors import InputError
+
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def require_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The path must be a str or a Path, not {type(path).__name__}.")
 
 
 @contextlib.contextmanager
@@ -16,6 +23,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 
     Where the system allows, it has no name until then, so a process that is killed leaves nothing behind.
     """
+    require_path(path)
     target = os.path.realpath(path)
     if os.path.exists(target) and not os.path.isfile(target):
         with open(path, "wb") as special:  # a device or a pipe must not be replaced

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lite.errors import InputError
 from lite.train.checks import real_number, settle
@@ -57,14 +57,15 @@ class Adam(Optimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        betas: Any = self.betas
-        if not hasattr(betas, "__len__") or len(betas) != 2:
-            raise InputError(f"`betas` must be two numbers, not {betas!r}.")
+        try:
+            first, second = self.betas
+        except (TypeError, ValueError):
+            raise InputError(f"`betas` must be two numbers, not {self.betas!r}.") from None
         numbers = {name: real_number(name, getattr(self, name)) for name in ("eps", "weight_decay")}
         settle(
             self,
             **numbers,
-            betas=tuple(real_number("betas", beta, below=1) for beta in betas),
+            betas=tuple(real_number("betas", beta, below=1) for beta in (first, second)),
             amsgrad=bool(self.amsgrad),
         )
 

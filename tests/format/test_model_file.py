@@ -107,6 +107,12 @@ def test_a_newer_op_is_unsupported(model):
         lite.Model.load(model.to_bytes().replace(b"relu", b"melu"))
 
 
+@pytest.mark.parametrize("path", [None, 1, b"net.lite"])
+def test_saving_needs_a_path(model, path):
+    with pytest.raises(lite.InputError, match="str or a Path"):
+        model.save(path)
+
+
 def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
     def fail(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
