@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import Array, DType, Op, Shape, TensorType, Value
+from lite.graph import Array, Builder, DType, Node, Op, Shape, TensorType, Value
 from lite.graph.op import register, require
 from lite.ops.checks import broadcast_shapes, normal_axis, require_same_dtype, require_shape
 
@@ -49,6 +49,17 @@ def _spread(numbers: Array, shape: tuple[int, ...], axis: int, block_size: int) 
     if block_size:
         return np.take(numbers, np.arange(shape[axis]) // block_size, axis)
     return numbers.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape)))
+
+
+def spread(b: Builder, numbers: Value, node: Node) -> Value:
+    """As `_spread`, in a graph: `numbers` has the shape of the scales of a quantize or a dequantize."""
+    x, axis, block_size = node.inputs[0], node.attrs["axis"], node.attrs["block_size"]
+    if is_per_tensor(numbers):
+        return b.op("reshape", numbers, [])
+    if not block_size:
+        return b.op("unsqueeze", numbers, axes=tuple(range(1, x.rank - axis % x.rank)))
+    positions = b.op("range", 0, b.op("gather", b.op("shape", x), axis), 1)
+    return b.op("gather", numbers, b.op("div", positions, block_size), axis=axis)
 
 
 def integer_range(dtype: DType, bits: int = 0) -> tuple[int, int]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterable
 
-import numpy as np
-
 from lite.graph import Builder, Node, Value
 
 
@@ -13,7 +11,7 @@ def quantize_before(node: Node) -> Node | None:
 
 
 def straight_through(b: Builder, grad: Value, quantize: Node) -> Value:
-    from lite.ops.quantized import integer_range
+    from lite.ops.quantized import integer_range, spread
 
     if quantize.op == "quantize_dynamic":  # its grid covers the whole tensor
         return grad
@@ -21,19 +19,9 @@ def straight_through(b: Builder, grad: Value, quantize: Node) -> Value:
     low, high = integer_range(zero_point.dtype, quantize.attrs["bits"])
     zero = b.op("cast", zero_point, to=scale.dtype.name)
     least, most = (
-        _spread(b, b.op("mul", b.op("sub", end, zero), scale), quantize) for end in (low - 0.5, high + 0.5)
+        spread(b, b.op("mul", b.op("sub", end, zero), scale), quantize) for end in (low - 0.5, high + 0.5)
     )
     return b.op("where", b.op("less", x, least), 0, b.op("where", b.op("less", most, x), 0, grad))
-
-
-def _spread(b: Builder, bound: Value, quantize: Node) -> Value:
-    """A number for each scale, in a form that broadcasts to the tensor."""
-    x, axis, block_size = quantize.inputs[0], quantize.attrs["axis"], quantize.attrs["block_size"]
-    if all(size == 1 for size in bound.shape):
-        return b.op("reshape", bound, [])
-    if block_size:
-        return b.op("gather", bound, Value.weight(np.arange(x.sizes[axis]) // block_size), axis=axis)
-    return b.op("reshape", bound, [-1, *[1] * (x.rank - 1 - axis % x.rank)])
 
 
 def integer_stretches(nodes: Iterable[Node], active: Collection[Value]) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lite.graph import Node, Rewriter, Rules, Value
-from lite.ops.quantized import integer_range, is_per_tensor
+from lite.ops.quantized import integer_range, is_per_tensor, spread
 
 rules = Rules()
 
@@ -22,14 +22,7 @@ def has_kernel(node: Node) -> bool:
 
 def _spread(r: Rewriter, numbers: Value, node: Node) -> Value:
     """Scales or zero points, as floats that broadcast to the tensor."""
-    x, axis, block_size = node.inputs[0], node.attrs["axis"], node.attrs["block_size"]
-    numbers = r.op("cast", numbers, to=node.inputs[1].dtype.name)
-    if is_per_tensor(numbers):
-        return r.op("reshape", numbers, [])
-    if not block_size:
-        return r.op("unsqueeze", numbers, axes=tuple(range(1, x.rank - axis % x.rank)))
-    positions = r.op("range", 0, r.op("gather", r.op("shape", x), axis), 1)
-    return r.op("gather", numbers, r.op("div", positions, block_size), axis=axis)
+    return spread(r, r.op("cast", numbers, to=node.inputs[1].dtype.name), node)
 
 
 @rules.on("quantize")

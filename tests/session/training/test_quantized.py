@@ -5,7 +5,7 @@ import pytest
 
 import lite
 from lite.graph import Builder, Graph, Role, Value
-from tests.support.nets import noise
+from tests.support.nets import Net, noise
 from tests.support.quantizing import error, grids, mlp, ops, residual_net, run
 
 ROWS, TARGETS = noise(64, 40), noise(64, 4)
@@ -68,6 +68,16 @@ def test_gradients_are_pytorchs(kept, config, trained, optimize):
     assert set(found) == trained
     for name, gradient in found.items():
         assert error(gradient, expected[name]) < 1e-4, name
+
+
+def test_a_gradient_passes_through_blocks_along_a_free_axis():
+    text = """h = Mul(x, w); q = QuantizeLinear<axis=1, block_size=2>(h, scale, zero);
+        y = DequantizeLinear<axis=1, block_size=2>(q, scale, zero)"""
+    x, scale = np.float32([[1, 2, 3, 200]]), np.float32([[0.01, 1]])  # 2 and 200 saturate
+    net = Net(text, 21, x=(1, "S"), w=np.float32([1]), scale=scale, zero=np.zeros((1, 2), np.int8))
+    with lite.LiteSession(bytes(net), train=lite.TrainConfig("l1", trainable=["w"])) as session:
+        session.compute_gradients(x, 0 * x)
+        np.testing.assert_allclose(session.get_gradients()["w"], [(1 + 3) / 4], rtol=1e-6)
 
 
 @pytest.mark.parametrize("options", [{"mode": "dynamic"}, {"mode": "weight"}, {"mode": "fp16"}])
