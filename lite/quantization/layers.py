@@ -1,14 +1,12 @@
 """The layers whose weights can be stored smaller, and choosing among them by name."""
 
-import difflib
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
 
-from lite.errors import InputError
 from lite.graph import Graph, Node, Role, Value
+from lite.graph.globs import matches
 from lite.quantization.preparation import weight_axis
 
 
@@ -51,16 +49,10 @@ def matrix_readers(graph: Graph) -> list[Layer]:
 
 def without(layers: Sequence[Layer], globs: Iterable[str]) -> list[Layer]:
     """Layers that share a weight go together. A glob that matches nothing is an error."""
-    dropped: set[Value] = set()
-    for glob in globs:
-        found = {each.weight for each in layers if any(n == glob or fnmatchcase(n, glob) for n in each.names)}
-        if not found:
-            known = dict.fromkeys(name for layer in layers for name in layer.names)
-            nearest = difflib.get_close_matches(glob, known, n=5, cutoff=0)
-            raise InputError(
-                f"No layer or weight to quantize matches {glob!r}. The nearest names are {nearest}."
-            )
-        dropped |= found
+    names = {layer: layer.names for layer in layers}
+    dropped = {
+        each.weight for glob in globs for each in matches(glob, names, "No layer or weight to quantize")
+    }
     return [layer for layer in layers if layer.weight not in dropped]
 
 

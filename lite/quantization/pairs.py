@@ -8,6 +8,11 @@ _MOVES = ("transpose", "slice", "expand", "gather", "max_pool", "concat")
 _rules = Rules()
 
 
+def moves_elements(node: Node) -> bool:
+    """Whether it only moves or picks them, and so does the same to reals as to the integers of one grid."""
+    return OPS[node.op].is_view or node.op in _MOVES
+
+
 def with_adjacent_pairs(graph: Graph) -> Graph:
     return rewritten(graph, _rules) if any(map(_move_before, graph.nodes)) else graph
 
@@ -16,7 +21,7 @@ def _move_before(node: Node) -> Node | None:
     if node.op != "dequantize" or not is_per_tensor(node.inputs[1]) or node.output.is_fixed:
         return None
     move = node.inputs[0].producer
-    return move if move and (OPS[move.op].is_view or move.op in _MOVES) else None
+    return move if move and moves_elements(move) else None
 
 
 @_rules.on("dequantize")

@@ -9,12 +9,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from lite.graph import OPS, Graph, Node, Value
+from lite.graph import Graph, Node, Value
 from lite.ops.elementwise import UNARY, Activation
 from lite.quantization.editing import readers_of
 from lite.quantization.layers import Layer
+from lite.quantization.pairs import moves_elements
 
-_MOVES = ("transpose", "slice", "expand", "gather", "max_pool", "concat")
 _CURVES = {name for name, op in UNARY.items() if isinstance(op, Activation)} | {"abs", "neg", "erf"}
 
 
@@ -95,7 +95,7 @@ def _operands(node: Node) -> list[Value]:
 
 
 def _is_move(node: Node) -> bool:
-    return OPS[node.op].is_view or node.op in _MOVES or (node.op == "pad" and node.inputs[2].scalar == 0)
+    return moves_elements(node) or (node.op == "pad" and node.inputs[2].scalar == 0)
 
 
 def _kind(node: Node) -> _Kind | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from lite.compiler.cuts import QUANTIZED
 from lite.errors import UnsupportedError
 from lite.graph import Graph, Node, Rewriter, Role, Rules, Value
 from lite.ops.quantized import integer_range, is_per_tensor
@@ -11,12 +12,11 @@ from lite.quantization.editing import readers_of, rewritten, substituted
 from lite.quantization.masters import are_alike, evaluate, without_masters
 from lite.quantization.pairs import with_adjacent_pairs
 
-_OPS = ("quantize", "dequantize", "quantize_dynamic", "centre", "unpack")
 _unpairing = Rules()
 
 
 def is_quantized(graph: Graph) -> bool:
-    return any(node.op in _OPS for node in graph.nodes) or bool(widening_casts(graph))
+    return any(node.op in QUANTIZED for node in graph.nodes) or bool(widening_casts(graph))
 
 
 def widening_casts(graph: Graph) -> list[Node]:
@@ -37,7 +37,7 @@ def float_graph(graph: Graph) -> Graph:
     stored = [node for node in graph.nodes if node.op == "dequantize" and node.output.is_fixed]
     graph = rewritten(with_float_weights(graph, [*stored, *widening_casts(graph)]), _unpairing)
     edges = {*graph.inputs, *graph.outputs.values()}
-    if left := [n for n in graph.nodes if n.op in _OPS and edges.isdisjoint([n.inputs[0], n.output])]:
+    if left := [n for n in graph.nodes if n.op in QUANTIZED and edges.isdisjoint([n.inputs[0], n.output])]:
         raise UnsupportedError.listing(
             [(node.name, f"a float form of {node.op} around arithmetic on integers") for node in left],
             mend="Export with quantization='default', or start from the float model.",

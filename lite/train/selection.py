@@ -1,13 +1,12 @@
 """Which weights the globs of a `TrainConfig` mean."""
 
-import difflib
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 
 import numpy as np
 
 from lite.errors import InputError
 from lite.graph import OPS, Graph, Role, Value
+from lite.graph.globs import matches
 from lite.train.config import TrainConfig
 from lite.train.lora.layers import A_SUFFIX, B_SUFFIX, CONVERSIONS
 from lite.train.optimizers import Optimizer
@@ -39,13 +38,7 @@ class Parameters:
             return self._usable
         chosen: set[Value] = set()
         for glob in globs:
-            found = [
-                w for w, names in self._names.items() if any(n == glob or fnmatchcase(n, glob) for n in names)
-            ]
-            if not found:
-                known = dict.fromkeys(name for names in self._names.values() for name in names)
-                nearest = difflib.get_close_matches(glob, known, n=5, cutoff=0)
-                raise InputError(f"No parameter or layer matches {glob!r}. The nearest names are {nearest}.")
+            found = matches(glob, self._names, "No parameter or layer")
             self._require_usable(f"{glob!r} matches", found)
             chosen.update(found)
         return [weight for weight in self._usable if weight in chosen]

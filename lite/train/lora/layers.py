@@ -1,14 +1,13 @@
 """The layers that can take an adapter, and choosing among them by name."""
 
-import difflib
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
 
 from lite.errors import InputError, UnsupportedError
 from lite.graph import OPS, Graph, Node, Role, Value
+from lite.graph.globs import matches
 
 # An adapter's weights are its stem and these, as PEFT names them.
 A_SUFFIX, B_SUFFIX = ".lora_A.weight", ".lora_B.weight"
@@ -97,12 +96,5 @@ def matching(targets: Mapping[str, Target], globs: Iterable[str] | None) -> dict
         stem: [stem, target.weight.name, *(name for each in target.layers for name in each.node.sources)]
         for stem, target in targets.items()
     }
-    chosen: set[str] = set()
-    for glob in globs:
-        found = {stem for stem in names if any(n == glob or fnmatchcase(n, glob) for n in names[stem])}
-        if not found:
-            known = dict.fromkeys(name for each in names.values() for name in each)
-            nearest = difflib.get_close_matches(glob, known, n=5, cutoff=0)
-            raise InputError(f"{only}, and none matches {glob!r}. The nearest names are {nearest}.")
-        chosen |= found
+    chosen = {stem for glob in globs for stem in matches(glob, names, f"{only}, and none")}
     return {stem: target for stem, target in targets.items() if stem in chosen}
