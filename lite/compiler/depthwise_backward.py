@@ -7,7 +7,7 @@ from typing import Any
 
 from lite.compiler.joining import Joiner
 from lite.compiler.legalize import mirrored_pads
-from lite.compiler.lowering.elementwise import activation_parameters
+from lite.compiler.lowering.elementwise import NO_ACTIVATION, activation_parameters
 from lite.compiler.lowering.movement import Strided, copy, dense, fill
 from lite.compiler.lowering.rows import add_parts, as_matrix, even_part_count
 from lite.compiler.lowering.steps import Steps, lowers
@@ -56,7 +56,7 @@ def _depthwise_backward(steps: Steps, node: Node) -> None:
     batch, height, _, channels = x.sizes
     parts = _part_count(batch * height)
     taps, biases, sums = (steps.temporary(parts, rows * channels) for rows in (9, 1, 2))
-    clips = *(attrs["clip"] or (0, 0, 0)), *attrs["x_clip"]
+    clips = *(attrs["clip"] or NO_ACTIVATION), *attrs["x_clip"]
     params = *window_parameters(batch, image_axes(x, attrs)), channels, parts, attrs["mirrored"], *clips
     steps.call(
         Kernel.DEPTHWISE_BACKWARD, [*node.inputs, by_x, taps, biases, sums], *params, flops=36 * grad.count

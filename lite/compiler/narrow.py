@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lite.compiler.lowering.elementwise import NO_ACTIVATION
 from lite.compiler.lowering.products import call_linear
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.compiler.lowering.windows import call_conv
@@ -85,5 +86,5 @@ def _pack(steps: Steps, node: Node) -> None:
 def _layer(steps: Steps, node: Node) -> None:
     x, scales, bias, residual, words, zeros = node.inputs
     call = call_linear if node.op == "narrow_linear" else call_conv
-    last = *(node.attrs["activation"] or (0, 0, 0)), *node.attrs["form"]
+    last = *(node.attrs["activation"] or NO_ACTIVATION), *node.attrs["form"]
     call(steps, node, [x, words, bias, residual, node.output, scales, zeros], last)

@@ -9,6 +9,7 @@ from typing import Any
 
 from lite.compiler.depthwise_backward import is_common_window
 from lite.compiler.joining import Joiner
+from lite.compiler.lowering.elementwise import NO_ACTIVATION
 from lite.compiler.lowering.norms import MOMENT_ROWS, finish_statistics
 from lite.compiler.lowering.rows import as_matrix, even_part_count, partial_sums
 from lite.compiler.lowering.steps import Steps, lowers
@@ -23,7 +24,6 @@ _MOST_WEIGHTS = 1 << 16
 _MOST_PARTS, _PIXELS_IN_PART, _IMAGE_ROWS_IN_PART = 32, 96, 7
 # Backward, each part has a gradient of the matrix to itself.
 _MOST_BACKWARD_PARTS, _MOST_PARTIAL_SUMS = 16, 1 << 19
-_NO_CLIP = (0, 0, 0)
 
 
 @register
@@ -110,7 +110,7 @@ def _pointwise_backward(steps: Steps, node: Node) -> None:
     most = min(_MOST_BACKWARD_PARTS, rows // _PIXELS_IN_PART, _MOST_PARTIAL_SUMS // by_weights.count)
     parts = even_part_count(most)
     sums = steps.temporary(parts, 2, depth) if x_statistics else ABSENT
-    params = rows, depth, columns, parts, *(node.attrs["x_clip"] or _NO_CLIP), *node.attrs["clip"]
+    params = rows, depth, columns, parts, *(node.attrs["x_clip"] or NO_ACTIVATION), *node.attrs["clip"]
     with partial_sums(steps, by_weights, parts) as by_parts:
         operands = [*node.inputs, by_x, by_parts, sums]
         steps.call(Kernel.POINTWISE_BACKWARD, operands, *params, flops=4 * x.count * columns)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lite.compiler.lowering.movement import ALL_DTYPES
 from lite.compiler.lowering.nest import broadcast_strides, loop_nest
 from lite.compiler.lowering.steps import FLOAT32, Steps, lowers
 from lite.graph import Attributes, Node, Value
@@ -26,6 +25,7 @@ _BINARY_NAMES = (
 )
 BINARY_FUNCTIONS = {name: number for number, name in enumerate(_BINARY_NAMES.split())}
 _VECTORIZED = ("add", "sub", "mul", "div", "maximum", "minimum", "prelu")
+NO_ACTIVATION = (0, 0, 0)  # in place of `unary_parameters`, where other parameters follow
 
 
 def unary_parameters(op: str, attrs: Attributes) -> tuple[int, ...]:
@@ -87,7 +87,7 @@ def _rescale(steps: Steps, node: Node) -> None:
     combine(steps, "mul", x, factor, node.output)
 
 
-@lowers("where", in_place=(1, 2), dtypes=ALL_DTYPES)
+@lowers("where", in_place=(1, 2), dtypes=TYPE_CODES)
 def _where(steps: Steps, node: Node) -> None:
     nest = broadcast_nest(node.output, [value.sizes for value in node.inputs])
     steps.call(Kernel.WHERE, [*node.inputs, node.output], node.output.dtype.itemsize, *nest)

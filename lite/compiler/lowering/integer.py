@@ -6,11 +6,10 @@ import numpy as np
 
 from lite.compiler.lowering.elementwise import BINARY_FUNCTIONS, broadcast_nest
 from lite.compiler.lowering.steps import Steps, lowers
-from lite.compiler.lowering.windows import image_axes, pool_parameters, window_parameters
+from lite.compiler.lowering.windows import ONE_ROW, image_axes, pool_parameters, window_parameters
 from lite.compiler.quantized.ops import RESULTS
 from lite.graph import Attributes, Node
 from lite.graph.program import Kernel
-from lite.ops.window import WindowAxis
 
 _NO_GRID = (0,) * 5
 _FLIPPED_SIGNS = bytes(byte ^ 128 for byte in range(256))
@@ -37,8 +36,7 @@ def _layer(steps: Steps, node: Node) -> None:
     if attrs["kernel"]:
         window = window_parameters(y.sizes[0], image_axes(x, attrs))
     else:
-        point = WindowAxis(size=1, out=1, taps=1, stride=1, dilation=1, before=0, after=0)
-        window = window_parameters(math.prod(y.sizes[:-1]), (point, point))
+        window = window_parameters(math.prod(y.sizes[:-1]), (ONE_ROW, ONE_ROW))
     result = RESULTS.index(attrs["result"]), *(attrs["grid"] or _NO_GRID), *attrs["activation"]
     operands, flops = [*node.inputs, y], 2 * y.count * math.prod(attrs["kernel"])
     if node.op == "integer_depthwise":

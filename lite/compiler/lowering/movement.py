@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from lite.compiler.lowering.nest import broadcast_strides, dense_strides, loop_nest
+from lite.compiler.lowering.nest import around_axis, broadcast_strides, dense_strides, loop_nest
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.graph import ABSENT, Node, Value
+from lite.graph.dtypes import TYPE_CODES
 from lite.graph.op import require
 from lite.graph.program import Kernel
 from lite.graph.records import Record
-from lite.ops.elementwise import DTYPES
 from lite.ops.indexing import stretches
-
-ALL_DTYPES = frozenset(DTYPES.values())
 
 
 class Strided(Record):
@@ -48,13 +45,13 @@ def fill(steps: Steps, target: Value, number: float | Value) -> None:
     copy(steps, [target.count], Strided(source, [0]), Strided(target, [1]))
 
 
-@lowers("copy", "expand", dtypes=ALL_DTYPES)
+@lowers("copy", "expand", dtypes=TYPE_CODES)
 def _expand(steps: Steps, node: Node) -> None:
     x, y = node.inputs[0], node.output
     copy(steps, y.sizes, Strided(x, broadcast_strides(x.sizes, y.rank)), dense(y))
 
 
-@lowers("transpose", dtypes=ALL_DTYPES)
+@lowers("transpose", dtypes=TYPE_CODES)
 def _transpose(steps: Steps, node: Node) -> None:
     (x,), y = node.inputs, node.output
     strides = dense_strides(x.sizes)
@@ -67,7 +64,7 @@ def sliced(x: Value, starts: Value, ends: Value, axes: tuple[int, ...], steps: t
     return whole._replace(strides=[stride * part.step for stride, part in zip(whole.strides, parts)])
 
 
-@lowers("slice", dtypes=ALL_DTYPES)
+@lowers("slice", dtypes=TYPE_CODES)
 def _slice(steps: Steps, node: Node) -> None:
     x, starts, ends = node.inputs
     copy(steps, node.output.sizes, sliced(x, starts, ends, **node.attrs), dense(node.output))
@@ -80,7 +77,7 @@ def _slice_grad(steps: Steps, node: Node) -> None:
     copy(steps, grad.sizes, dense(grad), sliced(node.output, starts, ends, **node.attrs))
 
 
-@lowers("concat", dtypes=ALL_DTYPES)
+@lowers("concat", dtypes=TYPE_CODES)
 def _concat(steps: Steps, node: Node) -> None:
     corner, axis = [0] * node.output.rank, node.attrs["axis"]
     for part in node.inputs:
@@ -88,7 +85,7 @@ def _concat(steps: Steps, node: Node) -> None:
         corner[axis] += part.sizes[axis]
 
 
-@lowers("pad", dtypes=ALL_DTYPES)
+@lowers("pad", dtypes=TYPE_CODES)
 def _pad(steps: Steps, node: Node) -> None:
     (x, pads, value), y = node.inputs, node.output
     assert pads.content is not None
@@ -99,28 +96,20 @@ def _pad(steps: Steps, node: Node) -> None:
     copy(steps, kept, dense(x, [max(-a, 0) for a in before]), dense(y, [max(a, 0) for a in before]))
 
 
-@lowers("gather", dtypes=ALL_DTYPES)
+@lowers("gather", dtypes=TYPE_CODES)
 def _gather(steps: Steps, node: Node) -> None:
     x, indices = node.inputs
-    axis = node.attrs["axis"] % x.rank
-    require(x.sizes[axis], "no index is in range for an empty axis")
-    outer, slice_bytes = math.prod(x.sizes[:axis]), math.prod(x.sizes[axis + 1 :]) * x.dtype.itemsize
-    steps.call(
-        Kernel.GATHER,
-        [x, indices, node.output],
-        outer,
-        x.sizes[axis],
-        slice_bytes,
-        indices.count,
-        indices.dtype.itemsize,
-    )
+    outer, size, inner = around_axis(x.sizes, node.attrs["axis"])
+    require(size, "no index is in range for an empty axis")
+    params = outer, size, inner * x.dtype.itemsize, indices.count, indices.dtype.itemsize
+    steps.call(Kernel.GATHER, [x, indices, node.output], *params)
 
 
 @lowers("blend")
 def _blend(steps: Steps, node: Node) -> None:
     (x, indices, *_), y, axis = node.inputs, node.output, node.attrs["axis"]
     require(x.sizes[axis], "no index is in range for an empty axis")
-    shape = math.prod(x.sizes[:axis]), x.sizes[axis], math.prod(x.sizes[axis + 1 :])
+    shape = around_axis(x.sizes, axis)
     steps.call(Kernel.BLEND, [*node.inputs, y], *shape, indices.count, flops=3 * y.count)
 
 
@@ -130,8 +119,7 @@ def _gather_grad(steps: Steps, node: Node) -> None:
     if not grad.count:
         fill(steps, y, 0)
         return
-    axis = node.attrs["axis"] % y.rank
-    shape = math.prod(y.sizes[:axis]), y.sizes[axis], math.prod(y.sizes[axis + 1 :])
+    shape = around_axis(y.sizes, node.attrs["axis"])
     steps.call(Kernel.GATHER_GRAD, [grad, indices, y], *shape, indices.count, indices.dtype.itemsize)
 
 

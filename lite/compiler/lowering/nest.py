@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 _TENSORS, _MOST_AXES = 3, 8
@@ -18,6 +19,12 @@ def broadcast_strides(shape: Sequence[int], rank: int, strides: Sequence[int] | 
     """Strides that repeat a tensor along the axes that it lacks or has only one of."""
     own = dense_strides(shape) if strides is None else strides
     return [0] * (rank - len(shape)) + [0 if size == 1 else stride for size, stride in zip(shape, own)]
+
+
+def around_axis(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """The shape as three axes: all before `axis`, that one, and all after it."""
+    axis %= len(shape)
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
 def loop_nest(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:

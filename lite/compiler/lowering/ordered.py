@@ -1,9 +1,8 @@
 """Running sums and products, scattering, selection and random numbers."""
 
-import math
-
 from lite.compiler.lowering.elementwise import BINARY_FUNCTIONS
 from lite.compiler.lowering.movement import copy, dense, fill
+from lite.compiler.lowering.nest import around_axis
 from lite.compiler.lowering.rows import as_matrix
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.graph import Node
@@ -13,16 +12,10 @@ from lite.graph.program import Kernel
 _REPLACE = -1  # as in kernels/ops/ordered.c
 
 
-def _around_axis(node: Node) -> tuple[int, int, int]:
-    sizes = node.inputs[0].sizes
-    axis = node.attrs["axis"] % len(sizes)
-    return math.prod(sizes[:axis]), sizes[axis], math.prod(sizes[axis + 1 :])
-
-
 @lowers("cumsum", "cumprod", in_place=(0,), dtypes=TYPE_CODES)
 def _running(steps: Steps, node: Node) -> None:
     y, function = node.output, BINARY_FUNCTIONS["add" if node.op == "cumsum" else "mul"]
-    params = TYPE_CODES[y.dtype], *_around_axis(node), node.attrs["reverse"], function
+    params = TYPE_CODES[y.dtype], *around_axis(y.sizes, node.attrs["axis"]), node.attrs["reverse"], function
     steps.call(Kernel.ACCUMULATE, [*node.inputs, y], *params)
 
 
@@ -30,7 +23,8 @@ def _running(steps: Steps, node: Node) -> None:
 def _reduce_prod(steps: Steps, node: Node) -> None:
     (x,), y = node.inputs, node.output
     if x.count:
-        params = TYPE_CODES[y.dtype], *_around_axis(node), False, BINARY_FUNCTIONS["mul"], True
+        shape = around_axis(x.sizes, node.attrs["axis"])
+        params = TYPE_CODES[y.dtype], *shape, False, BINARY_FUNCTIONS["mul"], True
         steps.call(Kernel.ACCUMULATE, [x, y], *params)
     else:
         fill(steps, y, 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from lite.compiler.lowering.elementwise import NO_ACTIVATION
 from lite.compiler.lowering.movement import fill
 from lite.compiler.lowering.products import call_linear
 from lite.compiler.lowering.rows import partial_sums
@@ -14,13 +15,13 @@ from lite.graph.program import Kernel
 from lite.ops.window import WINDOW_ATTRIBUTES, WindowAxis, window_axes
 
 _FLOAT32_FORM = (0,) * 5  # see kernels/ops/compressed.h
-_ONE_ROW = WindowAxis(size=1, out=1, taps=1, stride=1, dilation=1, before=0, after=0)
+ONE_ROW = WindowAxis(size=1, out=1, taps=1, stride=1, dilation=1, before=0, after=0)
 
 
 def image_axes(x: Value, attrs: Attributes) -> tuple[WindowAxis, WindowAxis]:
     require(x.count, "the input is empty")
     window = {name: attrs[name] for name in (*WINDOW_ATTRIBUTES, "kernel", "ceil_mode") if name in attrs}
-    *_, down, across = _ONE_ROW, *window_axes(x.sizes[1:-1], **window)
+    *_, down, across = ONE_ROW, *window_axes(x.sizes[1:-1], **window)
     return down, across
 
 
@@ -39,7 +40,7 @@ def _planar_conv(steps: Steps, node: Node) -> None:
     x, y = node.inputs[0], node.output
     batch, depth, *space = x.sizes
     axes = image_axes(Value(x.dtype, (batch, *space, depth)), node.attrs)
-    activation = node.attrs["activation"] or (0, 0, 0)
+    activation = node.attrs["activation"] or NO_ACTIVATION
     params = *window_parameters(batch, axes), 1, depth, y.sizes[-1], *activation, *_FLOAT32_FORM, True
     flops = 2 * y.count * depth * axes[0].taps * axes[1].taps
     steps.call(Kernel.CONV, [*node.inputs, y], *params, flops=flops)
@@ -99,7 +100,7 @@ def _weight_grad(steps: Steps, node: Node) -> None:
     if not grad.count:
         fill(steps, y, 0)
         return
-    axes = image_axes(x, node.attrs) if x.rank > 2 else (_ONE_ROW, _ONE_ROW)
+    axes = image_axes(x, node.attrs) if x.rank > 2 else (ONE_ROW, ONE_ROW)
     groups, pixels = node.attrs["groups"], grad.count // grad.sizes[-1]
     parts = max(min(_MOST_PARTS, pixels // _LEAST_PIXELS_IN_PART, _MOST_PARTIAL_SUMS // y.count), 1)
     params = *window_parameters(x.sizes[0], axes), groups, y.sizes[-1], y.sizes[0] // groups, parts
