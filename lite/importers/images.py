@@ -1,18 +1,10 @@
-"""Layers of formats whose images are channels-last. The compiler cancels the transposes between them."""
+"""The weights and windows of layers, in formats whose images are channels-last."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from lite.graph import Builder, Value
 from lite.graph.op import require
-
-
-def channels_first(b: Builder, x: Value) -> Value:
-    return b.op("transpose", x, perm=(0, x.rank - 1, *range(1, x.rank - 1)))
-
-
-def channels_last(b: Builder, x: Value) -> Value:
-    return b.op("transpose", x, perm=(0, *range(2, x.rank), 1))
 
 
 def rearranged(b: Builder, weight: Value, layout: str, wanted: str) -> Value:

@@ -16,7 +16,7 @@ _PLAIN = {"AbsVal": "Abs", "BNLL": "Softplus", "Sigmoid": "Sigmoid", "TanH": "Ta
 @converts("AbsVal BNLL Sigmoid TanH")
 @converts("Mish", "mish")
 def _plain(n: Call, p: Fields) -> Term:
-    return n.operator(_PLAIN[n.type], n.x)
+    return n.onnx(_PLAIN[n.type], n.x)
 
 
 @converts("ReLU", "relu")
@@ -42,12 +42,12 @@ def _prelu(n: Call, p: Fields) -> Term:
     is_shared = p.get("channel_shared", False)
     slope = n.weight("weight", [1 if is_shared else None])
     require_shape(slope.value, (1,) if is_shared else n.x.value.shape[1:2], "the slopes")
-    return n.operator("PRelu", n.x, slope.along(1, n.x.rank))
+    return n.onnx("PRelu", n.x, slope.along(1, n.x.rank))
 
 
 @converts("ELU", "elu")
 def _elu(n: Call, p: Fields) -> Term:
-    return n.operator("Elu", n.x, alpha=p.get("alpha", 1.0))
+    return n.onnx("Elu", n.x, alpha=p.get("alpha", 1.0))
 
 
 @converts("Swish", "swish")

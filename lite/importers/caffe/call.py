@@ -39,9 +39,8 @@ class Call(NamedTuple):
     def bias(self, p: Fields, size: int) -> Value:
         return self.weight("bias", [size]).value if p.get("bias_term", True) else ABSENT
 
-    def operator(self, op: str, *inputs: Term, **attrs: Any) -> Term:
-        """One of ONNX's."""
-        return Term(self.b, operator(self.b, op, *(each.value for each in inputs), **attrs))
+    def onnx(self, op: str, *inputs: Term, **attrs: Any) -> Term:
+        return operator(self.b, op, *inputs, **attrs)
 
     def image(self) -> Term:
         require(self.x.rank == 4, "its input needs four axes")

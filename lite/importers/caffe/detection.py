@@ -83,7 +83,7 @@ def _suppressed(n: Call, boxes: Term, scores: Term, overlap: float, least: float
     low, high = _halves(boxes)
     proper = low.op("concat", high.at_least(low), axis=2)  # a box that is inside out overlaps nothing
     limits = vector(n.b, [scores.size(1)]), _constant(n, [overlap]), _constant(n, [least])
-    rows = n.operator("NonMaxSuppression", proper, scores.op("unsqueeze", axes=(1,)), *limits)
+    rows = n.onnx("NonMaxSuppression", proper, scores.op("unsqueeze", axes=(1,)), *limits)
     kept = rows.op("gather", number(n.b, 0), axis=1) * scores.size(1) + rows.op(
         "gather", number(n.b, 2), axis=1
     )
@@ -126,10 +126,10 @@ def _detection_output(n: Call, p: Fields) -> Term:
         best, among = left.reshape([batch, each]).best(each.at_most(keep))
         left = _only_at((among + (batch.positions() * each).along(0, 2)).flat(), best.flat(), batch * each)
 
-    found = n.operator("NonZero", left > -math.inf).flat()
+    found = n.onnx("NonZero", left > -math.inf).flat()
     columns = found / each, labels.op("gather", found % each / length), left.op("gather", found)
     corners = boxes.op("flatten", axis=2).op("gather", found)
-    rows = n.operator("Concat", *(column.cast("float32").along(0, 2) for column in columns), corners, axis=1)
+    rows = n.onnx("Concat", *(column.cast("float32").along(0, 2) for column in columns), corners, axis=1)
     # If nothing is found at all, each image has a row of its number and -1.
     images = (batch * (1 - found.size(0).at_most(1))).positions().cast("float32").along(0, 2)
     return rows.op("concat", images.op("pad", [0, 0, 0, 6], -1)).op("unsqueeze", axes=(0, 1))

@@ -73,7 +73,7 @@ def _flatten(n: Call, p: Fields) -> Term:
 @converts("Tile", "tile")
 def _tile(n: Call, p: Fields) -> Term:
     axis, tiles = n.axis(p), p.positive("tiles")
-    return n.operator("Tile", n.x, vector(n.b, [tiles if each == axis else 1 for each in range(n.x.rank)]))
+    return n.onnx("Tile", n.x, vector(n.b, [tiles if each == axis else 1 for each in range(n.x.rank)]))
 
 
 @converts("Permute", "permute")
@@ -99,5 +99,5 @@ def _batch_reindex(n: Call, p: Fields) -> Term:
 @converts("Filter", least=2, most=MANY)
 def _filter(n: Call, p: Fields) -> list[Term]:
     *blobs, selector = n.bottoms
-    kept = n.operator("NonZero", selector.reshape([n.x.size(0)])).flat()
+    kept = n.onnx("NonZero", selector.reshape([n.x.size(0)])).flat()
     return [x.op("gather", kept) for x in blobs]

@@ -88,7 +88,7 @@ def _local_response_norm(n: Call, p: Fields) -> Term:
     alpha, beta, k = p.get("alpha", 1.0), p.get("beta", 0.75), p.get("k", 1.0)
     require(size % 2, "its local_size must be odd")
     if p.choice("norm_region", "ACROSS_CHANNELS WITHIN_CHANNEL", "ACROSS_CHANNELS") == "ACROSS_CHANNELS":
-        return n.operator("LRN", x, size=size, alpha=alpha, beta=beta, bias=k)
+        return n.onnx("LRN", x, size=size, alpha=alpha, beta=beta, bias=k)
     mean = (x * x).op("average_pool", kernel=(size, size), pads=(size // 2,) * 4, count_padding=True)
     return x / (mean * alpha + 1).op("pow", beta)  # Caffe does not use k here
 

@@ -23,7 +23,7 @@ class _Sequences:
         self.goes_on = goes_on.transpose(1, 0).flat()
         self.places = (self.steps * self.streams).positions()
         starts = self.goes_on.equals(0) | (self.places % self.steps).equals(0)
-        self.firsts = n.operator("NonZero", starts).flat()
+        self.firsts = n.onnx("NonZero", starts).flat()
         self.owners = starts.cast("int64").op("cumsum") - 1
         ends = self.firsts.op("concat", self.places.op("shape")).between(1, 1 << 62, 0)
         self.lengths = ends - self.firsts

@@ -43,7 +43,7 @@ def _convolution(n: Call, p: Fields) -> list[Term]:
         "pads": _per_axis(p, "pad", rank, 0) * 2,
     }
     op = "ConvTranspose" if is_transposed else "Conv"
-    return [n.operator(op, x, *weights, group=groups, **window) for x in n.bottoms]
+    return [n.onnx(op, x, *weights, group=groups, **window) for x in n.bottoms]
 
 
 @converts("Im2col", "convolution")
@@ -79,16 +79,16 @@ def _pooling(n: Call, p: Fields) -> list[Term]:
 
     def mean(x: Term) -> Term:
         # The divisor counts the padding, but not what a last window has beyond that.
-        return n.operator("Global" * is_global + "AveragePool", x, count_include_pad=True, **window)
+        return n.onnx("Global" * is_global + "AveragePool", x, count_include_pad=True, **window)
 
     if method != "MAX":
         tops = [mean(x) if method == "AVE" else mean(x * x) / (mean(x) + _TINIEST)]
     elif n.top_count < 2:
-        tops = [n.operator("Global" * is_global + "MaxPool", x, **window)]
+        tops = [n.onnx("Global" * is_global + "MaxPool", x, **window)]
     elif is_global:
         raise Unsupported("global_pooling and a mask")
     else:
-        y, places = (Term(n.b, each) for each in operator_results(n.b, "MaxPool", 2, x.value, **window))
+        y, places = operator_results(n.b, "MaxPool", 2, x, **window)
         tops = [y, (places % x.count(range(2, x.rank))).cast("float32")]
     if is_global or not rounds_up or any(pads):
         return tops
@@ -124,12 +124,10 @@ def _spatial_pyramid(n: Call, p: Fields) -> Term:
         levels.append(
             cells.op("reduce_max" if method == "MAX" else "reduce_mean", axes=(3, 5), keep_dims=False)
         )
-    return levels[0] if height == 1 else n.operator("Concat", *(y.op("flatten") for y in levels), axis=1)
+    return levels[0] if height == 1 else n.onnx("Concat", *(y.op("flatten") for y in levels), axis=1)
 
 
 @converts("ROIPooling", "roi_pooling", least=2)
 def _roi_pooling(n: Call, p: Fields) -> Term:
     bins, regions = (p.positive("pooled_h"), p.positive("pooled_w")), n.bottoms[1].op("flatten")
-    return n.operator(
-        "MaxRoiPool", n.x, regions, pooled_shape=bins, spatial_scale=p.get("spatial_scale", 1.0)
-    )
+    return n.onnx("MaxRoiPool", n.x, regions, pooled_shape=bins, spatial_scale=p.get("spatial_scale", 1.0))

@@ -6,7 +6,6 @@ A converter takes the node's attributes and then its inputs, as reals. It gives 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from lite.graph import ABSENT
 from lite.importers.findings import Unsupported, check_rank
 from lite.importers.operators import operator_results
 from lite.importers.operators.terms import Term
@@ -33,9 +32,7 @@ def onnx(op: str, *inputs: Term | None, **attrs: Any) -> Term:
 
 
 def onnx_results(op: str, count: int, *inputs: Term | None, **attrs: Any) -> list[Term]:
-    b = next(x.b for x in inputs if x)
-    results = operator_results(b, op, count, *(x.value if x else ABSENT for x in inputs), **attrs)
-    return [Term(b, value) for value in results]
+    return operator_results(next(x.b for x in inputs if x), op, count, *inputs, **attrs)
 
 
 def known(x: Term, what: str) -> list[Any]:

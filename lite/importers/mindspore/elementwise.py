@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lite.importers.idioms.arithmetic import floor_div
 from lite.importers.mindspore.converters import Attrs, alike, choice, converts, known, onnx
 from lite.importers.mindspore.tensors import dtype_of
 from lite.importers.operators.terms import Term
@@ -86,7 +87,7 @@ def _binary(a: Attrs, x: Term, y: Term) -> Term:
 
 _FORMULAS: dict[str, Callable[..., Term]] = {
     "AddN": functools.partial(onnx, "Sum"),
-    "FloorDiv": lambda x, y: (x / y).op("floor") if x.value.dtype.kind == "f" else (x - x % y) / y,
+    "FloorDiv": floor_div,
     "FloorMod": lambda x, y: x - (x / y).op("floor") * y if x.value.dtype.kind == "f" else x % y,
     "IsFinite": lambda x: abs(x) < math.inf,
     "LogicalAnd": lambda x, y: (x.cast("bool") & y.cast("bool")).cast_like(x),

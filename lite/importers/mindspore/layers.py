@@ -2,10 +2,11 @@
 
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
-from lite.importers.images import channels_first, channels_last
+from lite.importers.idioms.arithmetic import local_response_norm
 from lite.importers.mindspore.converters import Attrs, converts, onnx, onnx_results
 from lite.importers.mindspore.schema import NHWC
 from lite.importers.operators.terms import Term, filled, number
+from lite.importers.operators.windows import channels_first, channels_last
 from lite.ops.checks import normal_axis
 
 
@@ -52,8 +53,7 @@ def _scale(a: Attrs, x: Term, scale: Term, offset: Term | None = None) -> Term:
 def _fused_batch_norm(a: Attrs, x: Term, scale: Term, bias: Term, mean: Term, variance: Term) -> Term:
     # The file's momentum is the share that is kept.
     attrs = {"epsilon": a["epsilon"], "momentum": round(1 - a.get("momentum", 0.9), 7)}
-    first = Term(x.b, channels_first(x.b, x.value))
-    return Term(x.b, channels_last(x.b, first.op("batch_norm", scale, bias, mean, variance, **attrs).value))
+    return channels_last(channels_first(x).op("batch_norm", scale, bias, mean, variance, **attrs))
 
 
 @converts("BatchNorm")
@@ -73,9 +73,9 @@ def _instance_norm(a: Attrs, x: Term, scale: Term, bias: Term) -> Term:
     """The converter leaves it in either layout. The sizes tell which, or else the input's format."""
     fits_first, fits_last = (x.value.shape[axis] == scale.value.count for axis in (1, -1))
     is_last = fits_last if fits_first != fits_last else a["formats"][0] == NHWC and x.rank == 4
-    first = Term(x.b, channels_first(x.b, x.value)) if is_last else x
+    first = channels_first(x) if is_last else x
     y = onnx("InstanceNormalization", first, scale.flat(), bias.flat(), epsilon=a["epsilon"])
-    return Term(x.b, channels_last(x.b, y.value)) if is_last else y
+    return channels_last(y) if is_last else y
 
 
 @converts("GroupNormFusion")
@@ -100,9 +100,7 @@ def _lp_normalize(a: Attrs, x: Term) -> Term:
 def _local_response_norm(a: Attrs, x: Term) -> Term:
     if a["norm_region"] not in ("", "ACROSS_CHANNELS"):
         raise Unsupported(f"LRN over the region {a['norm_region']}")
-    size, first = 2 * a["depth_radius"] + 1, Term(x.b, channels_first(x.b, x.value))
-    y = onnx("LRN", first, size=size, alpha=a["alpha"] * size, beta=a["beta"], bias=a["bias"])
-    return Term(x.b, channels_last(x.b, y.value))
+    return local_response_norm(x, a["depth_radius"], a["alpha"], a["beta"], a["bias"])
 
 
 @converts("Softmax")

@@ -2,6 +2,8 @@
 
 from lite.graph.op import require
 from lite.importers.findings import check_rank
+from lite.importers.idioms.arithmetic import lin_space
+from lite.importers.idioms.movement import Masks, mirrored, reversed_along, strided_slice
 from lite.importers.mindspore.converters import (
     Attrs,
     alike,
@@ -16,8 +18,6 @@ from lite.importers.mindspore.converters import (
 from lite.importers.mindspore.tensors import dtype_of
 from lite.importers.operators.terms import Term, filled, number, vector
 from lite.ops.checks import normal_axes, normal_axis
-
-_END = (1 << 63) - 1
 
 
 @converts("Depend")
@@ -111,10 +111,7 @@ def _range(a: Attrs, *given: Term) -> Term:
 
 @converts("LinSpace")
 def _lin_space(a: Attrs, start: Term, stop: Term, count: Term) -> Term:
-    start, stop, count = start.only(), stop.only(), count.only().cast("int64")
-    return start + count.positions().cast_like(start) * (stop - start) / (count - 1).at_least(1).cast_like(
-        start
-    )
+    return lin_space(start.only(), stop.only(), count.only().cast("int64"))
 
 
 @converts("Concat")
@@ -156,31 +153,9 @@ def _slice(a: Attrs, x: Term, begin: Term, size: Term) -> Term:
 def _strided_slice(a: Attrs, x: Term, begin: Term, end: Term, *rest: Term) -> Term:
     if len(rest) == 2:  # ONNX's form, with axes and steps
         return onnx("Slice", x, *map(sizes, (begin, end, *rest)))
-    starts, ends = entries(begin), entries(end)
+    starts, masks = entries(begin), Masks(*(a[f"{name}_mask"] for name in Masks._fields))
     steps = known(rest[0], "strides") if rest else [1] * len(starts)
-    flags = [
-        {
-            name
-            for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-            if a[f"{name}_mask"] >> i & 1
-        }
-        for i in range(len(starts))
-    ]
-    axis = 0
-    for index, (start, stop, step, marks) in enumerate(zip(starts, ends, steps, flags, strict=True)):
-        if "ellipsis" in marks:
-            axis = x.rank - sum("new_axis" not in later for later in flags[index + 1 :])
-        elif "new_axis" in marks:
-            x, axis = onnx("Unsqueeze", x, axes=(axis,)), axis + 1
-        elif "shrink_axis" in marks:
-            x = x.op("gather", start, axis=axis)
-        else:
-            first, last = (0, _END) if step > 0 else (-1, -_END)
-            bounds = [first if "begin" in marks else start], [last if "end" in marks else stop]
-            if marks != {"begin", "end"} or step != 1:
-                x = x.op("slice", *(vector(x.b, each) for each in bounds), axes=(axis,), steps=(step,))
-            axis += 1
-    return x
+    return strided_slice(x, starts, entries(end), steps, masks)
 
 
 @converts("Crop")
@@ -194,8 +169,7 @@ def _crop(a: Attrs, x: Term, like: Term) -> Term:
 
 @converts("ReverseV2")
 def _reverse(a: Attrs, x: Term, axes: Term | None = None) -> Term:
-    over = tuple(known(axes, "axes") if axes else a["axis"])
-    return x.op("slice", [-1] * len(over), [-_END] * len(over), axes=over, steps=(-1,) * len(over))
+    return reversed_along(x, *(known(axes, "axes") if axes else a["axis"]))
 
 
 @converts("PadFusion")
@@ -203,12 +177,7 @@ def _pad(a: Attrs, x: Term, paddings: Term | None = None, value: Term | None = N
     amounts = entries(paddings) if paddings else [number(x.b, amount) for amount in a["paddings"]]
     require(len(amounts) == 2 * x.rank, "it needs two amounts for each axis")
     mode = choice(("constant", "reflect", "symmetric"), a["padding_mode"], "padding mode")
-    if mode != "symmetric":
-        fill = value.only().cast_like(x) if value else number(x.b, a["constant_value"], x.value.dtype.name)
-        return onnx("Pad", x, vector(x.b, [*amounts[::2], *amounts[1::2]]), fill, mode=mode)
-    for axis, (before, after) in enumerate(zip(amounts[::2], amounts[1::2])):
-        if before.value.scalar != 0 or after.value.scalar != 0:
-            size = x.size(axis)
-            places = (before + size + after).positions() - before
-            x = x.op("gather", places.at_least(-1 - places).at_most(size * 2 - 1 - places), axis=axis)
-    return x
+    if mode == "symmetric":
+        return mirrored(x, amounts, repeats_edge=True)
+    fill = value.only().cast_like(x) if value else number(x.b, a["constant_value"], x.value.dtype.name)
+    return onnx("Pad", x, vector(x.b, [*amounts[::2], *amounts[1::2]]), fill, mode=mode)

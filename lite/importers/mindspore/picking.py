@@ -2,9 +2,9 @@
 
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
+from lite.importers.idioms.indexing import by_segment, one_hot, reversed_sequences
 from lite.importers.mindspore.converters import Attrs, converts, known, onnx, onnx_results, sizes
-from lite.importers.operators.terms import Term, filled, number, vector
-from lite.ops.checks import normal_axis
+from lite.importers.operators.terms import Term, number, vector
 
 
 @converts("Gather")
@@ -51,11 +51,7 @@ def _scatter_elements(a: Attrs, x: Term, indices: Term, updates: Term) -> Term:
 
 @converts("UnsortedSegmentSum")
 def _segment_sum(a: Attrs, x: Term, segments: Term, count: Term) -> Term:
-    """Rows of a negative segment are dropped, here into a spare one."""
-    count, segments = count.only().cast("int64"), segments.cast("int64")
-    zeros = filled(number(x.b, 0).cast_like(x), [count + 1, *x.sizes()[segments.rank :]])
-    places = (segments < 0).choose(count, segments).op("unsqueeze", axes=(-1,))
-    return _scatter_into(a, zeros, places, x).between(0, count, 0)
+    return by_segment(x, segments, count, "add")
 
 
 @converts("InvertPermutation")
@@ -65,13 +61,10 @@ def _invert_permutation(a: Attrs, x: Term) -> Term:
 
 @converts("OneHot")
 def _one_hot(a: Attrs, indices: Term, depth: Term, *values: Term) -> Term:
-    """ONNX's form has off and on in one tensor, and counts negative indices from the end."""
-    if len(values) == 1:
+    if len(values) == 1:  # ONNX's form, with off and on in one tensor
         return onnx("OneHot", indices, depth, values[0], axis=a["axis"])
     on, off = values
-    axis = normal_axis(a["axis"], indices.rank + 1)
-    classes = depth.only().cast("int64").positions().along(axis, indices.rank + 1)
-    return indices.cast("int64").op("unsqueeze", axes=(axis,)).equals(classes).choose(on.only(), off.only())
+    return one_hot(indices, depth, on, off, a["axis"])
 
 
 @converts("Triu Tril")
@@ -81,10 +74,7 @@ def _triangle(a: Attrs, x: Term, diagonal: Term | None = None) -> Term:
 
 @converts("ReverseSequence")
 def _reverse_sequence(a: Attrs, x: Term, lengths: Term) -> Term:
-    pair = [normal_axis(a[name], x.rank) for name in ("seq_dim", "batch_dim")]
-    order = [*pair, *(axis for axis in range(x.rank) if axis not in pair)]
-    y = onnx("ReverseSequence", x.transpose(*order), lengths.cast("int64"))
-    return y.transpose(*map(order.index, range(x.rank)))
+    return reversed_sequences(x, lengths, a["seq_dim"], a["batch_dim"])
 
 
 @converts("ArgMaxFusion ArgMinFusion")

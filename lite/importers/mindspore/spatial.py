@@ -6,20 +6,21 @@ from typing import Any
 from lite.graph.op import require
 from lite.importers import images
 from lite.importers.findings import Unsupported
+from lite.importers.idioms.movement import (
+    batch_to_space,
+    space_to_batch,
+)
 from lite.importers.mindspore.converters import Attrs, choice, converts, entries, known, onnx
 from lite.importers.mindspore.schema import NCHW, NHWC
 from lite.importers.operators.terms import Term, number, vector
+from lite.importers.operators.windows import channels_first, channels_last
 
 _EXPLICIT, _SAME = 0, 1
 
 
 def _first(x: Term) -> Term:
     require(x.rank == 4, "it needs an image of four axes")
-    return Term(x.b, images.channels_first(x.b, x.value))
-
-
-def _last(x: Term) -> Term:
-    return Term(x.b, images.channels_last(x.b, x.value))
+    return channels_first(x)
 
 
 def _window(a: Attrs, strides: Sequence[int], pads: Sequence[int]) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def _filters(weight: Term) -> Term:
 @converts("Conv2DFusion")
 def _conv(a: Attrs, x: Term, weight: Term, *bias: Term) -> Term:
     window = _window(a, a["stride"], a["pad_list"])
-    return _last(_first(x).op("conv", _filters(weight), *bias, groups=a["group"] or 1, **window))
+    return channels_last(_first(x).op("conv", _filters(weight), *bias, groups=a["group"] or 1, **window))
 
 
 @converts("Conv2dTransposeFusion")
@@ -47,7 +48,7 @@ def _conv_transpose(a: Attrs, x: Term, weight: Term, bias: Term | None = None) -
     padding = {"auto_pad": "SAME_UPPER"} if a["pad_mode"] == _SAME else {"pads": window["pads"]}
     attrs = {"strides": window["strides"], "dilations": window["dilations"], "group": a["group"] or 1}
     extra = a["output_paddings"] or (0, 0)
-    return _last(
+    return channels_last(
         onnx("ConvTranspose", _first(x), _filters(weight), bias, output_padding=extra, **attrs, **padding)
     )
 
@@ -56,10 +57,10 @@ def _conv_transpose(a: Attrs, x: Term, weight: Term, bias: Term | None = None) -
 def _pool(a: Attrs, x: Term) -> Term:
     is_max = a["op"] == "MaxPoolFusion"
     if a["global"]:
-        return _last(onnx("GlobalMaxPool" if is_max else "GlobalAveragePool", _first(x)))
+        return channels_last(onnx("GlobalMaxPool" if is_max else "GlobalAveragePool", _first(x)))
     attrs = {"kernel": a["kernel_size"][-2:], **_window(a, a["strides"], a["pad"])}
     is_ceil = choice((False, True), a["round_mode"], "rounding mode") and a["pad_mode"] != _SAME
-    return _last(_first(x).op("max_pool" if is_max else "average_pool", ceil_mode=is_ceil, **attrs))
+    return channels_last(_first(x).op("max_pool" if is_max else "average_pool", ceil_mode=is_ceil, **attrs))
 
 
 def _new_size(a: Attrs, x: Term, size: Term | None) -> list[Term]:
@@ -94,37 +95,23 @@ def _resize(a: Attrs, x: Term, size: Term | None = None) -> Term:
 
 @converts("DepthToSpace SpaceToDepth")
 def _depth_and_space(a: Attrs, x: Term) -> Term:
-    return _last(onnx(a["op"], _first(x), blocksize=a["block_size"], mode=a.get("mode") or "DCR"))
+    return channels_last(onnx(a["op"], _first(x), blocksize=a["block_size"], mode=a.get("mode") or "DCR"))
 
 
-def _blocks(a: Attrs, given: Sequence[Term], edges: str) -> list[int]:
-    """The block's height and width, and then the amounts at the top, bottom, left and right."""
-    numbers = [n for each in given for n in known(each, "blocks")] or [*a["block"], *a[edges]]
-    require(len(numbers) == 6 and min(numbers[:2]) > 0, "it needs a block of two sizes, and four edges")
-    return numbers
-
-
-@converts("SpaceToBatch SpaceToBatchND")
-def _space_to_batch(a: Attrs, x: Term, *given: Term) -> Term:
-    high, wide, top, bottom, left, right = _blocks(a, given, "paddings")
-    x = x.op("pad", [0, top, left, 0, 0, bottom, right, 0])
-    batch, height, width, depth = x.sizes()
-    blocks = x.reshape([batch, height / high, high, width / wide, wide, depth]).transpose(2, 4, 0, 1, 3, 5)
-    return blocks.reshape([batch * high * wide, height / high, width / wide, depth])
-
-
-@converts("BatchToSpace BatchToSpaceND")
-def _batch_to_space(a: Attrs, x: Term, *given: Term) -> Term:
-    high, wide, top, bottom, left, right = _blocks(a, given, "crops")
-    total, height, width, depth = x.sizes()
-    batch = total / (high * wide)
-    blocks = x.reshape([high, wide, batch, height, width, depth]).transpose(2, 3, 0, 4, 1, 5)
-    whole = blocks.reshape([batch, height * high, width * wide, depth])
-    return whole.padded(-top, -bottom, 1).padded(-left, -right, 2)
+@converts("SpaceToBatch SpaceToBatchND BatchToSpace BatchToSpaceND")
+def _batch_and_space(a: Attrs, x: Term, *given: Term) -> Term:
+    """The block and the margins are inputs, or else attributes."""
+    move, edges = (space_to_batch, "paddings") if a["op"].startswith("Space") else (batch_to_space, "crops")
+    if not given:
+        return move(x, a["block"], [number(x.b, amount) for amount in a[edges]])
+    block, margins = given
+    return move(x, known(block, "blocks"), entries(margins))
 
 
 @converts("FormatTranspose")
 def _format_transpose(a: Attrs, x: Term) -> Term:
     if not {a["src_format"], a["dst_format"]} <= {NCHW, NHWC}:
         raise Unsupported("FormatTranspose between layouts other than NCHW and NHWC")
-    return x if a["src_format"] == a["dst_format"] else _first(x) if a["dst_format"] == NCHW else _last(x)
+    if a["src_format"] == a["dst_format"]:
+        return x
+    return _first(x) if a["dst_format"] == NCHW else channels_last(x)

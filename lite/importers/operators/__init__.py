@@ -4,13 +4,16 @@ They are the widest vocabulary among the formats, so the other importers say the
 can. Nothing here needs the onnx package.
 """
 
+from __future__ import annotations
+
 import importlib
 import pkgutil
 from typing import Any
 
-from lite.graph import Builder, Value
+from lite.graph import ABSENT, Builder
 from lite.graph.builder import Operand, as_values
 from lite.importers.operators.node import CONVERTERS, Source
+from lite.importers.operators.terms import Term
 
 # Each family registers its converters as it is imported.
 for _module in pkgutil.iter_modules(__path__):
@@ -19,11 +22,14 @@ for _module in pkgutil.iter_modules(__path__):
 _OPSET = 24
 
 
-def operator(b: Builder, op: str, *inputs: Operand, **attrs: Any) -> Value:
-    """An operator's first result, as opset 24 defines it. Operands are as for `Builder.op`."""
+def operator(b: Builder, op: str, *inputs: Term | Operand | None, **attrs: Any) -> Term:
+    """An operator's first result, as opset 24 defines it. None is an input that is left out."""
     return operator_results(b, op, 1, *inputs, **attrs)[0]
 
 
-def operator_results(b: Builder, op: str, count: int, *inputs: Operand, **attrs: Any) -> list[Value]:
-    result = CONVERTERS[op].convert(b, Source(op, _OPSET, as_values(inputs), attrs, count))
-    return result if isinstance(result, list) else [result]
+def operator_results(
+    b: Builder, op: str, count: int, *inputs: Term | Operand | None, **attrs: Any
+) -> list[Term]:
+    operands = [ABSENT if x is None else x.value if isinstance(x, Term) else x for x in inputs]
+    result = CONVERTERS[op].convert(b, Source(op, _OPSET, as_values(operands), attrs, count))
+    return [Term(b, value) for value in (result if isinstance(result, list) else [result])]

@@ -56,9 +56,9 @@ def _resize(b: Builder, n: Source) -> Value:
         if mode != "nearest":
             x = _interpolated(x, axis, place, scale, n)
         elif is_old:
-            x = _taken(x, axis, (scale < 1).choose(place.op("ceil"), place.op("floor")))
+            x = taken(x, axis, (scale < 1).choose(place.op("ceil"), place.op("floor")))
         else:
-            x = _taken(x, axis, _ROUNDINGS[n.attrs.get("nearest_mode", "round_prefer_floor")](place))
+            x = taken(x, axis, _ROUNDINGS[n.attrs.get("nearest_mode", "round_prefer_floor")](place))
     for is_outside in outside:
         x = is_outside.choose(n.attrs.get("extrapolation_value", 0), x)
     return x.value
@@ -132,7 +132,7 @@ def _places(size: Term, count: Term, scale: Term, transform: str) -> Term:
     return centre - 0.5
 
 
-def _taken(x: Term, axis: int, place: Term) -> Term:
+def taken(x: Term, axis: int, place: Term) -> Term:
     """The elements at whole places, with the edges repeated outwards."""
     return x.op("gather", place.cast("int64").at_most(x.size(axis) - 1).at_least(0), axis=axis)
 
@@ -168,7 +168,7 @@ def _interpolated(x: Term, axis: int, place: Term, scale: Term, n: Source) -> Te
     if n.attrs.get("exclude_outside") or shrink < 1:
         whole = total(weights)
         weights = [weight / whole for weight in weights]
-    return total(_taken(x, axis, tap) * w.cast_like(x).along(axis, x.rank) for tap, w in zip(taps, weights))
+    return total(taken(x, axis, tap) * w.cast_like(x).along(axis, x.rank) for tap, w in zip(taps, weights))
 
 
 def _filtered(x: Term, axis: int, place: Term, shrink: Term, radius: int, n: Source) -> Term:
@@ -179,5 +179,5 @@ def _filtered(x: Term, axis: int, place: Term, shrink: Term, radius: int, n: Sou
     taps = place.op("floor") + ((reach * 2).positions() + 1 - reach).cast("float32")
     weights = _weight(taps, abs(taps - place) * shrink, x.size(axis).cast("float32"), n)
     weights = (weights / weights.op("reduce_sum", axes=(1,))).cast_like(x)
-    parts = _taken(x, axis, taps) * weights.op("unsqueeze", axes=tuple(range(2, x.rank + 1 - axis)))
+    parts = taken(x, axis, taps) * weights.op("unsqueeze", axes=tuple(range(2, x.rank + 1 - axis)))
     return parts.op("reduce_sum", axes=(axis + 1,), keep_dims=False)

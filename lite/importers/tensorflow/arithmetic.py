@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lite.graph import Role, dims
+from lite.graph import Role
+from lite.importers.idioms.arithmetic import are_sizes, atan2, floor_div
 from lite.importers.operators.terms import Term, filled, number, total
 from lite.importers.tensorflow.node import Call, converts
 
@@ -45,25 +46,10 @@ def _is_float(x: Term) -> bool:
     return x.value.dtype.kind == "f"
 
 
-def _are_sizes(*terms: Term) -> bool:
-    """Whether they follow from free dimensions and cannot be negative, so that they can stay formulas."""
-    contents = [term.value.content for term in terms]
-    known = [content for content in contents if content is not None]
-    if len(known) < len(terms) or not any(content.dtype.hasobject for content in known):
-        return False
-    return all(dims.is_never_negative(size) for content in known for size in content.reshape(-1).tolist())
-
-
-def _floor_div(x: Term, y: Term) -> Term:
-    if _is_float(x):
-        return (x / y).op("floor")
-    return x / y if _are_sizes(x, y) else (x - x % y) / y
-
-
 @converts("FloorMod")
 def _floor_mod(n: Call) -> Term:
     x, y = n
-    return x - x / y * y if _are_sizes(x, y) else n.onnx("Mod", x, y)
+    return x - x / y * y if are_sizes(x, y) else n.onnx("Mod", x, y)
 
 
 def _truncate_div(x: Term, y: Term) -> Term:
@@ -92,7 +78,8 @@ _UNARY: dict[str, Callable[[Term], Term]] = {
 }
 _BINARY: dict[str, Callable[[Term, Term], Term]] = {
     "SquaredDifference": lambda x, y: _square(x - y),
-    "FloorDiv": _floor_div,
+    "Atan2": atan2,
+    "FloorDiv": floor_div,
     "TruncateDiv": _truncate_div,
     "DivNoNan": lambda x, y: y.equals(0).choose(0, x / y.equals(0).choose(1, y)),
     "MulNoNan": lambda x, y: y.equals(0).choose(0, x * y),
@@ -120,16 +107,6 @@ def _rsqrt(n: Call) -> Term:
         if variance in n.scope.findings.declared and epsilon.scalar is not None:
             n.scope.findings.stated[variance] = Role.STATISTIC
     return 1 / n[0].op("sqrt")
-
-
-@converts("Atan2")
-def _atan2(n: Call) -> Term:
-    y, x = n
-    angle = n.onnx("Atan", (x.equals(0) & y.equals(0)).choose(y, y / x))
-    # A reciprocal has the sign even of a zero.
-    is_left, is_below = ((1 / z < 0) | (z < 0) for z in (x, y))
-    half_turn = is_below.choose(number(n.b, -math.pi, x.value.dtype.name), math.pi)
-    return is_left.choose(angle + half_turn, angle)
 
 
 @converts("Equal NotEqual", "incompatible_shape_error")

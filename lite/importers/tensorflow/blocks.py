@@ -1,9 +1,7 @@
 """Ops that move blocks of space into the batch or the channels, and back."""
 
-import math
-
 from lite.graph.op import require
-from lite.importers.findings import check_rank
+from lite.importers.idioms.movement import batch_to_space, space_to_batch
 from lite.importers.images import window
 from lite.importers.operators.terms import Term, number
 from lite.importers.operators.windows import channels_first, channels_last, slides
@@ -33,38 +31,8 @@ def _patches(n: Call) -> Term:
     return x.reshape([*x.sizes()[:3], x.count(range(3, 6))])
 
 
-def _block(n: Call) -> tuple[int, ...]:
+@converts("SpaceToBatch SpaceToBatchND BatchToSpace BatchToSpaceND", "block_size")
+def _between_space_and_batch(n: Call) -> Term:
     block = n.ints(1, "blocks") if n.op.endswith("ND") else (n.required("block_size"),) * 2
-    require(len(block) < n[0].rank and min(block) > 0, "the blocks do not fit the input")
-    check_rank(n[0].rank + len(block))
-    return block
-
-
-@converts("SpaceToBatch SpaceToBatchND", "block_size")
-def _space_to_batch(n: Call) -> Term:
-    x, block = n[0], _block(n)
-    for axis, (before, after) in enumerate(zip(*amounts(n[-1], len(block))), 1):
-        x = x.padded(before, after, axis)
-    batch, *sizes = x.sizes()
-    counts, rest, end = (
-        [size / side for size, side in zip(sizes, block)],
-        sizes[len(block) :],
-        2 * len(block) + 1,
-    )
-    split: list[Term | int] = [size for pair in zip(counts, block) for size in pair]
-    x = x.reshape([batch, *split, *rest])
-    x = x.transpose(*range(2, end, 2), 0, *range(1, end, 2), *range(end, x.rank))
-    return x.reshape([batch * math.prod(block), *counts, *rest])
-
-
-@converts("BatchToSpace BatchToSpaceND", "block_size")
-def _batch_to_space(n: Call) -> Term:
-    x, block = n[0], _block(n)
-    batch, sizes, rank = x.size(0) / math.prod(block), x.sizes()[1:], len(block)
-    x = x.reshape([*block, batch, *sizes])
-    pairs = (each for axis in range(rank) for each in (rank + 1 + axis, axis))
-    x = x.transpose(rank, *pairs, *range(2 * rank + 1, x.rank))
-    x = x.reshape([batch, *(size * side for size, side in zip(sizes, block)), *sizes[rank:]])
-    for axis, (before, after) in enumerate(zip(*amounts(n[-1], rank)), 1):
-        x = x.padded(-before, -after, axis)
-    return x
+    move = space_to_batch if n.op.startswith("Space") else batch_to_space
+    return move(n[0], block, amounts(n[-1], len(block)))

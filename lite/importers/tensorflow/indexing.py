@@ -1,15 +1,12 @@
 """Slices, gathers and scatters."""
 
-import numpy as np
-
 from lite.graph.op import require
+from lite.importers.idioms.indexing import gathered, one_hot, reversed_sequences
+from lite.importers.idioms.movement import Masks, reversed_along, strided_slice, unless_minus_one
 from lite.importers.operators import operator_results
 from lite.importers.operators.terms import Term, filled, number, vector
 from lite.importers.tensorflow.node import Call, converts
-from lite.importers.tensorflow.shapes import unless_minus_one
-from lite.ops.checks import normal_axis
 
-_FIRST, _LAST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 _MASKS = "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask"
 _SCATTERS = {"Update": "none", "Add": "add", "Sub": "add", "Max": "max", "Min": "min"}
 
@@ -17,35 +14,7 @@ _SCATTERS = {"Update": "none", "Add": "add", "Sub": "add", "Max": "max", "Min": 
 def _strided(n: Call, x: Term) -> Term:
     steps = n.ints(3, "strides")
     begins, ends = ([bound.cast("int64") for bound in n[side].entries(len(steps))] for side in (1, 2))
-    open_begin, open_end, ellipsis, new, shrunk = (
-        {index for index in range(len(steps)) if n.attrs.get(mask, 0) >> index & 1} for mask in _MASKS.split()
-    )
-    skipped = x.rank - len(steps) + len(ellipsis | new)
-    require(len(ellipsis) <= 1 and skipped >= 0, "it has more indices than axes, or two ellipses")
-    axis = 0
-    added: list[int] = []
-    for index, step in enumerate(steps):
-        if index in ellipsis:
-            axis += skipped
-        elif index in new:
-            added.append(axis + len(added))
-        elif index in shrunk:
-            x = x.op("gather", number(n.b, 0) if index in open_begin else begins[index], axis=axis)
-        else:
-            begin = None if index in open_begin else begins[index]
-            x = _stretch(x, axis, begin, None if index in open_end else ends[index], step)
-            axis += 1
-    return x.op("unsqueeze", axes=added) if added else x
-
-
-def _stretch(x: Term, axis: int, begin: Term | None, end: Term | None, step: int) -> Term:
-    if not begin and not end and step == 1:
-        return x
-    end = end or number(x.b, _LAST if step > 0 else _FIRST)
-    if step < 0 and begin and (begin.value.scalar is None or begin.value.scalar < -1):
-        end = (begin < -x.size(axis)).choose(_LAST, end)  # backwards from before the start there is nothing
-    bounds = vector(x.b, [begin or (0 if step > 0 else -1)]), vector(x.b, [end])
-    return x.op("slice", *bounds, axes=(axis,), steps=(step,))
+    return strided_slice(x, begins, ends, steps, Masks(*(n.attrs.get(mask, 0) for mask in _MASKS.split())))
 
 
 @converts("StridedSlice", _MASKS)
@@ -75,18 +44,12 @@ def _slice(n: Call) -> Term:
 
 @converts("ReverseV2")
 def _reverse(n: Call) -> Term:
-    x = n[0]
-    for axis in n.ints(1, "axes"):
-        x = _stretch(x, axis, None, None, -1)
-    return x
+    return reversed_along(n[0], *n.ints(1, "axes"))
 
 
 @converts("ReverseSequence", "seq_dim batch_dim")
 def _reverse_sequence(n: Call) -> Term:
-    first = [normal_axis(axis, n[0].rank) for axis in (n.required("seq_dim"), n.attrs.get("batch_dim", 0))]
-    perm = [*first, *(axis for axis in range(n[0].rank) if axis not in first)]
-    y = n.onnx("ReverseSequence", n[0].transpose(*perm), n[1].cast("int64"))
-    return y.transpose(*map(perm.index, range(y.rank)))
+    return reversed_sequences(n[0], n[1], n.required("seq_dim"), n.attrs.get("batch_dim", 0))
 
 
 @converts("Roll")
@@ -103,19 +66,7 @@ def _gather(n: Call) -> Term:
     x, indices = n[0], n[1] if n[1].value.dtype.itemsize >= 4 else n[1].cast("int32")
     if x.rank > 1 and not indices.value.is_fixed:  # an embedding
         n.learned(0)
-    axis = normal_axis(n.axis(2), x.rank) if n.op == "GatherV2" else 0
-    shared = n.attrs.get("batch_dims", 0)
-    shared += indices.rank * (shared < 0)
-    if not shared:
-        return x.op("gather", indices, axis=axis)
-    require(0 < shared <= min(axis, indices.rank), "batch_dims is out of range")
-    # The gathered axis comes next to the batch, and goes back afterwards.
-    x = x.transpose(*range(shared), axis, *range(shared, axis), *range(axis + 1, x.rank))
-    y = n.onnx("GatherND", x, indices.op("unsqueeze", axes=(-1,)), batch_dims=shared)
-    end = indices.rank + axis - shared
-    return y.transpose(
-        *range(shared), *range(indices.rank, end), *range(shared, indices.rank), *range(end, y.rank)
-    )
+    return gathered(x, indices, n.axis(2) if n.op == "GatherV2" else 0, n.attrs.get("batch_dims", 0))
 
 
 @converts("GatherNd", bad_indices_policy=["", "DEFAULT", "ERROR"])
@@ -143,9 +94,7 @@ def _sparse_to_dense(n: Call) -> Term:
 
 @converts("OneHot", "axis")
 def _one_hot(n: Call) -> Term:
-    axis = normal_axis(n.attrs.get("axis", -1), n[0].rank + 1)
-    classes = n[1].cast("int64").positions().along(axis, n[0].rank + 1)
-    return n[0].cast("int64").op("unsqueeze", axes=(axis,)).equals(classes).choose(n[2], n[3])
+    return one_hot(n[0], n[1], n[2], n[3], n.attrs.get("axis", -1))
 
 
 @converts("Where")
@@ -156,7 +105,7 @@ def _where(n: Call) -> Term:
 @converts("Unique", outputs="y idx")
 @converts("UniqueWithCounts", outputs="y idx count")
 def _unique(n: Call) -> list[Term]:
-    values, _, *numbers = (Term(n.b, x) for x in operator_results(n.b, "Unique", 4, n[0].value, sorted=0))
+    values, _, *numbers = operator_results(n.b, "Unique", 4, n[0], sorted=0)
     return [values, *(x.cast(n.dtype("out_idx", "int32")) for x in numbers)]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from lite.graph import ABSENT
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
+from lite.importers.idioms.arithmetic import local_response_norm
 from lite.importers.images import rearranged, window
 from lite.importers.operators.terms import Term, vector
 from lite.importers.operators.volumes import convolved, pooled, spread
@@ -141,9 +142,9 @@ def _old_batch_norm(n: Call) -> Term:
 
 @converts("LRN", "depth_radius bias alpha beta")
 def _local_response(n: Call) -> Term:
-    size = 2 * n.attrs.get("depth_radius", 5) + 1
+    require(n[0].rank == 4, "its image needs four axes")
     alpha, beta, bias = n.attrs.get("alpha", 1.0), n.attrs.get("beta", 0.5), n.attrs.get("bias", 1.0)
-    return channels_last(n.onnx("LRN", _image(n, 0), size=size, alpha=alpha * size, beta=beta, bias=bias))
+    return local_response_norm(n[0], n.attrs.get("depth_radius", 5), alpha, beta, bias)
 
 
 @converts("Softmax LogSoftmax")

@@ -113,8 +113,7 @@ class Call:
         return [entry.cast("int64") for entry in sizes.entries(count)]
 
     def onnx(self, op: str, *inputs: Term | Operand, **attrs: Any) -> Term:
-        operands = (x.value if isinstance(x, Term) else x for x in inputs)
-        return Term(self.b, operator(self.b, op, *operands, **attrs))
+        return operator(self.b, op, *inputs, **attrs)
 
 
 Result: TypeAlias = "Term | Value | Sequence[Term | Value]"

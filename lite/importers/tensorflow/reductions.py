@@ -1,8 +1,7 @@
 """Reductions, running sums and ranking."""
 
-import numpy as np
-
 from lite.graph.op import require
+from lite.importers.idioms.indexing import by_segment
 from lite.importers.operators.terms import Term, filled, number
 from lite.importers.tensorflow.node import Call, converts
 from lite.importers.tensorflow.partitions import count_for
@@ -45,16 +44,7 @@ def _l2_loss(n: Call) -> Term:
 
 @converts(" ".join(f"UnsortedSegment{kind}" for kind in _SEGMENTS))
 def _unsorted_segments(n: Call) -> Term:
-    x, ids, count = n[0], n[1].cast("int64"), n[2].only().cast("int64")
-    combine, dtype = _SEGMENTS[n.op.removeprefix("UnsortedSegment")], x.value.dtype
-    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    start = {"add": 0, "mul": 1, "maximum": limits.min, "minimum": limits.max}[combine]
-    rest = x.sizes()[ids.rank :]
-    # Negative ids are dropped, by way of a row before the first.
-    table, rows = filled(number(n.b, start, dtype.name), [count + 1, *rest]), (ids.flat() + 1).at_least(0)
-    return table.op("scatter", rows, x.reshape([rows.size(0), *rest]), combine=combine).between(
-        1, count + 1, 0
-    )
+    return by_segment(n[0], n[1], n[2], _SEGMENTS[n.op.removeprefix("UnsortedSegment")])
 
 
 @converts("SegmentSum SegmentMean")

@@ -1,7 +1,7 @@
 """Resizing and cropping images. Places are worked out in TensorFlow's order, so that they round as there."""
 
 from lite.graph.op import require
-from lite.importers.operators.resize import cubic_weight
+from lite.importers.operators.resize import cubic_weight, taken
 from lite.importers.operators.terms import Term, total
 from lite.importers.tensorflow.node import Call, converts
 
@@ -19,16 +19,12 @@ def _places(n: Call, size: Term, count: Term) -> Term:
     return (position + 0.5 if n.attrs.get("half_pixel_centers") else position) * (size / length)
 
 
-def _taken(x: Term, axis: int, place: Term) -> Term:
-    return x.op("gather", place.cast("int64").at_most(x.size(axis) - 1).at_least(0), axis=axis)
-
-
 def _nearest(n: Call, x: Term, axis: int, place: Term) -> Term:
-    return _taken(x, axis, (place + 0.5 if n.attrs.get("align_corners") else place).op("floor"))
+    return taken(x, axis, (place + 0.5 if n.attrs.get("align_corners") else place).op("floor"))
 
 
 def _linear(n: Call, x: Term, axis: int, place: Term) -> Term:
-    low, high = _taken(x, axis, place.op("floor")), _taken(x, axis, place.op("ceil"))
+    low, high = taken(x, axis, place.op("floor")), taken(x, axis, place.op("ceil"))
     fraction = place - place.op("floor")
     return low * (1 - fraction).along(axis, 4) + high * fraction.along(axis, 4)
 
@@ -43,7 +39,7 @@ def _cubic(n: Call, x: Term, axis: int, place: Term) -> Term:
         weights = [((tap >= 0) & (tap < size)).choose(weight, 0) for tap, weight in zip(taps, weights)]
         whole = total(weights)
         weights = [weight / whole for weight in weights]
-    return total(_taken(x, axis, tap) * weight.along(axis, 4) for tap, weight in zip(taps, weights))
+    return total(taken(x, axis, tap) * weight.along(axis, 4) for tap, weight in zip(taps, weights))
 
 
 _METHODS = {"ResizeNearestNeighbor": _nearest, "ResizeBilinear": _linear, "ResizeBicubic": _cubic}

@@ -2,9 +2,15 @@
 
 import itertools
 
-from lite.graph import Value, dims
+from lite.graph import Value
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
+from lite.importers.idioms.arithmetic import lin_space
+from lite.importers.idioms.movement import (
+    broadcast_shape,
+    mirrored,
+    unless_minus_one,
+)
 from lite.importers.operators.terms import Term, number, total, vector
 from lite.importers.tensorflow.node import Call, converts
 from lite.importers.tensorflow.protos import array_of, sizes_of
@@ -103,8 +109,7 @@ def _broadcast_to(n: Call) -> Term:
 
 @converts("BroadcastArgs")
 def _broadcast_args(n: Call) -> Term:
-    pairs = itertools.zip_longest(n.entries(0)[::-1], n.entries(1)[::-1], fillvalue=number(n.b, 1))
-    return vector(n.b, [x.equals(1).choose(y, x) for x, y in pairs][::-1]).cast_like(n[0])
+    return vector(n.b, broadcast_shape(n.entries(0), n.entries(1))).cast_like(n[0])
 
 
 @converts("Range")
@@ -117,10 +122,7 @@ def _range(n: Call) -> Term:
 
 @converts("LinSpace")
 def _lin_space(n: Call) -> Term:
-    start, stop, count = n[0], n[1], n[2].cast("int64")
-    return start + count.positions().cast_like(start) * (
-        (stop - start) / (count - 1).at_least(1).cast_like(start)
-    )
+    return lin_space(n[0], n[1], n[2].cast("int64"))
 
 
 @converts("Tile")
@@ -169,37 +171,18 @@ def _split_unevenly(n: Call) -> list[Term]:
     return _parts(n[0], [unless_minus_one(length, rest) for length in lengths], axis)
 
 
-def unless_minus_one(size: Term, otherwise: Term) -> Term:
-    """A size that is known to be given stays as it is, so that later shapes can use its formula."""
-    if size.value.scalar is not None:
-        return otherwise if size.value.scalar == -1 else size
-    content = size.value.content
-    is_given = content is not None and dims.is_never_negative(content.item())
-    return size if is_given else size.equals(-1).choose(otherwise, size)
-
-
-def amounts(pairs: Term, count: int) -> list[list[Term]]:
-    """A matrix of paddings, as the amounts before and the amounts after."""
+def amounts(pairs: Term, count: int) -> list[Term]:
+    """A matrix of paddings, row by row."""
     require_shape(pairs.value, (count, 2), "the paddings")
-    flat = pairs.cast("int64").reshape([2 * count]).entries(2 * count)
-    return [flat[::2], flat[1::2]]
+    return pairs.cast("int64").reshape([2 * count]).entries(2 * count)
 
 
 @converts("Pad PadV2")
 def _pad(n: Call) -> Term:
-    before, after = amounts(n[1], n[0].rank)
-    return n[0].op("pad", vector(n.b, [*before, *after]), *list(n)[2:])
+    pads = amounts(n[1], n[0].rank)
+    return n[0].op("pad", vector(n.b, [*pads[::2], *pads[1::2]]), *list(n)[2:])
 
 
 @converts("MirrorPad", mode=["REFLECT", "SYMMETRIC"])
 def _mirror_pad(n: Call) -> Term:
-    x, edge = n[0], int(n.required("mode") == "SYMMETRIC")
-    for axis, (before, after) in enumerate(zip(*amounts(n[1], x.rank))):
-        if before.value.scalar != 0 or after.value.scalar != 0:
-            size = x.size(axis)
-            place = (size + before + after).positions() - before
-            place = (place < 0).choose(
-                -place - edge, (place < size).choose(place, size * 2 + (edge - 2) - place)
-            )
-            x = x.op("gather", place.checked_below(size), axis=axis)
-    return x
+    return mirrored(n[0], amounts(n[1], n[0].rank), repeats_edge=n.required("mode") == "SYMMETRIC")

@@ -10,6 +10,7 @@ import numpy as np
 from lite.graph import Value
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
+from lite.importers.idioms.arithmetic import atan2, floor_div
 from lite.importers.operators.terms import Term, total
 from lite.importers.tflite.call import BOUNDS, Call, activated, converts
 from lite.importers.tflite.tensors import dtype_of
@@ -37,7 +38,7 @@ _REDUCTIONS |= {"REDUCE_MIN": "ReduceMin", "REDUCE_ALL": "ReduceMin"}
 
 @converts(" ".join(_STANDARD))
 def _standard(n: Call) -> Term:
-    return n.standard(_STANDARD[n.op], *n.all())
+    return n.onnx(_STANDARD[n.op], *n.all())
 
 
 @converts("ADD SUB MUL DIV", "activation:b")
@@ -84,20 +85,12 @@ def _not_equal(n: Call) -> Term:
 
 @converts("FLOOR_DIV")
 def _floor_div(n: Call) -> Term:
-    x, y = n[0], n[1]
-    if x.value.dtype.kind == "f":
-        return (x / y).op("floor")
-    quotient = x / y
-    return ((quotient * y).equals(x) | (x < 0).equals(y < 0)).choose(quotient, quotient - 1)
+    return floor_div(n[0], n[1])
 
 
 @converts("ATAN2")
 def _atan2(n: Call) -> Term:
-    y, x = n[0], n[1]
-    # The reciprocal tells the two zeros apart.
-    is_left, is_below = (x < 0) | (1 / x < 0), (y < 0) | (1 / y < 0)
-    angle = n.standard("Atan", y.equals(0).choose(y, y / x))
-    return is_left.choose(is_below.choose(angle - math.pi, angle + math.pi), angle)
+    return atan2(n[0], n[1])
 
 
 @converts("RIGHT_SHIFT")
@@ -167,7 +160,7 @@ def _reduce(n: Call) -> Term:
     axes = sorted({normal_axis(axis, x.rank) for axis in n.ints(1, "axes")}) if x.rank else []
     if not axes:
         return x
-    reduce = functools.partial(n.standard, _REDUCTIONS[n.op], keepdims=int(n.options["keep_dims"]))
+    reduce = functools.partial(n.onnx, _REDUCTIONS[n.op], keepdims=int(n.options["keep_dims"]))
     return reduce(x.cast("int32"), axes) > 0 if x.value.dtype.kind == "b" else reduce(x, axes)
 
 
@@ -175,9 +168,9 @@ def _reduce(n: Call) -> Term:
 def _arg_extreme(n: Call) -> Term:
     x = n.stored(0)
     x = x.cast("int32") if x.value.dtype.kind == "b" else x
-    return n.standard("ArgMax" if n.op == "ARG_MAX" else "ArgMin", x, axis=n.axis(1), keepdims=0)
+    return n.onnx("ArgMax" if n.op == "ARG_MAX" else "ArgMin", x, axis=n.axis(1), keepdims=0)
 
 
 @converts("CUMSUM", "exclusive:? reverse:?")
 def _cumsum(n: Call) -> Term:
-    return n.standard("CumSum", n[0], n.sizes(1), **n.options)
+    return n.onnx("CumSum", n[0], n.sizes(1), **n.options)

@@ -91,10 +91,8 @@ class Call:
         (axis,) = self.ints(index, "axes")
         return axis
 
-    def standard(self, op: str, *inputs: Term | Value | list[int], **attrs: Any) -> Term:
-        """An ONNX operator."""
-        operands = (x.value if isinstance(x, Term) else x for x in inputs)
-        return Term(self.b, operator(self.b, op, *operands, **attrs))
+    def onnx(self, op: str, *inputs: Term | Value | list[int], **attrs: Any) -> Term:
+        return operator(self.b, op, *inputs, **attrs)
 
 
 def activation_name(number: int) -> str:

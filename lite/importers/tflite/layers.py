@@ -11,9 +11,11 @@ from lite.graph import ABSENT, Value
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.grids import Grid
-from lite.importers.images import channels_first, channels_last, rearranged, window
+from lite.importers.idioms.arithmetic import local_response_norm
+from lite.importers.images import rearranged, window
 from lite.importers.operators.terms import Term, vector
 from lite.importers.operators.volumes import convolved
+from lite.importers.operators.windows import channels_first, channels_last
 from lite.importers.tflite.call import Call, converts
 
 _SAME, _VALID = 0, 1
@@ -53,7 +55,7 @@ def _bias(n: Call, index: int, x: int = 0) -> Value:
 
 def _on_image(x: Term, op: str, *others: Value, **attrs: Any) -> Term:
     require(x.rank >= 4, "it needs an image with a batch axis")
-    return Term(x.b, channels_last(x.b, x.b.op(op, channels_first(x.b, x.value), *others, **attrs)))
+    return channels_last(channels_first(x).op(op, *others, **attrs))
 
 
 def _convolution(n: Call, layout: str, wanted: str) -> Term:
@@ -61,9 +63,8 @@ def _convolution(n: Call, layout: str, wanted: str) -> Term:
     require(x.rank == weight.rank, "the input and the weight differ in rank")
     channels, depth = x.value.shape[-1], weight.shape[1]
     groups = channels // depth if isinstance(channels, int) and isinstance(depth, int) else 1
-    x = Term(n.b, channels_first(n.b, x.value))
-    y = convolved(x, Term(n.b, weight), _bias(n, 2), groups, _window(n.options))
-    return Term(n.b, channels_last(n.b, y.value))
+    y = convolved(channels_first(x), Term(n.b, weight), _bias(n, 2), groups, _window(n.options))
+    return channels_last(y)
 
 
 @converts("CONV_2D", f"{_STRIDES} activation:b {_DILATIONS}")
@@ -90,13 +91,13 @@ def _transposed(n: Call) -> Term:
 @converts("CONV_3D_TRANSPOSE", _VOLUME)
 def _transposed_3d(n: Call) -> Term:
     """The output's size decides the padding, which for VALID comes to none."""
-    x, weight = channels_first(n.b, n[2].value), rearranged(n.b, n[1].value, "DHWOI", "IODHW")
+    x, weight = channels_first(n[2]), rearranged(n.b, n[1].value, "DHWOI", "IODHW")
     attrs = {name: _window(n.options)[name] for name in ("strides", "dilations")}
     size = n.ints(0, "sizes")[1:-1]
-    y = n.standard(
+    y = n.onnx(
         "ConvTranspose", x, weight, _bias(n, 3, x=2), output_shape=size, auto_pad="SAME_UPPER", **attrs
     )
-    return Term(n.b, channels_last(n.b, y.value))
+    return channels_last(y)
 
 
 @converts("Convolution2DTransposeBias")
@@ -153,7 +154,4 @@ def _l2_normalization(n: Call) -> Term:
 
 @converts("LOCAL_RESPONSE_NORMALIZATION", "radius:i bias:f alpha:f beta:f")
 def _local_response(n: Call) -> Term:
-    size = 2 * n.options["radius"] + 1
-    attrs = {"size": size, "alpha": n.options["alpha"] * size, "beta": n.options["beta"]}
-    y = n.standard("LRN", channels_first(n.b, n[0].value), bias=n.options["bias"], **attrs)
-    return Term(n.b, channels_last(n.b, y.value))
+    return local_response_norm(n[0], **n.options)

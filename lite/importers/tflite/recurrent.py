@@ -11,10 +11,13 @@ import numpy as np
 from lite.graph import ABSENT, Builder, Value
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
+from lite.importers.idioms.movement import (
+    reversed_along,
+)
 from lite.importers.operators.flow import add_loop
 from lite.importers.operators.terms import Term
 from lite.importers.tflite.call import Call, activated, activation_name, converts
-from lite.importers.tflite.movement import reversed_along, zeros
+from lite.importers.tflite.movement import zeros
 
 _LSTM = "function:b cell_clip:f projection_clip:f"
 _CORE_FUNCTIONS = {"NONE": "affine", "RELU": "relu", "TANH": "tanh"}

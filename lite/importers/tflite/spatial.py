@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from lite.graph import ABSENT
 from lite.graph.op import require
-from lite.importers.operators.terms import Term, vector
+from lite.importers.idioms.movement import (
+    batch_to_space,
+    space_to_batch,
+)
+from lite.importers.operators.terms import Term
 from lite.importers.tflite.call import Call, converts
 
 
@@ -14,7 +18,7 @@ def _bilinear(n: Call) -> Term:
     require(not (aligns and halves), "it cannot both align corners and have half-pixel centres")
     mode = "align_corners" if aligns else "half_pixel" if halves else "asymmetric"
     x, size = n[0], n.sizes(1).op("reshape", [2])
-    return n.standard(
+    return n.onnx(
         "Resize", x, ABSENT, ABSENT, size, axes=(1, 2), mode="linear", coordinate_transformation_mode=mode
     )
 
@@ -44,30 +48,7 @@ def _trade_depth(n: Call) -> Term:
     return rows.transpose(0, 2, 1, 3).reshape([batch, height / block, width / block, depth * block**2])
 
 
-def _blocks_and_margins(n: Call, x: Term) -> tuple[tuple[int, ...], Term]:
-    """The margins are as the pad op takes them."""
-    blocks = n.ints(1, "block sizes")
-    require(x.rank == len(blocks) + 2 and min(blocks) > 0, "it needs a positive block for each axis of space")
-    amounts = n.sizes(2).op("reshape", [-1]).entries(2 * len(blocks))
-    return blocks, vector(n.b, [0, *amounts[::2], 0, 0, *amounts[1::2], 0])
-
-
-@converts("SPACE_TO_BATCH_ND")
-def _space_to_batch(n: Call) -> Term:
-    x = n[0]
-    blocks, pads = _blocks_and_margins(n, x)
-    batch, *space, depth = (x := x.op("pad", pads, 0)).sizes()
-    counts, last = [size / block for size, block in zip(space, blocks)], 2 * len(blocks) + 1
-    x = x.reshape([batch, *(size for pair in zip(counts, blocks) for size in pair), depth])
-    return x.transpose(*range(2, last, 2), 0, *range(1, last, 2), last).reshape([-1, *counts, depth])
-
-
-@converts("BATCH_TO_SPACE_ND")
-def _batch_to_space(n: Call) -> Term:
-    x = n[0]
-    blocks, crops = _blocks_and_margins(n, x)
-    (_, *space, depth), count = x.sizes(), len(blocks)
-    pairs = (axis for index in range(count) for axis in (count + 1 + index, index))
-    x = x.reshape([*blocks, -1, *space, depth]).transpose(count, *pairs, 2 * count + 1)
-    x = x.reshape([x.size(0), *(size * block for size, block in zip(space, blocks)), depth])
-    return x.op("pad", -crops, 0)
+@converts("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND")
+def _trade_batch(n: Call) -> Term:
+    block, move = n.ints(1, "block sizes"), space_to_batch if n.op.startswith("SPACE") else batch_to_space
+    return move(n[0], block, n.sizes(2).op("reshape", [-1]).entries(2 * len(block)))

@@ -32,7 +32,7 @@ def convert_complex(n: Call, convert: Convert) -> Term:
         results.append(result)
     if n.op not in _MOVES:
         return results[0]
-    real, imaginary = (n.standard("Unsqueeze", part, [part.rank]) for part in results)
+    real, imaginary = (n.onnx("Unsqueeze", part, [part.rank]) for part in results)
     return real.op("concat", imaginary, axis=real.rank - 1)
 
 
@@ -50,7 +50,7 @@ def _rfft2d(n: Call) -> Term:
     x, (rows, columns) = n[0], n.sizes(1).entries(2)
     require(x.rank >= 2, "it needs at least two axes")
     check_rank(x.rank + 1)
-    z = n.standard("DFT", x.op("unsqueeze", axes=(x.rank,)), columns, number(n.b, x.rank - 1), onesided=1)
+    z = n.onnx("DFT", x.op("unsqueeze", axes=(x.rank,)), columns, number(n.b, x.rank - 1), onesided=1)
     if rows.value.scalar == 1:  # as a transform along one axis is written
         return z.between(0, 1, x.rank - 2)
-    return n.standard("DFT", z, rows, number(n.b, x.rank - 2))
+    return n.onnx("DFT", z, rows, number(n.b, x.rank - 2))

@@ -123,6 +123,7 @@ for masks in (
     {"ellipsisMask": 2, "newAxisMask": 1},
 ):
     case("STRIDED_SLICE", [IMAGE, ints(-1, 5, 1), ints(9, -6, 4), ints(1, -2, 2)], F, "StridedSlice", **masks)
+case("STRIDED_SLICE", [X, ints(0, -9, 0), ints(2, -20, 4), ints(1, -1, 1)], F, "StridedSlice")
 case("STRIDED_SLICE", [X, fed(ints(0, 1, 1)), ints(1, 2, 2), ints(1, 1, 1)], F, "StridedSlice", offset=True)
 case("REVERSE_V2", [X, ints(1)])
 case("PAD", [X, PADS])

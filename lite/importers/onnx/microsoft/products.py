@@ -5,6 +5,7 @@ from lite.graph.op import require
 from lite.importers.onnx.microsoft.activations import biased
 from lite.importers.operators.node import Source, converts, standard
 from lite.importers.operators.terms import Term
+from lite.importers.operators.windows import PADDING, WINDOW, channels_first, channels_last
 from lite.ops.matmul import swap_last
 
 # With the names of their settings, in the order in which FusedConv lists them.
@@ -15,8 +16,6 @@ _ACTIVATIONS = {
     "Selu": ("alpha", "gamma"),
     "Clip": ("min", "max"),
 }
-_WINDOW = "kernel_shape strides dilations pads group"
-_PADDING = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
 def _operand(b: Builder, n: Source, index: int) -> Value:
@@ -59,9 +58,9 @@ def _fused_gemm(b: Builder, n: Source) -> Value:
 
 @converts(
     "com.microsoft.FusedConv",
-    f"{_WINDOW} activation_params",
+    f"{WINDOW} group activation_params",
     activation=list(_ACTIVATIONS),
-    auto_pad=_PADDING,
+    auto_pad=list(PADDING),
 )
 def _fused_conv(b: Builder, n: Source) -> Value:
     result = standard(b, n, "Conv", n.inputs[:3], n.attrs)
@@ -73,9 +72,7 @@ def _fused_conv(b: Builder, n: Source) -> Value:
     return standard(b, n, n.attrs["activation"], [result], dict(zip(names, settings)))
 
 
-@converts("com.microsoft.NhwcConv", _WINDOW, auto_pad=_PADDING)
+@converts("com.microsoft.NhwcConv", f"{WINDOW} group", auto_pad=list(PADDING))
 def _channels_last_conv(b: Builder, n: Source) -> Value:
-    rank = n[0].rank
-    x, weight = (b.op("transpose", n[index], perm=(0, rank - 1, *range(1, rank - 1))) for index in (0, 1))
-    result = standard(b, n, "Conv", [x, weight, n[2]], n.attrs)
-    return b.op("transpose", result, perm=(0, *range(2, rank), 1))
+    x, weight = (channels_first(Term(b, n[index])).value for index in (0, 1))
+    return channels_last(Term(b, standard(b, n, "Conv", [x, weight, n[2]], n.attrs))).value
