@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from lite.cli.inputs import only_image_input
 from lite.cli.shapes import usual_sizes
 from lite.cli.text import note
 from lite.data.arrays import holds_arrays, read_arrays
 from lite.data.folders import image_files
 from lite.data.images import ImageFormat
 from lite.data.metadata import normalisation
-from lite.data.preprocess_info import require_plain_pixels
 from lite.data.samples import read_samples
 from lite.errors import InputError
 from lite.format import Model
@@ -52,10 +52,7 @@ def _images(path: str, options: argparse.Namespace, model: Model) -> Callable[[i
     files = [os.fspath(file) for file in image_files(path)] if os.path.isdir(path) else [path]
     if not files:
         raise InputError(f"{path!r} has no images in it. Name a folder of images, or a .npy or .npz file.")
-    if len(model.inputs) != 1:
-        raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
-    (info,) = model.inputs
-    require_plain_pixels(info.name, model.metadata)
+    info = only_image_input(model)
     # A photograph's own size may be far beyond any that the model will meet.
     sizes = usual_sizes([info], model.gears)
     info = info._replace(
@@ -71,16 +68,6 @@ def _images(path: str, options: argparse.Namespace, model: Model) -> Callable[[i
         return (np.concatenate([image_format.read(files[row]) for row in each]) for each in batches)
 
     return take
-
-
-def made_up_feed(model: Model) -> dict[str, Array]:
-    """Floats from 0 to 1, and ones for other types."""
-    sizes, draw = usual_sizes(model.inputs, model.gears), np.random.default_rng(0)
-    feed = {}
-    for name, dtype, declared in model.inputs:
-        shape = [sizes[size] if isinstance(size, str) else size for size in declared]
-        feed[name] = (draw.random(shape) if dtype.kind == "f" else np.ones(shape)).astype(dtype)
-    return feed
 
 
 def _spread(count: int, most: int) -> Array:

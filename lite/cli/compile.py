@@ -4,7 +4,7 @@ import argparse
 import os
 
 from lite.cli.options import add_input_shape, add_model, count, refuse_overwriting
-from lite.cli.text import note, size_text
+from lite.cli.text import note_written
 from lite.cli.train import recipe
 from lite.errors import InputError
 from lite.importers import import_model
@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> None:
         model, options.target, sets, config, precision=options.precision, optimize=not options.no_optimize
     )
     plan.save(target)
-    note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
+    note_written(target)
 
 
 def _config(options: argparse.Namespace) -> TrainConfig | None:

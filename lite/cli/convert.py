@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from lite.cli.options import add_input_shape, add_model, count, named_shape, refuse_overwriting
 from lite.cli.preprocess import add_preprocess, parse_preprocess
-from lite.cli.text import note, size_text
+from lite.cli.text import note_written
 from lite.errors import InputError
 from lite.exporters import write_model
 from lite.session.conversion import convert
@@ -88,7 +88,7 @@ def run(options: argparse.Namespace) -> None:
     )
     with stage("write", options.verbose):
         write_model(model, target)
-    note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
+    note_written(target)
 
 
 def _gears(options: argparse.Namespace) -> GearsOption | None:

@@ -12,7 +12,7 @@ from lite.data.images import ImageFormat
 from lite.data.metadata import normalisation
 from lite.data.preprocess_info import require_plain_pixels
 from lite.errors import InputError, unknown_name
-from lite.format import TensorInfo
+from lite.format import Model, TensorInfo
 from lite.graph import Array
 
 
@@ -106,6 +106,15 @@ def _image(path: str, info: TensorInfo, options: argparse.Namespace, metadata: M
     array = image_format.read(path)
     note(f"{info.name}: {path} as {type_text(array)}, {image_format}")
     return Feed(array, path, True)
+
+
+def only_image_input(model: Model) -> TensorInfo:
+    """The input that a folder of images feeds."""
+    if len(model.inputs) != 1:
+        raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
+    (info,) = model.inputs
+    require_plain_pixels(info.name, model.metadata)
+    return info
 
 
 def _check_shape(feed: Feed, info: TensorInfo) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -23,12 +23,18 @@ def complete_feeds(model: Model, options: argparse.Namespace) -> dict[str, Array
     if sizes := usual_sizes(inputs, model.gears):
         chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
         note(f"Free dimensions: {chosen}. Choose others with --input-shape.")
+    return with_made_up(model, inputs, given)
+
+
+def with_made_up(model: Model, inputs: Sequence[TensorInfo], given: Mapping[str, Array]) -> dict[str, Array]:
+    """`given`, and an array for each of the other `inputs`, with the usual sizes for free dimensions."""
+    sizes = usual_sizes(inputs, model.gears)
     shapes = {i.name: [sizes[n] if isinstance(n, str) else n for n in i.shape] for i in inputs}
     for name, shape in shapes.items():
         if math.prod(max(size, 1) for size in shape) > MAX_TENSOR_BYTES:
             raise too_large(f"Input {name!r} would have the shape {shape}")
-    given = stored_settings(model, shapes) | given
-    return {i.name: given[i.name] if i.name in given else _made_up(i, shapes[i.name]) for i in inputs}
+    known = {**stored_settings(model, shapes), **given}
+    return {i.name: known[i.name] if i.name in known else _made_up(i, shapes[i.name]) for i in inputs}
 
 
 def _made_up(info: TensorInfo, shape: Sequence[int]) -> Array:

@@ -6,10 +6,11 @@ import os
 from lite.calibrate import QuantizationReport, quantization_report, quantize
 from lite.calibrate.histogram import METHODS
 from lite.calibrate.options import MODES
-from lite.cli.calibration import made_up_feed, read_calibration
+from lite.cli.calibration import read_calibration
 from lite.cli.inputs import add_normalisation
+from lite.cli.made_up import with_made_up
 from lite.cli.options import add_context, add_input_shape, add_model, context, count, refuse_overwriting
-from lite.cli.text import note, say, size_text, table
+from lite.cli.text import note, note_written, say, size_text, table
 from lite.errors import InputError
 from lite.exporters import write_model
 from lite.importers import import_model
@@ -73,7 +74,7 @@ def run(options: argparse.Namespace) -> None:
         context=context(options),
     )
     write_model(small, target)
-    note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
+    note_written(target)
     if options.no_report:
         return
     if samples:
@@ -81,7 +82,7 @@ def run(options: argparse.Namespace) -> None:
         _print(quantization_report(model, small, data, context(options)))
         return
     try:
-        report = quantization_report(model, small, [made_up_feed(model)], context(options))
+        report = quantization_report(model, small, [with_made_up(model, model.inputs, {})], context(options))
     except InputError:
         note("The model does not take made-up inputs. For a report, give real ones with --calibration.")
     else:

@@ -1,5 +1,6 @@
 """What the commands print. It all passes through `printable`, since names come from untrusted files."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +16,10 @@ def say(line: str = "") -> None:
 def note(line: str) -> None:
     """For what is not the command's result."""
     print(printable(line), file=sys.stderr)
+
+
+def note_written(path: str) -> None:
+    note(f"Wrote {path} ({size_text(os.path.getsize(path))})")
 
 
 def table(rows: Iterable[Sequence[object]], alignments: str) -> None:

@@ -54,6 +54,13 @@ def test_a_mode_that_needs_no_data(cli):
     assert "made-up" not in cli("quantize", "mlp.onnx", "--mode", "fp16", "--calibration", "rows.npy").err
 
 
+def test_a_model_with_settings_for_each_run_is_reported_on_with_its_own(cli):
+    lite.convert("net.onnx", preprocess=lite.Preprocess("rgb", width=8, height=8, per_run=True)).save(
+        "f.lite"
+    )
+    assert "8-bit weights" in cli("quantize", "f.lite", "--mode", "weight").out
+
+
 def test_a_models_names_cannot_drive_the_terminal(cli):
     net = mlp()
     net.proto.graph.node[0].name = "\x1b[2J"

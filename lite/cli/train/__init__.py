@@ -1,11 +1,10 @@
 """Fine-tunes a model on a .npz file or on a folder of images a class. A checkpoint resumes."""
 
 import argparse
-import os
 
 from lite.cli.inputs import add_normalisation
 from lite.cli.options import add_context, add_input_shape, add_model, context
-from lite.cli.text import note, say, size_text
+from lite.cli.text import note, note_written, say
 from lite.cli.train import loop, recipe
 from lite.cli.train.targets import check_adapter_file, checked_targets
 from lite.cli.train.task import prepare
@@ -69,4 +68,4 @@ def run(options: argparse.Namespace) -> None:
             session.save_adapters(options.save_adapters)
         write_model(stored_as(Model(session.model.graph, metadata), "default"), target)
     say("  ".join(f"{name} {number:.4f}" for name, number in metrics.items()))
-    note(f"Wrote {target} ({size_text(os.path.getsize(target))})")
+    note_written(target)

@@ -5,12 +5,12 @@ import json
 import os
 from dataclasses import dataclass, field
 
+from lite.cli.inputs import only_image_input
 from lite.cli.shapes import usual_sizes
 from lite.cli.train.head import head_size, with_new_head
 from lite.data.folders import ImageFolder
 from lite.data.images import ImageFormat
 from lite.data.metadata import CLASSES, MEAN, STD, class_names, normalisation
-from lite.data.preprocess_info import require_plain_pixels
 from lite.data.samples import Samples, read_samples
 from lite.errors import InputError
 from lite.format import Model
@@ -129,10 +129,7 @@ def _from_folder(model: Model, size: int | None, options: argparse.Namespace) ->
 
 def _image_format(model: Model, options: argparse.Namespace) -> ImageFormat:
     """A batch needs images of one size, so a free height or width gets the usual one."""
-    if len(model.inputs) != 1:
-        raise InputError(f"Images feed one input, and the model has {len(model.inputs)}. Use a .npz file.")
-    (info,), usual = model.inputs, usual_sizes(model.inputs, model.gears)
-    require_plain_pixels(info.name, model.metadata)
+    info, usual = only_image_input(model), usual_sizes(model.inputs, model.gears)
     sizes = (usual[size] if isinstance(size, str) else size for size in info.shape[1:])
     sized = info._replace(shape=(*info.shape[:1], *sizes))
     image_format = ImageFormat.of(sized, *normalisation(model.metadata, options.mean, options.std))
