@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lite.errors import InputError
-from lite.graph import Array, Attributes, DType
+from lite.errors import InputError, unknown_name
+from lite.graph import OPS, Array, Attributes, DType, Value
 from lite.graph.limits import MAX_RANK
 from lite.ops.elementwise import DTYPES
+from lite.simplify.input_shapes import parse_shape
 from lite.train.checks import whole_number
 
 
@@ -18,14 +19,26 @@ def checked_name(name: Any) -> str:
     return name
 
 
-def checked_dtype(dtype: Any) -> DType:
+def _checked_dtype(dtype: Any) -> DType:
     try:
         return DTYPES[np.dtype(dtype).name]
     except (TypeError, ValueError, KeyError):
         raise InputError(f"{dtype!r} is not an element type of Lite's. Use one of {list(DTYPES)}.") from None
 
 
-def check_rank(what: str, rank: int) -> None:
+def check_core_op(op: Any) -> None:
+    core_ops = sorted(name for name, each in OPS.complete().items() if not each.is_internal)
+    if op not in core_ops:
+        raise unknown_name("op", op, core_ops)
+
+
+def new_input(name: Any, shape: Any, dtype: Any) -> Value:
+    sizes = parse_shape(checked_name(name), shape)
+    _check_rank(f"Input {name!r}", len(sizes))
+    return Value(_checked_dtype(dtype), sizes, name)
+
+
+def _check_rank(what: str, rank: int) -> None:
     if rank > MAX_RANK:
         raise InputError(f"{what} has {rank} dimensions, and the most is {MAX_RANK}.")
 
@@ -38,7 +51,7 @@ def own_array(what: str, values: Any, dtype: DType | None = None) -> Array:
         array = np.array(None)
     if array.dtype.name not in DTYPES:
         raise InputError(f"{what} must be an array of real numbers.")
-    check_rank(what, array.ndim)
+    _check_rank(what, array.ndim)
     return np.array(array, dtype or DTYPES[array.dtype.name], order="C")
 
 

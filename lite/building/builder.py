@@ -9,10 +9,9 @@ import numpy as np
 from lite.building import arguments
 from lite.building.draft import Draft, Layer
 from lite.building.operands import operands
-from lite.errors import InputError, unknown_name
+from lite.errors import InputError
 from lite.format import Model, TensorInfo
-from lite.graph import OPS, Graph, Role, Value, dims
-from lite.simplify.input_shapes import parse_shape
+from lite.graph import Graph, Role, Value, dims
 from lite.train.checks import real_number, whole_number
 from lite.train.initialization import for_layer, generator
 
@@ -44,9 +43,7 @@ class ModelBuilder:
 
     def input(self, name: str, shape: Sequence[int | str | None], dtype: Any = "float32") -> TensorInfo:
         """A new input. A str in `shape` names a free dimension."""
-        sizes = parse_shape(arguments.checked_name(name), shape)
-        arguments.check_rank(f"Input {name!r}", len(sizes))
-        self._draft.define(Value(arguments.checked_dtype(dtype), sizes, name))
+        self._draft.define(arguments.new_input(name, shape, dtype))
         return self.tensor(name)
 
     def parameter(self, name: str, values: Any) -> TensorInfo:
@@ -58,9 +55,7 @@ class ModelBuilder:
     def op(self, op: str, /, *inputs: Any, name: str | None = None, **attributes: Any) -> TensorInfo:
         """Any core op. Beside tensors it takes None for an input left out, and constants: an array as it is,
         a list of ints as an int64 vector, and a number in the type of the tensors beside it."""
-        core_ops = sorted(key for key, each in OPS.complete().items() if not each.is_internal)
-        if op not in core_ops:
-            raise unknown_name("op", op, core_ops)
+        arguments.check_core_op(op)
         with self._draft.layer(op, name) as layer:
             layer.op(op, *operands(self._draft, op, inputs), **arguments.plain_attributes(attributes))
         return layer.result

@@ -12,7 +12,6 @@ from lite.calibrate.ranges import find_ranges
 from lite.errors import InputError, UnsupportedError, reporting_memory
 from lite.format import Model
 from lite.graph import Graph
-from lite.importers import import_model
 from lite.quantization.dynamic import dynamic_graph
 from lite.quantization.layers import Layer, find_layers, matrix_readers, without
 from lite.quantization.preparation import prepared
@@ -20,7 +19,7 @@ from lite.quantization.restoring import is_quantized, widening_casts, with_float
 from lite.quantization.static import static_graph, tensors_to_calibrate
 from lite.quantization.storage import finite_data, with_float16_weights, with_integer_weights
 from lite.session import Context, LiteSession
-from lite.session.sources import ModelSource
+from lite.session.sources import ModelSource, as_model
 
 
 @reporting_memory
@@ -49,7 +48,7 @@ def quantize(
     options.check_mode(mode, bits, calibration is not None, max_error)
     method, percentile = options.range_method(mode, method, percentile)
     globs = options.checked_globs(keep_float)
-    source = model if isinstance(model, Model) else import_model(model)
+    source = as_model(model)
     # Many models come with float16 weights, which lose nothing by being widened.
     graph = source.graph if mode == "fp16" else with_float_weights(source.graph, widening_casts(source.graph))
     if is_quantized(graph):

@@ -11,11 +11,10 @@ from lite.errors import InputError
 from lite.format import Model
 from lite.format.gears import with_gears
 from lite.graph import Builder, Graph, Node, Role, Value
-from lite.importers import import_model
 from lite.quantization.editing import add_like
 from lite.quantization.layers import weight_input
 from lite.session import Context, LiteSession
-from lite.session.sources import ModelSource
+from lite.session.sources import ModelSource, as_model
 
 _CONVERSIONS = ("quantize", "quantize_dynamic", "dequantize")
 _LEAST_RUNS, _MOST_RUNS, _SECONDS = 3, 200, 1.0
@@ -49,7 +48,7 @@ def quantization_report(
     original: ModelSource, quantized: ModelSource, data: Any, context: Context | None = None
 ) -> QuantizationReport:
     """Compares two models on up to 16 feeds, drawn from `data`, which is as `quantize` takes it."""
-    before, after = (m if isinstance(m, Model) else import_model(m) for m in (original, quantized))
+    before, after = as_model(original), as_model(quantized)
     before, after = before.with_graph(before.graph), after.with_graph(after.graph)  # not as checkpoints
     if before.inputs != after.inputs or list(before.graph.outputs) != list(after.graph.outputs):
         raise InputError("The two models have different inputs or outputs. Give one and its quantized form.")

@@ -10,9 +10,9 @@ from lite.debug.matching import Lookalikes, distance, layouts
 from lite.errors import InputError
 from lite.format import Model, TensorInfo
 from lite.graph import Array, Graph, Value
-from lite.importers import import_model
+from lite.graph.ir import needed_nodes
 from lite.session import Context
-from lite.session.sources import ModelSource
+from lite.session.sources import ModelSource, as_model
 
 _FLOAT_TOLERANCE, _HALF_TOLERANCE, _QUANTIZED_TOLERANCE = 1e-3, 1e-2, 0.1
 
@@ -69,7 +69,7 @@ def compare_with_onnxruntime(
 
 
 def _loaded(source: ModelSource) -> Model:
-    model = source if isinstance(source, Model) else import_model(source)
+    model = as_model(source)
     return model.with_graph(model.graph)  # not as a checkpoint
 
 
@@ -143,7 +143,7 @@ def _compared(
     # A tensor that is like none of the reference's, yet leads to one that is, is a step that it takes in one.
     agreeing = [values[each.tensor] for each in layers if each.error <= tolerance]
     agreeing += [graph.outputs[each.tensor] for each in outputs if each.error <= tolerance]
-    vouched_for = _ancestors(graph, agreeing)
+    vouched_for = set(agreeing).union(*(node.inputs for node in needed_nodes(graph.nodes, agreeing)))
     layers = [
         each
         for each in layers
@@ -153,11 +153,3 @@ def _compared(
     ]
     first = next((each for each in (*layers, *outputs) if each.error > tolerance), None)
     return Comparison(first, layers, outputs, tolerance)
-
-
-def _ancestors(graph: Graph, values: Sequence[Value]) -> set[Value]:
-    found = set(values)
-    for node in reversed(graph.nodes):
-        if not found.isdisjoint(node.outputs):
-            found.update(node.inputs)
-    return found

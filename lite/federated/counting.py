@@ -4,10 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from lite.errors import InputError
-
-
-def _is_arrays(data: Any) -> bool:
-    return hasattr(data, "shape") or isinstance(data, Mapping)
+from lite.session.training.batches import is_arrays
 
 
 def _length(inputs: Any) -> int:
@@ -28,11 +25,11 @@ class Counted:
         is_pair = takes_labels and isinstance(data, tuple | list) and len(data) == 2
         self._inputs = data[0] if is_pair else data
         is_batches = callable(data) or (isinstance(data, Iterable) and not isinstance(data, str | bytes))
-        self.data = self._epoch if is_batches and not _is_arrays(self._inputs) else data
+        self.data = self._epoch if is_batches and not is_arrays(self._inputs) else data
 
     @property
     def samples(self) -> int:
-        return _length(self._inputs) if _is_arrays(self._inputs) else self._passed
+        return _length(self._inputs) if is_arrays(self._inputs) else self._passed
 
     def _epoch(self) -> Any:
         batches = self._source() if callable(self._source) else self._source

@@ -23,14 +23,20 @@ def custom_steps(program: Program, handle: Any) -> dict[int, CustomStep]:
     return {index: CustomStep(program, index, handle) for index in indices}
 
 
+def description_of(step: Step, program: Program) -> tuple[str, str, bool, str]:
+    """A custom step's domain, its op's name, whether it is the gradient, and its settings."""
+    start = step.operands[0][1]
+    domain, name, is_gradient, settings = json.loads(program.literals[start : start + step.params[0]])
+    return domain, name, is_gradient, settings
+
+
 class CustomStep:
     """It keeps alive all that the C library was told of."""
 
     def __init__(self, program: Program, index: int, handle: Any) -> None:
         self._step = step = program.steps[index]
-        length, self._input_count, _, *words = step.params
-        start = step.operands[0][1]
-        domain, name, is_gradient, settings = json.loads(program.literals[start : start + length])
+        _, self._input_count, _, *words = step.params
+        domain, name, is_gradient, settings = description_of(step, program)
         self._what = f"Node {step.sources[0]!r}: the {'gradient' if is_gradient else 'function'} of {name!r}"
         try:
             defined = definition(domain, name)

@@ -10,11 +10,10 @@ import numpy as np
 from lite.building import arguments
 from lite.building.draft import Draft
 from lite.building.operands import operands
-from lite.errors import InputError, ModelError, unknown_name
+from lite.errors import InputError, ModelError
 from lite.format import Model, TensorInfo
-from lite.graph import OPS, Builder, Graph, Value
+from lite.graph import Builder, Graph, Value
 from lite.ops.custom import definition, is_plain, is_registered
-from lite.simplify.input_shapes import parse_shape
 
 
 def op_model(op: str, given: Sequence[Any], domain: str | None, attributes: Mapping[str, Any]) -> Model:
@@ -28,9 +27,7 @@ def op_model(op: str, given: Sequence[Any], domain: str | None, attributes: Mapp
             "An op needs an operand to run on. Describe it with lite.TensorInfo(name, dtype, shape)."
         )
     if domain is None:
-        core_ops = sorted(name for name, each in OPS.complete().items() if not each.is_internal)
-        if op not in core_ops:
-            raise unknown_name("op", op, core_ops)
+        arguments.check_core_op(op)
         attributes = arguments.plain_attributes(attributes)
     else:
         op, attributes = "custom", _custom_attributes(domain, op, attributes, len(given))
@@ -72,9 +69,7 @@ def _digest(array: Any) -> bytes:
 
 
 def _declared(info: TensorInfo, draft: Draft, inputs: dict[TensorInfo, Value]) -> TensorInfo:
-    shape = parse_shape(arguments.checked_name(info.name), info.shape)
-    arguments.check_rank(f"Input {info.name!r}", len(shape))
-    value = Value(arguments.checked_dtype(info.dtype), shape, info.name)
+    value = arguments.new_input(info.name, info.shape, info.dtype)
     info = TensorInfo.of(info.name, value)
     if info not in inputs:
         draft.define(value)

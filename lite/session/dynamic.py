@@ -48,9 +48,8 @@ class DynamicRunner(Tensors):
         state = host.state or State()
         super().__init__(graph.inputs[: len(graph.inputs) - len(state.inputs)], graph.outputs)
         self._engines = PlanEngines(graph, optimize, host)
-        self._make_unfused: Callable[[], PlanEngines] = lambda: PlanEngines(unfused(), False, host)
         self._unfused: PlanEngines | None = None
-        self.source = unfused, host
+        self.unfused_graph, self.host = unfused, host
         self._output_names = list(graph.outputs)[: len(graph.outputs) - len(state.outputs)]
 
     def engines(self) -> list[Engine]:
@@ -63,7 +62,7 @@ class DynamicRunner(Tensors):
     def resize(
         self, shapes: Mapping[str, tuple[int, ...]], adopted: Mapping[str, Array] | None = None
     ) -> None:
-        self.source[1].resources.check_inputs(Value(v.dtype, shapes[name]) for name, v in self.types.items())
+        self.host.resources.check_inputs(Value(v.dtype, shapes[name]) for name, v in self.types.items())
         super().resize(shapes, adopted)
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
@@ -78,8 +77,8 @@ class DynamicRunner(Tensors):
 
     def execute(self, execute: Execute, unfused: bool = False, deadline: Deadline | None = None) -> None:
         if unfused:
-            self.source[1].model.require_unchanged()
-            self._unfused = self._unfused or self._make_unfused()
+            self.host.model.require_unchanged()
+            self._unfused = self._unfused or PlanEngines(self.unfused_graph(), False, self.host)
         self._run(self._unfused if unfused and self._unfused else self._engines, execute, deadline)
 
     def _run(self, engines: PlanEngines, execute: Execute, deadline: Deadline | None = None) -> None:

@@ -39,7 +39,7 @@ class Gear(NamedTuple):
 class Geared(Tensors):
     """Each input has one buffer, of its largest size, and every gear has a view of that buffer's start."""
 
-    def _take_gears(self, gears: Sequence[Shapes], before: Geared | None) -> None:
+    def take_gears(self, gears: Sequence[Shapes], before: Geared | None) -> None:
         self._gears = gears
         self._symbols = [bind_symbols(self.declared, gear) for gear in gears]
         self._compile()
@@ -104,13 +104,8 @@ class Geared(Tensors):
 
 
 class GearedRunner(Geared, Runner):
-    def __init__(self, model: Model, optimize: bool, host: Host, before: Geared | None) -> None:
-        graph, self._host = model.graph, host
-        super().__init__(graph, lambda: graph, optimize, host)
-        self._take_gears(model.gears, before)
-
     def _compile(self) -> None:
-        self._programs = _programs(self.engine, self._gears, self._symbols, self._host)
+        self._programs = _programs(self.engine, self._gears, self._symbols, self.host)
         self._outputs = _views(
             [dict(zip(self.engine.output_names, each.specialization.outputs)) for each in self._programs]
         )
@@ -126,17 +121,12 @@ class GearedRunner(Geared, Runner):
 class GearedPieces(Geared, DynamicRunner):
     """Only the first piece can be compiled ahead: the shapes of the rest depend on the data."""
 
-    def __init__(self, model: Model, optimize: bool, host: Host, before: Geared | None) -> None:
-        graph, self._host = model.graph, host
-        super().__init__(graph, lambda: graph, optimize, host)
-        self._take_gears(model.gears, before)
-
     def _compile(self) -> None:
         self._held: list[dict[Engine, Shaped]] = [{} for _ in self._gears]
         if first := first_piece(self._engines.plan, self._gears, self._symbols):
             compiled, bindings = first
             engine = self._engines.engines[compiled]
-            programs = _programs(engine, self._gears, bindings, self._host)
+            programs = _programs(engine, self._gears, bindings, self.host)
             self._held = [{engine: shaped} for shaped in programs]
 
     def _engage(self, index: int) -> None:
@@ -153,7 +143,10 @@ class GearedPieces(Geared, DynamicRunner):
 
 def geared_runner(model: Model, optimize: bool, host: Host, before: Geared | None) -> Geared:
     """`before` is the runner that this one replaces, whose inputs and selected gear it takes over."""
-    return (GearedPieces if is_dynamic(model.graph) else GearedRunner)(model, optimize, host, before)
+    graph = model.graph
+    runner = (GearedPieces if is_dynamic(graph) else GearedRunner)(graph, lambda: graph, optimize, host)
+    runner.take_gears(model.gears, before)
+    return runner
 
 
 def first_piece(

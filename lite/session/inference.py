@@ -100,12 +100,13 @@ class Inference:
     def with_weights(self, arrays: Mapping[str, Array]) -> Inference:
         from lite.session.weights import replace_weights
 
-        changed = self._for(self.model.with_graph(replace_weights(self.model.graph, arrays)))
-        if self.runner.inputs:
-            changed.runner.resize(
-                {name: x.shape for name, x in self.runner.inputs.items()}, self.runner.inputs
-            )
-        return changed
+        return self._for(self.model.with_graph(replace_weights(self.model.graph, arrays))).taking_over(self)
+
+    def taking_over(self, old: Inference) -> Inference:
+        """This one, with the input tensors of `old`."""
+        if self is not old and (inputs := old.runner.inputs):
+            self.runner.resize({name: x.shape for name, x in inputs.items()}, inputs)
+        return self
 
     def _for(self, model: Model) -> Inference:
         return Inference(model, self._resources, self._optimize, self._precision, self)

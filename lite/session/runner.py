@@ -21,8 +21,8 @@ _NDARRAY = np.ndarray  # numpy's attributes are slow to look up
 
 
 class Tensors:
-    # For watchers: what makes the unoptimized graph, and what that would run with.
-    source: tuple[Callable[[], Graph], Host]
+    host: Host
+    unfused_graph: Callable[[], Graph]  # makes the one that callbacks and watchers see
 
     def __init__(self, inputs: Sequence[Value], outputs: Mapping[str, Value]) -> None:
         self.output_types = outputs
@@ -153,7 +153,7 @@ class Runner(Tensors):
         self.engine = Engine(compiled or host.compile(graph, optimize), host)
         super().__init__(self.engine.inputs, graph.outputs)
         self._unfused: Engine | None = None
-        self.source = unfused, host
+        self.unfused_graph, self.host = unfused, host
 
     def engines(self) -> list[Engine]:
         return [self.engine]
@@ -196,12 +196,11 @@ class Runner(Tensors):
         if not unfused:
             execute(self.engine, self._shaped)
             return
-        make_graph, host = self.source
-        host.model.require_unchanged()
+        self.host.model.require_unchanged()
         if self._unfused is None:
             from lite.compiler import CompiledGraph
 
-            self._unfused = Engine(CompiledGraph(make_graph(), False), host)
+            self._unfused = Engine(CompiledGraph(self.unfused_graph(), False), self.host)
         engine = self._unfused
         shaped = engine.shaped(self.symbols)
         engine.reserve(shaped, owns_tensors=False)

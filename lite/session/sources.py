@@ -19,10 +19,13 @@ ModelSource: TypeAlias = Model | PathLike | bytes
 # A file's times are this coarse, so one that is younger could change again and look the same.
 _SETTLED_NANOSECONDS = 20_000_000
 _OPEN: weakref.WeakValueDictionary[object, Model] = weakref.WeakValueDictionary()
-
-
 # Held, so that no other bytes get their id.
 _BYTES: weakref.WeakKeyDictionary[Model, object] = weakref.WeakKeyDictionary()
+
+
+def as_model(source: ModelSource) -> Model:
+    """Unlike `open_model`, it reads a file anew."""
+    return source if isinstance(source, Model) else import_model(source)
 
 
 def open_model(source: ModelSource) -> Model:

@@ -44,9 +44,9 @@ class Unfused:
     """A runner's model, compiled for this."""
 
     def __init__(self, runner: Tensors) -> None:
-        make_graph, host = runner.source
+        host = runner.host
         host.model.require_unchanged()
-        graph = make_graph()
+        graph = runner.unfused_graph()
         self.engines = PlanEngines(graph, False, host, cuts_control=True)
         self.parts = {node: part for each in self.engines.engines for node, part in _parts(each).items()}
         self._state = host.state or State()
@@ -68,7 +68,7 @@ class Unfused:
         deadline: Deadline | None,
     ) -> None:
         """Reads the runner's inputs, and leaves the results in its outputs."""
-        runner.source[1].model.require_unchanged()
+        runner.host.model.require_unchanged()
         reads: list[Operand] = []
         gives: list[Operand] = []
 

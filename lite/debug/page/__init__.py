@@ -15,9 +15,8 @@ from lite.debug.page.timeline import Timeline, measure
 from lite.errors import LiteError, printable
 from lite.format import Model
 from lite.format.files import PathLike, atomic_write
-from lite.importers import import_model
 from lite.session import Context
-from lite.session.sources import ModelSource
+from lite.session.sources import ModelSource, as_model
 
 _LONGEST_TEXT = 300
 
@@ -32,7 +31,7 @@ def write_page(
 ) -> None:
     """Times the model on `inputs`. Without them, or with a warning if it cannot run, it is only drawn."""
     path = checked_path("path", path)
-    model = model if isinstance(model, Model) else import_model(model)
+    model = as_model(model)
     timeline, note = None, "No inputs were given, so nothing was timed."
     if inputs is not None:
         try:

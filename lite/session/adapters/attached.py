@@ -55,10 +55,3 @@ def base_of(loaded: Inference) -> Inference:
     if adapters is None:
         return loaded
     return loaded._for(loaded.model.with_graph(without_adapters(loaded.model.graph, adapters)))
-
-
-def taking_over(new: Inference, old: Inference) -> Inference:
-    """`new`, with the input tensors of `old`."""
-    if new is not old and old.runner.inputs:
-        new.runner.resize({name: x.shape for name, x in old.runner.inputs.items()}, old.runner.inputs)
-    return new

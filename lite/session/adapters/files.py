@@ -9,7 +9,7 @@ from lite.errors import InputError, ModelError, StateError, unknown_name
 from lite.format.adapters import read_adapters, write_adapters
 from lite.format.files import PathLike
 from lite.graph import Array, Graph
-from lite.session.adapters.attached import Attached, base_of, taking_over
+from lite.session.adapters.attached import Attached, base_of
 from lite.session.inference import Inference
 from lite.session.weights import checked_arrays, named_weights, replace_weights
 from lite.train.lora.branches import Adapters, adapters_in
@@ -38,13 +38,13 @@ def load(loaded: Inference | Modes, path: PathLike) -> Inference | Modes:
     base = base_of(loaded)
     whole = checked_arrays(whole, named_weights(base.model.graph), "weight", may_reshape=True)
     _check_fit(replace_weights(base.model.graph, whole) if whole else base.model.graph, adapters)
-    return taking_over(Attached(base, adapters, whole, loaded), loaded)
+    return Attached(base, adapters, whole, loaded).taking_over(loaded)
 
 
 def detach(loaded: Inference | Modes) -> Inference:
     if not isinstance(loaded, Inference):
         raise StateError("A session that trains keeps its adapters. Run the base in another session.")
-    return taking_over(base_of(loaded), loaded)
+    return base_of(loaded).taking_over(loaded)
 
 
 def _sorted(tensors: Mapping[str, Array], alpha: float) -> tuple[Adapters, dict[str, Array]]:

@@ -41,7 +41,7 @@ class _CachedRunner(Runner):
     def __init__(
         self, graph: Graph, optimize: bool, host: Host, entry: Entry, stored: StoredGraph | None
     ) -> None:
-        self._graph, self._optimize, self._host = graph, optimize, host
+        self._graph, self._optimize = graph, optimize
         self._entry, self._stored = entry, stored
         # Whoever reads more of the graph than is stored gets the engine from `engines` or `execute`.
         super().__init__(graph, lambda: graph, optimize, host, cast("CompiledGraph | None", stored))
@@ -69,12 +69,12 @@ class _CachedRunner(Runner):
     def _compile(self) -> None:
         if self._stored is None:
             return
-        compiled = self._host.compile(self._graph, self._optimize)
+        compiled = self.host.compile(self._graph, self._optimize)
         if (head := head_of(compiled, self._graph)) == self._entry.head:
             self.engine.compiled = compiled  # the weights stay as they are packed
             self.engine.trim()
         else:
-            self.engine = Engine(compiled, self._host)
+            self.engine = Engine(compiled, self.host)
             self._entry.start_again(head)
         self._stored = None
         if self.is_sized:

@@ -14,7 +14,6 @@ from lite.format.plan import Place, Plan, Space
 from lite.graph import Graph
 from lite.graph.fusions import FusionsOff, fusions_off
 from lite.graph.program import FIRST_TENSOR_REGION
-from lite.importers import import_model
 from lite.session import resizing
 from lite.session.context import Context
 from lite.session.engine import State
@@ -23,7 +22,7 @@ from lite.session.plans.budget import within_budget
 from lite.session.plans.memory import Memory, is_settable
 from lite.session.plans.programs import ModeBuilder, Staged, largest_tensors, verified
 from lite.session.resources import Device, Resources
-from lite.session.sources import ModelSource
+from lite.session.sources import ModelSource, as_model
 from lite.session.training.modes import open_training
 from lite.session.training.trainer import Trainer
 from lite.simplify.input_shapes import with_free_batch
@@ -61,7 +60,7 @@ def compile(
         raise InputError(f"`target` must be one of {list(TARGETS)}, not {target!r}.")
     if precision not in TARGETS[target]:
         raise InputError(f"For {target}, `precision` must be one of {TARGETS[target]}, not {precision!r}.")
-    model = model if isinstance(model, Model) else import_model(model)
+    model = as_model(model)
     trains = train is not None or model.training is not None
     sets = _listed(input_shapes)
     if any(sets):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from lite.graph import Value
 from lite.graph.program import FIRST_TENSOR_REGION, Kernel, Program
 from lite.ops.custom import definition, parse_settings
 from lite.runtime import LoadedProgram, Pool
+from lite.runtime.custom import description_of
 from lite.session.engine import State
 from lite.session.observe import source_node_ends
 from lite.session.plans.memory import Memory
@@ -65,8 +65,7 @@ def _custom_steps(program: Program) -> Iterator[plan.CustomStep]:
     problems = []
     for index, step in enumerate(program.steps):
         if step.kernel is Kernel.CUSTOM:
-            start = step.operands[0][1]
-            domain, name, is_gradient, settings = json.loads(program.literals[start : start + step.params[0]])
+            domain, name, is_gradient, settings = description_of(step, program)
             defined = definition(domain, name)
             if not isinstance(defined.gradient if is_gradient else defined.function, str):
                 problems.append(

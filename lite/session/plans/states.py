@@ -20,8 +20,6 @@ from lite.session.weights import checked_arrays, named_weights, replace_weights
 from lite.train.lora.layers import A_SUFFIX, B_SUFFIX
 from lite.train.update import Block, moment_blocks
 
-_COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
-
 
 def with_state(loaded: Inference | Modes, state: SavedState) -> Inference | Modes:
     known = named_weights(loaded.model.graph)
@@ -85,7 +83,7 @@ def _as_checkpoint(trainer: Trainer, state: SavedState, known: Mapping[str, Valu
     }
     momenta = state.tensors[Kind.NORM_MOMENTA].get("norm_momenta", np.empty(0))
     fits = (
-        settings.keys() == {*own.optimizer_params(), *_COUNTERS, "batches_per_update"}
+        settings.keys() == {*own.optimizer_params(), *checkpoint.COUNTERS, "batches_per_update"}
         and own.weights().keys() <= state.tensors[Kind.WEIGHT].keys()
         and len(momenta) == len(own.norm_momenta)
         and moments.keys() <= {block.name for block in moment_blocks(own.optimizer)}
@@ -107,7 +105,7 @@ def _as_checkpoint(trainer: Trainer, state: SavedState, known: Mapping[str, Valu
     saved = checkpoint.parse(checkpoint.save(own, FitPlace()))
     step, batches_per_update = _whole(settings.pop("step")), _whole(settings.pop("batches_per_update"))
     changes = {
-        "counters": {name: settings.pop(name) for name in _COUNTERS},
+        "counters": {name: settings.pop(name) for name in checkpoint.COUNTERS},
         "optimizer": settings | {"step": step},
         "batches_per_update": batches_per_update,
         "norm_momenta": momenta.tolist(),

@@ -12,7 +12,8 @@ from lite.errors import InputError
 Batch = tuple[Any, Any]
 
 
-def _is_array(data: Any) -> bool:
+def is_arrays(data: Any) -> bool:
+    """Whether it is one array or a dict of them, and not a series of batches."""
     return hasattr(data, "shape") or isinstance(data, Mapping)
 
 
@@ -41,17 +42,17 @@ class Batches:
             and takes_labels
             and isinstance(data, tuple | list)
             and len(data) == 2
-            and _is_array(data[0])
+            and is_arrays(data[0])
         ):
             data, labels = data
         if isinstance(labels, int):
             raise InputError(f"The labels cannot be {labels}. If that is `epochs`, give it by name.")
-        if takes_labels and labels is None and _is_array(data):
+        if takes_labels and labels is None and is_arrays(data):
             raise InputError("The loss needs labels. Give the data as a pair (inputs, labels).")
         self._takes_labels = takes_labels
         self.batch_size = batch_size
         self._samples: int | None = None
-        if labels is not None or _is_array(data):
+        if labels is not None or is_arrays(data):
             data = [_each(_indexable, side) for side in (data, labels)]
             self._samples = _sample_count(data)
             self.count: int | None = -(-self._samples // batch_size)

@@ -83,7 +83,7 @@ class BudgetedRunner(Runner):
         self._plan: MemoryPlan | None = None
 
     def _fit(self, symbols: dict[str, int], make_inputs: Callable[[], dict[str, Array]]) -> None:
-        self.source[1].model.require_unchanged()
+        self.host.model.require_unchanged()
         plain, held = self._compiled.specialize(symbols), self._held()
         inputs = plain.program.region_sizes[FIRST_TENSOR_REGION:][: len(self.engine.inputs)]
         outputs = [value.nbytes for value in plain.outputs[: len(self.engine.output_names)]]

@@ -15,7 +15,7 @@ from lite.train.checks import real_number, whole_number
 from lite.train.config import TrainConfig, from_plain, to_plain
 from lite.train.update import Block, moment_blocks
 
-_COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
+COUNTERS = ("gathered_batches", "gathered_count", "random_counter")
 _BEST = "best/"
 _DAMAGE = (InputError, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
@@ -40,7 +40,7 @@ def save(state: TrainingState, place: FitPlace) -> TrainingRecord:
     settings = {
         "config": to_plain(state.config),
         "optimizer": state.optimizer_params(),
-        "counters": {name: state.control[name].item() for name in _COUNTERS},
+        "counters": {name: state.control[name].item() for name in COUNTERS},
         "births": {name: birth for name, birth in state.births.items() if birth},
         "batches_per_update": state.batches_per_update,
         "norm_momenta": state.norm_momenta.tolist(),
@@ -66,7 +66,7 @@ def restore(state: TrainingState, saved: Saved) -> FitPlace:
     settings, tensors, reshaped = saved.settings, saved.record.tensors, saved.reshaped
     try:
         state.set_optimizer_params(settings["optimizer"])
-        for name in _COUNTERS:
+        for name in COUNTERS:
             real_number(name, settings["counters"][name])
             state.control[name] = settings["counters"][name]
         for name in state.births:
