@@ -105,18 +105,19 @@ INLINE void store_floats(float *to, int64_t n, const vf floats[PANEL_VECTORS]) {
     }
 }
 
-/* As FOR_EACH_VECTOR. */
-#define FOR_EACH_PANEL(at, n, first, end, ...)            \
-    do {                                                  \
-        int64_t at = (first);                             \
-        for (; at + PANEL <= (end); at += PANEL) {        \
-            const int64_t n = PANEL;                      \
-            __VA_ARGS__                                   \
-        }                                                 \
-        if (at < (end)) {                                 \
-            const int64_t n = ((end) - at) & (PANEL - 1); \
-            __VA_ARGS__                                   \
-        }                                                 \
+/* As FOR_EACH_VECTOR, `size` at a time. */
+#define FOR_EACH_RUN(size, at, n, first, end, ...)       \
+    do {                                                 \
+        int64_t at = (first);                            \
+        for (; at + size <= (end); at += size) {         \
+            const int64_t n = size;                      \
+            __VA_ARGS__                                  \
+        }                                                \
+        if (at < (end)) {                                \
+            const int64_t n = ((end) - at) & (size - 1); \
+            __VA_ARGS__                                  \
+        }                                                \
     } while (0)
+#define FOR_EACH_PANEL(...) FOR_EACH_RUN(PANEL, __VA_ARGS__)
 
 #endif

@@ -23,6 +23,12 @@ INLINE int64_t plan_panel_bytes(planner *plan, int64_t depth) {
     return PRODUCT(plan, divide_up(depth, QUAD), QUAD_BYTES) + (int64_t)sizeof(dot_header);
 }
 
+INLINE int32_t four_bytes(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return word;
+}
+
 /* A few rows against some panels. Sums wrap, and never saturate. */
 typedef struct {
     const uint8_t *rows[DOT_ROWS];
@@ -60,6 +66,7 @@ dot_method lite_choose_dot(lite_isa isa);
 dot_function *lite_choose_x86_dot(lite_isa isa);
 dot_method lite_avx2_dot(void);
 bool lite_has_avx_vnni(void);
+bool lite_has_avx512_vnni(void);
 #elif defined(__aarch64__)
 dot_function *lite_choose_arm_dot(lite_isa isa);
 #endif

@@ -18,12 +18,6 @@
 #endif
 #define WITH_AVX2 __attribute__((target("avx2")))
 
-INLINE int32_t four_bytes(const void *from) {
-    int32_t word;
-    memcpy(&word, from, sizeof word);
-    return word;
-}
-
 WITH_AVX2 INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256(from); }
 
 WITH_AVX2 INLINE void store_panel(int rows, const dot_strip *s, int64_t panel, __m256i sums[DOT_ROWS][2]) {
@@ -101,7 +95,7 @@ WITH_AVX512_VNNI static void dot_avx512(const dot_strip *s) {
 
 #if defined(LITE_EMULATE_AVX512)
 bool lite_has_avx_vnni(void) { return true; }
-static bool has_avx512_vnni(void) { return true; }
+bool lite_has_avx512_vnni(void) { return true; }
 #else
 bool lite_has_avx_vnni(void) {
 #if defined(WITH_AVX_VNNI)
@@ -115,11 +109,11 @@ bool lite_has_avx_vnni(void) {
     return false;
 #endif
 }
-static bool has_avx512_vnni(void) { return __builtin_cpu_supports("avx512vnni"); }
+bool lite_has_avx512_vnni(void) { return __builtin_cpu_supports("avx512vnni"); }
 #endif
 
 dot_function *lite_choose_x86_dot(lite_isa isa) {
-    if (isa == LITE_ISA_AVX512 && has_avx512_vnni()) return dot_avx512;
+    if (isa == LITE_ISA_AVX512 && lite_has_avx512_vnni()) return dot_avx512;
 #if defined(WITH_AVX_VNNI)
     if (isa == LITE_ISA_AVX_VNNI) return dot_avx_vnni;
 #endif

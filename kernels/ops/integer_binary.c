@@ -1,7 +1,7 @@
 /* integer_binary(left, right) -> result, on unsigned bytes with broadcasting. Less their zero points and
  * times their scales, they are added or multiplied. */
 #include "ops/binary.h"
-#include "ops/bytes.h"
+#include "ops/lines.h"
 #include "ops/nest.h"
 
 typedef struct {
@@ -39,26 +39,25 @@ INLINE void combine_block(bool adds, const integer_binary_step *step, const kern
            right = step->params.sides[RIGHT].scale;
     vf first = vf_splat((float)(adds ? left : left * right)),
        second = vf_splat((float)(right / step->params.grid.scale));
-    vi a_zero = vi_splat((int32_t)step->params.sides[LEFT].zero),
-       b_zero = vi_splat((int32_t)step->params.sides[RIGHT].zero);
-    rounder grid = rounder_of(&step->params.grid);
+    int64_t a_zero = step->params.sides[LEFT].zero, b_zero = step->params.sides[RIGHT].zero;
+    line_rounder grid = line_rounder_of(&step->params.grid);
     for (int64_t row = 0; row < block.rows; row++) {
         const uint8_t *sides[2];
-        uint8_t repeated[2][PANEL],
+        uint8_t repeated[2][LINE],
             *out = (uint8_t *)call->operands[RESULT] + block.first + row * block.columns;
         int64_t a_stride = nest->axes[0].strides[LEFT], b_stride = nest->axes[0].strides[RIGHT];
         for (int side = LEFT; side <= RIGHT; side++) {
             sides[side] = (uint8_t *)call->operands[side] + row_offset(nest, &block, side, row);
-            if (!nest->axes[0].strides[side]) sides[side] = memset(repeated[side], *sides[side], PANEL);
+            if (!nest->axes[0].strides[side]) sides[side] = memset(repeated[side], *sides[side], LINE);
         }
         const uint8_t *a = sides[LEFT], *b = sides[RIGHT];
-        FOR_EACH_PANEL(i, n, 0, block.columns, {
-            vf x[PANEL_VECTORS], y[PANEL_VECTORS];
-            load_steps(a + i * a_stride, n, a_zero, x);
-            load_steps(b + i * b_stride, n, b_zero, y);
-            FOR_PANEL(v)
+        FOR_EACH_LINE(i, n, 0, block.columns, {
+            vf x[LINE_VECTORS], y[LINE_VECTORS];
+            load_line_steps(a + i * a_stride, n, a_zero, x);
+            load_line_steps(b + i * b_stride, n, b_zero, y);
+            FOR_LINE(v)
             x[v] = adds ? vf_fused(x[v], first, vf_mul(y[v], second)) : vf_mul(vf_mul(x[v], y[v]), first);
-            store_steps(out + i, n, &grid, x);
+            store_line_steps(out + i, n, &grid, x);
         });
     }
 }

@@ -12,6 +12,8 @@
 
 #include <math.h>
 
+#include "ops/vnni.h"
+
 /* Rows are gathered a batch ahead, since reading what was just written in other pieces stalls. */
 enum { BATCH_STRIPS = 8, BATCH_BYTES = 8192 };
 /* Work is counted in quads. Rounding a sum costs as much as a few. */
@@ -66,6 +68,9 @@ static void plan_integer_conv(void *self, planner *plan) {
     step->dot = lite_choose_dot(plan->isa);
     step->is_pointwise = is_pointwise(&w->y) && is_pointwise(&w->x);
     step->row_bytes = round_up(step->length + PIECE, PIECE);
+#if defined(VNNI_TARGET)
+    if (lite_plan_by_lines(step, plan)) return;
+#endif
     step->way = lite_plan_integer_wide(step, plan);
     if (step->way != BY_STRIPS) return;
     step->batch_strips = min_i64(divide_up(BATCH_BYTES, DOT_ROWS * step->row_bytes), BATCH_STRIPS);
@@ -136,6 +141,12 @@ INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_
 static void run_integer_conv(const void *self, const kernel_call *call, int64_t tile) {
     const integer_conv_step *step = self;
     gemm_place at = locate_gemm_tile(&step->tiling, tile);
+#if defined(VNNI_TARGET)
+    if (step->way == BY_LINES) {
+        lite_run_by_lines(step, call, at);
+        return;
+    }
+#endif
     if (step->way != BY_STRIPS) {
         lite_run_integer_wide(step, call, at);
         return;

@@ -1,5 +1,5 @@
-/* What the ways of integer_conv share: by strips of pixels, and by the widened rows or blocks of dot_wide.h.
- */
+/* What the ways of integer_conv share: by strips of pixels, by the widened rows or blocks of dot_wide.h, and
+ * by the lines of vnni.h. */
 #ifndef LITE_OPS_INTEGER_CONV_H
 #define LITE_OPS_INTEGER_CONV_H
 
@@ -8,7 +8,7 @@
 #include "ops/integer_layer.h"
 #include "ops/patches.h"
 
-typedef enum { BY_STRIPS, BY_WIDE_ROWS, BY_BLOCKS } integer_way;
+typedef enum { BY_STRIPS, BY_WIDE_ROWS, BY_BLOCKS, BY_LINES } integer_way;
 
 typedef struct {
     struct {
@@ -19,6 +19,7 @@ typedef struct {
     gemm_tiling tiling;
     dot_method dot;
     int64_t batch_strips, length, row_bytes, in_bytes, panel_bytes;
+    int64_t plane_bytes; /* by lines: of one row of taps in the box, or 0 if there is no box */
     bool is_pointwise;
     integer_way way;
 } integer_conv_step;

@@ -6,9 +6,10 @@
  * A band of rows is done a panel of channels at a time. Each input row is widened once, with its padding,
  * into a ring that stays in the level 1 cache. */
 #include "ops/integer_layer.h"
+#include "ops/vnni.h"
 #include "ops/window.h"
 
-enum { SPAN = 7 };
+enum { SPAN = LANES == 1 ? 1 : 7 };
 /* 16 x 16 x 255 x 255 is below 2^24. The others bound the ring. */
 enum { MOST_TAPS = 16, LONGEST_STRIDE = 8, LONGEST_DILATION = 32 };
 
@@ -19,6 +20,7 @@ typedef struct {
         layer_result result;
     } params;
     int64_t width, band, bands, panels, panels_per_tile, panel_tiles;
+    bool takes_quads;
 } integer_depthwise_step;
 
 static void plan_integer_depthwise(void *self, planner *plan) {
@@ -35,6 +37,7 @@ static void plan_integer_depthwise(void *self, planner *plan) {
     lite_reads(plan, PACKED, plan_packed_size(plan, counts.taps, channels), sizeof(float));
     plan_layer_result(plan, &step->params.result, channels, PRODUCT(plan, counts.out_pixels, channels));
     if (plan->refusal) return;
+    step->takes_quads = has_vnni() && step->params.result.kind == RESULT_BYTES && suits_quads(w);
     step->width = (round_up(w->x.out, SPAN) - 1) * w->x.stride + (w->x.taps - 1) * w->x.dilation + 1;
     plan->scratch_bytes = PRODUCT(plan, w->y.taps, step->width, PANEL, sizeof(float));
     /* A band's bytes should stay in the level 2 cache from one panel to the next. */
@@ -141,6 +144,14 @@ static void run_integer_depthwise(const void *self, const kernel_call *call, int
             first = tile % step->panel_tiles * step->panels_per_tile * PANEL;
     int64_t band = tile / step->panel_tiles % step->bands, image = tile / step->panel_tiles / step->bands;
     int64_t end = min_i64(first + step->panels_per_tile * PANEL, channels);
+#if defined(VNNI_TARGET)
+    if (step->takes_quads) {
+        int64_t top = band * step->band;
+        byte_band lines = {w, result, channels, image, top, min_i64(top + step->band, w->y.out)};
+        while (first < end && lite_convolve_line(&lines, call, first)) first += LINE;
+        if (first >= end) return;
+    }
+#endif
     memset(call->scratch, 0, (size_t)(w->y.taps * step->width * PANEL) * sizeof(float)); /* for the padding */
     for (int64_t channel = first; channel < end; channel += PANEL) {
         if (end - channel >= PANEL && w->x.stride == 1) {

@@ -104,16 +104,12 @@ INLINE void multiply_strips(int rows, int vectors, bool gathers, sweep *s, int64
     }
 }
 
-/* Strips are of full height or one row less, as far as those add up: a lone row takes nearly as long as a
- * strip. */
 INLINE void sweep_down(int vectors, bool gathers, sweep *s, int64_t rows) {
     const int height = HEIGHT_FOR(vectors);
-    int64_t strips = divide_up(rows, height), shorter = strips * height - rows;
-    if (shorter > strips) shorter = strips = rows / (height - 1);
-    int64_t full = strips - shorter, done = strips * height - shorter;
-    multiply_strips(height, vectors, gathers, s, 0, full);
-    multiply_strips(height - 1, vectors, gathers, s, full * height, shorter);
-    multiply_strips(1, vectors, gathers, s, done, rows - done);
+    strip_counts counts = count_strips(rows, height);
+    multiply_strips(height, vectors, gathers, s, 0, counts.full);
+    multiply_strips(height - 1, vectors, gathers, s, counts.full * height, counts.shorter);
+    multiply_strips(1, vectors, gathers, s, rows - counts.lone, counts.lone);
 }
 
 #define SWEEP_FUNCTION(name, vectors, gathers)                               \

@@ -14,4 +14,16 @@ void lite_sweep(const gemm_tile *tile, const int64_t *offsets, int64_t start, in
 #define lite_suits_sweep PER_ISA(lite_suits_sweep)
 bool lite_suits_sweep(int64_t rows, int64_t depth, int64_t columns);
 
+typedef struct {
+    int64_t full, shorter, lone;
+} strip_counts;
+
+/* Strips are of full height or one row less, as far as those add up: a lone row takes nearly as long as a
+ * strip. */
+INLINE strip_counts count_strips(int64_t rows, int64_t height) {
+    int64_t strips = divide_up(rows, height), shorter = strips * height - rows;
+    if (shorter > strips) shorter = strips = rows / (height - 1);
+    return (strip_counts){strips - shorter, shorter, rows - strips * height + shorter};
+}
+
 #endif

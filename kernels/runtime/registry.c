@@ -124,7 +124,8 @@ int lite_isa_available(lite_isa isa) {
 #if defined(LITE_EMULATE_AVX512)
     if (isa == LITE_ISA_AVX512) return avx2;
 #else
-    if (isa == LITE_ISA_AVX512) return avx2 && __builtin_cpu_supports("avx512f");
+    if (isa == LITE_ISA_AVX512)
+        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
 #endif
 #elif defined(__aarch64__)
     if (isa == LITE_ISA_NEON) return true;

@@ -1,4 +1,4 @@
-/* AVX-512F: 32 registers of 16 floats. */
+/* AVX-512 F and BW: 32 registers of 16 floats. */
 #if defined(LITE_EMULATE_AVX512)
 #include LITE_EMULATE_AVX512 /* tests on older CPUs name a header that stands in for the intrinsics */
 #else

@@ -59,6 +59,6 @@ def test_clang_compiles_it(target, system, tmp_path):
     settings = {"C_COMPILER": tmp_path / "cc", "AR": tmp_path / "ar", "RANLIB": tmp_path / "ranlib"}
     settings |= {"SYSTEM_NAME": system, "TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY"}
     options = [f"-DCMAKE_{name}={setting}" for name, setting in settings.items()]
-    flags = "-O0", "-g0", "-fno-sanitize=all", "-Dalways_inline=unused"
+    flags = "-O0", "-g0", "-fno-sanitize=all", "-DLITE_COMPACT"
     build = build_library(tmp_path / "build", *options, flags=flags, target="lite_static")
     assert b"lite_kernel_conv_neon" in (build / "liblite.a").read_bytes()

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #define SIMDE_X86_AVX512F_ENABLE_NATIVE_ALIASES
+#define SIMDE_X86_AVX512BW_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
 #define __m512 simde__m512
@@ -56,7 +57,8 @@ static inline simde__m512 emulated_scalef(simde__m512 a, simde__m512 n) {
         __builtin_memcpy(&result, to, sizeof to);                              \
         return result;                                                         \
     }
-LANE_BY_LANE(emulated_cvtps_epi32, simde__m512i, int32_t, simde__m512, float, lrintf(from[i]))
+LANE_BY_LANE(emulated_cvtps_epi32, simde__m512i, int32_t, simde__m512, float,
+             _mm_cvtss_si32(_mm_set_ss(from[i])))
 LANE_BY_LANE(emulated_cvtepi32_ps, simde__m512, float, simde__m512i, int32_t, from[i])
 LANE_BY_LANE(emulated_cvtepu8_epi32, simde__m512i, int32_t, __m128i, uint8_t, from[i])
 LANE_BY_LANE(emulated_cvtepi32_epi8, __m128i, uint8_t, simde__m512i, int32_t, from[i])
@@ -120,6 +122,34 @@ DOT_OF_QUADS(emulated_dpbusd_512, simde__m512i)
 #undef _mm512_dpbusd_epi32
 #define _mm256_dpbusd_avx_epi32 emulated_dpbusd_256
 #define _mm512_dpbusd_epi32 emulated_dpbusd_512
+
+/* These too leave masked-off bytes untouched. */
+static inline simde__m512i emulated_load_bytes(simde__m512i rest, uint64_t mask, const void *from) {
+    for (int i = 0; i < 64; i++) {
+        if (mask >> i & 1) ((uint8_t *)&rest)[i] = ((const uint8_t *)from)[i];
+    }
+    return rest;
+}
+
+static inline void emulated_store_bytes(void *to, uint64_t mask, const void *bytes) {
+    for (int i = 0; i < 64; i++) {
+        if (mask >> i & 1) ((uint8_t *)to)[i] = ((const uint8_t *)bytes)[i];
+    }
+}
+#define _mm512_mask_loadu_epi8 emulated_load_bytes
+#define _mm512_maskz_loadu_epi8(mask, from) emulated_load_bytes(simde_mm512_setzero_si512(), mask, from)
+#define _mm512_mask_storeu_epi8(to, mask, v) emulated_store_bytes(to, mask, (simde__m512i[]){v})
+#define _mm256_mask_storeu_epi8(to, mask, v) emulated_store_bytes(to, mask, (__m256i[]){v})
+#define _mm_mask_storeu_epi8(to, mask, v) emulated_store_bytes(to, mask, (__m128i[]){v})
+
+static inline simde__m512 emulated_shuffle_quarters(simde__m512 a, simde__m512 b, int choices) {
+    float from[2][4][4], to[4][4];
+    simde_mm512_storeu_ps(from[0], a);
+    simde_mm512_storeu_ps(from[1], b);
+    for (int i = 0; i < 4; i++) __builtin_memcpy(to[i], from[i / 2][choices >> 2 * i & 3], sizeof to[i]);
+    return simde_mm512_loadu_ps(to);
+}
+#define _mm512_shuffle_f32x4 emulated_shuffle_quarters
 
 /* SIMDe's keeps the sign of -0. */
 #undef _mm512_abs_ps

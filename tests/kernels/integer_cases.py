@@ -135,6 +135,18 @@ def convolutions():
     ):
         window = {"groups": channels, "strides": (stride, stride), "pads": (taps // 2,) * 4}
         yield layer("conv", (2, channels, size, size + 1), (channels, 1, taps, taps), then="relu", **window)
+    # With VNNI: windows whose rows are no whole quads, and tiles of several batches that cross images.
+    yield layer(
+        "conv", (3, 5, 21, 19), (50, 5, 2, 3), dilations=(2, 1), pads=(3, 4, 2, 5), rounding="half_away"
+    )
+    yield layer("conv", (2, 1, 12, 250), (9, 1, 5, 1), strides=(2, 1), pads=(2, 0, 2, 0))
+    yield layer("conv", (2, 68, 9, 9), (130, 68, 3, 3), strides=(1, 3), **same)
+    # And depthwise lines in halves and quarters, and weights too large for bytes.
+    for channels, stride, width in (96, 1, 6), (32, 2, 11), (32, 1, 5), (80, 1, 4), (16, 2, 16), (48, 2, 3):
+        window = {"groups": channels, "strides": (3 - stride, stride), "pads": (2, 1, 0, 1)}
+        yield layer("conv", (2, channels, 5, width), (channels, 1, 3, 3), rounding="half_away", **window)
+    yield layer("conv", (1, 70, 6, 7), (70, 1, 3, 3), groups=70, dilations=(2, 1), pads=(1, 5, 4, 4))
+    yield layer("conv", (1, 70, 6, 7), (70, 1, 3, 3), zeros=True, groups=70, **same)
     depthwise = (1, 19, 11, 12), (19, 1, 3, 2)
     yield layer(
         "conv", *depthwise, "int8 uint8 int8", zeros=True, groups=19, dilations=(2, 3), pads=(5, 0, 1, 4)
@@ -160,7 +172,7 @@ def one_node(name, b, *inputs, **attrs):
 def stretches():
     for dtype in "uint8", "int8":
         for name in "add", "sub", "mul":
-            for shapes in [(2, 37), (2, 37)], [(3, 5, 24), (3, 1, 24)], [(4, 1), (4, 19)], [(30011,), ()]:
+            for shapes in [(2, 37), (2, 37)], [(3, 5, 24), (3, 1, 24)], [(4, 1), (4, 83)], [(30011,), ()]:
                 yield between(name, partial(one_node, name), *shapes, dtype=dtype)
         yield between("add-relu", lambda b, p, q: b.op("relu", b.op("add", p, q)), (99,), (99,), dtype=dtype)
         yield between(

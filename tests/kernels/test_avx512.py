@@ -24,7 +24,7 @@ pytestmark = [
 def emulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("avx512")
     flags = [f'-DLITE_EMULATE_AVX512="{HEADER}"', "-mno-avx512f", "-mavx2", "-mf16c", "-Wno-psabi"]
-    flags += "-O1", "-Dalways_inline=unused"  # unrolled, the emulation takes long to compile
+    flags += "-O1", "-DLITE_COMPACT"  # unrolled, the emulation takes long to compile
     build_copy(folder, flags, except_for=["scalar", "avx2"])
     return folder
 

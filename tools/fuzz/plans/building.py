@@ -21,7 +21,7 @@ COUNTING_LINES = ["-O0", "-fprofile-instr-generate", "-fcoverage-mapping"]
 
 _FLAGS = ["-std=c11", "-gline-tables-only", "-w", "-pthread", "-fno-math-errno", "-ffp-contract=off"]
 # Unrolled and inlined by force, with every access checked, a single kernel takes minutes to compile.
-_FLAGS += ["-Dalways_inline=unused", "-D_Pragma(text)=", f"-I{KERNELS}"]
+_FLAGS += ["-DLITE_COMPACT", "-D_Pragma(text)=", f"-I{KERNELS}"]
 # Tracing comparisons too would only feed libFuzzer's own mutator.
 _COVERAGE = ["-fsanitize-coverage=inline-8bit-counters,pc-table"]
 _IS_X86 = platform.machine() == "x86_64"
