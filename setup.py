@@ -22,7 +22,7 @@ KERNELS = Path("kernels")
 FLAGS = ["-std=c11", "-O2", "-g0", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=off", "-pthread"]
 X86_FLAGS = {
     "avx2": ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma", "-mf16c"],
-    "avx512": ["-DLITE_BUILD_AVX512", "-mavx2", "-mfma", "-mf16c", "-mavx512f", "-mavx512bw"],
+    "avx512": ["-DLITE_BUILD_AVX512", "-mavx2", "-mfma", "-mf16c", "-mavx512f", "-mavx512bw", "-mavx512vl"],
 }
 
 

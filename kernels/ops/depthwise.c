@@ -9,7 +9,7 @@
 
 enum { IN, PACKED, BIAS, OUT };
 
-enum { MOST_PIXELS = 7, MOST_VECTORS = 2, MOST_TAPS = 7 };
+enum { MOST_PIXELS = 7, MOST_VECTORS = 2, MOST_TAPS = 7, MOST_ROWS = 7 };
 
 /* One row of the output, with what is needed for all its channels. */
 struct image_row {
@@ -167,7 +167,7 @@ SPAN_SHAPES(ROW_FUNCTION)
 ROW_FUNCTION(0, 0, MOST_PIXELS, 1)
 
 depthwise_plan lite_plan_depthwise(planner *plan, const window *w, int64_t channels, activation f) {
-    depthwise_plan layer = {*w, f, NULL, false};
+    depthwise_plan layer = {*w, f, NULL, false, false};
     plan_activation(plan, &f);
     /* Offsets of rows and spans are worked out before they are known to be inside. */
     PRODUCT(plan, w->y.dilation, w->x.in, channels);
@@ -182,10 +182,14 @@ depthwise_plan lite_plan_depthwise(planner *plan, const window *w, int64_t chann
         layer.convolve = row_##taps_##_##stride_##_##vectors;
     SPAN_SHAPES(CHOOSE)
     if (!layer.convolve) layer.convolve = row_0_0_1;
+#if defined(LITE_BUILD_AVX512)
+    layer.suits_columns = lite_suits_columns(w);
+#endif
     return layer;
 }
 
-void lite_depthwise_row(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y, float *out) {
+static void convolve_one_row(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y,
+                             float *out) {
     const window *w = &layer->window;
     tap_range down = taps_inside(&w->y, y);
     int64_t rows = down.end - down.first, first_y = rows ? down.origin + down.first * w->y.dilation : 0;
@@ -207,7 +211,22 @@ void lite_depthwise_row(const depthwise_plan *layer, const depthwise_slice *slic
         .high = activation_high(&layer->activation),
         .prefetches = layer->prefetches,
     });
-    activate_rows(&layer->activation, out, w->x.out, slice->channels, slice->out_stride);
+}
+
+void lite_depthwise_rows(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y, int64_t rows,
+                         float *out) {
+    int64_t width = layer->window.x.out;
+#if defined(LITE_BUILD_AVX512)
+    if (layer->suits_columns && !layer->prefetches && rows > 1) {
+        lite_depthwise_columns(layer, slice, y, rows, out);
+        activate_rows(&layer->activation, out, rows * width, slice->channels, slice->out_stride);
+        return;
+    }
+#endif
+    for (int64_t end = y + rows; y < end; y++, out += width * slice->out_stride) {
+        convolve_one_row(layer, slice, y, out);
+        activate_rows(&layer->activation, out, width, slice->channels, slice->out_stride);
+    }
 }
 
 static void plan_depthwise(void *self, planner *plan) {
@@ -231,10 +250,11 @@ static void run_depthwise(const void *self, const kernel_call *call, int64_t til
     const window *w = &step->params.window;
     int64_t channels = step->params.channels, end = min_i64((tile + 1) * step->per_tile, w->batch * w->y.out);
     depthwise_slice image = {NULL, w->y.in, channels, call->operands[PACKED], call->operands[BIAS], channels};
-    for (int64_t row = tile * step->per_tile; row < end; row++) {
+    for (int64_t row = tile * step->per_tile, rows; row < end; row += rows) {
+        rows = min_i64(min_i64(end - row, w->y.out - row % w->y.out), MOST_ROWS);
         image.in = (float *)call->operands[IN] + row / w->y.out * w->y.in * w->x.in * channels;
-        lite_depthwise_row(&step->layer, &image, row % w->y.out,
-                           (float *)call->operands[OUT] + row * w->x.out * channels);
+        lite_depthwise_rows(&step->layer, &image, row % w->y.out, rows,
+                            (float *)call->operands[OUT] + row * w->x.out * channels);
     }
 }
 

@@ -1,4 +1,4 @@
-/* A depthwise convolution, a row of its output at a time. */
+/* A depthwise convolution, some rows of its output at a time. */
 #ifndef LITE_OPS_DEPTHWISE_H
 #define LITE_OPS_DEPTHWISE_H
 
@@ -11,7 +11,7 @@ typedef struct {
     window window;
     activation activation;
     void (*convolve)(const image_row *);
-    bool prefetches;
+    bool prefetches, suits_columns;
 } depthwise_plan;
 
 /* Some channels of one image. */
@@ -26,7 +26,15 @@ typedef struct {
 #define lite_plan_depthwise PER_ISA(lite_plan_depthwise)
 depthwise_plan lite_plan_depthwise(planner *plan, const window *w, int64_t channels, activation f);
 
-#define lite_depthwise_row PER_ISA(lite_depthwise_row)
-void lite_depthwise_row(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y, float *out);
+#define lite_depthwise_rows PER_ISA(lite_depthwise_rows)
+void lite_depthwise_rows(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y, int64_t rows,
+                         float *out);
+
+#if defined(LITE_BUILD_AVX512)
+bool lite_suits_columns(const window *w);
+/* As lite_depthwise_rows for two rows or more, but for an activation that needs a pass of its own. */
+void lite_depthwise_columns(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y,
+                            int64_t rows, float *out);
+#endif
 
 #endif

@@ -212,8 +212,7 @@ static void run_slice(const separable_step *step, const kernel_call *call, const
         float *out = step->projects
                          ? t->chunk
                          : (float *)call->operands[OUT] + (t->image * w->y.out + y) * row_floats + t->channel;
-        for (int64_t r = 0; r < rows; r++)
-            lite_depthwise_row(&step->depthwise, &slice, y + r, out + r * row_floats);
+        lite_depthwise_rows(&step->depthwise, &slice, y, rows, out);
         if (step->projects) project(step, call, t, y, rows);
     }
 }

@@ -8,7 +8,16 @@
 enum { MOST_VECTORS = GEMM_VECTORS == 2 ? 3 : GEMM_VECTORS, WIDTH = GEMM_VECTORS * LANES };
 enum { SHALLOW = 64, MOST_ROWS = 8, SUMS = GEMM_ROWS * GEMM_VECTORS };
 
-#define HEIGHT_FOR(vectors) (SUMS / (vectors) < MOST_ROWS ? SUMS / (vectors) : MOST_ROWS)
+/* AVX-512 keeps fewer sums than it has room for, so that storing them overlaps with the next strip. */
+INLINE int height_for(int vectors) {
+    return (int)min_i64(LANES == 16 ? 8 - vectors + (vectors == 1) : SUMS / vectors, MOST_ROWS);
+}
+
+/* All are constants where this is used. With `halves`, the last vector is at most half full. */
+typedef struct {
+    int vectors;
+    bool gathers, halves;
+} strip_shape;
 
 /* Some columns of a product, and how far down they have come. */
 typedef struct {
@@ -24,13 +33,14 @@ typedef struct {
     float low, high;
 } sweep;
 
-INLINE void add_products(int rows, int vectors, bool gathers, vf sums[MOST_ROWS][MOST_VECTORS],
-                         const sweep *s, const float *const *pointers) {
+INLINE void add_products(int rows, strip_shape shape, vf sums[MOST_ROWS][MOST_VECTORS], const sweep *s,
+                         const float *const *pointers) {
+    const int vectors = shape.vectors;
     const float *left[MOST_ROWS], *packed = s->packed;
     UNROLLED_FOR (int r = 0; r < rows; r++) left[r] = pointers[r];
     int64_t k = s->start, end = k + s->depth, panel_stride = s->panel_stride;
 #if defined(MULTIPLIES_BY_LANE)
-    for (; !gathers && rows <= GEMM_ROWS && k + LANES <= end; k += LANES, packed += LANES * PANEL) {
+    for (; !shape.gathers && rows <= GEMM_ROWS && k + LANES <= end; k += LANES, packed += LANES * PANEL) {
         vf a[MOST_ROWS];
         UNROLLED_FOR (int r = 0; r < rows; r++) a[r] = vf_load(left[r] + k);
         UNROLLED_FOR (int u = 0; u < LANES; u++) {
@@ -43,12 +53,16 @@ INLINE void add_products(int rows, int vectors, bool gathers, vf sums[MOST_ROWS]
     if (k == end) return;
 #endif
     do {
-        int64_t at = gathers ? s->offsets[k] : k;
+        int64_t at = shape.gathers ? s->offsets[k] : k;
         vf right[MOST_VECTORS];
         UNROLLED_FOR (int v = 0; v < vectors; v++) right[v] = load_packed(packed, v, panel_stride);
         UNROLLED_FOR (int r = 0; r < rows; r++) {
             vf a = vf_splat(left[r][at]);
-            UNROLLED_FOR (int v = 0; v < vectors; v++) sums[r][v] = vf_fma(a, right[v], sums[r][v]);
+            UNROLLED_FOR (int v = 0; v < vectors; v++) {
+                bool is_half = shape.halves && v == vectors - 1;
+                sums[r][v] =
+                    is_half ? vf_fma_lower(a, right[v], sums[r][v]) : vf_fma(a, right[v], sums[r][v]);
+            }
         }
         packed += PANEL;
     } while (++k < end);
@@ -64,8 +78,9 @@ INLINE void store_sums(int rows, int vectors, vf sums[MOST_ROWS][MOST_VECTORS], 
     }
 }
 
-/* `count` strips from `row` on. The first three arguments are constants wherever this is inlined. */
-INLINE void multiply_strips(int rows, int vectors, bool gathers, sweep *s, int64_t row, int64_t count) {
+/* `count` strips from `row` on. `rows` is a constant wherever this is inlined. */
+INLINE void multiply_strips(int rows, strip_shape shape, sweep *s, int64_t row, int64_t count) {
+    const int vectors = shape.vectors;
     const float *const *pointers = s->pointers + row, *const *end = pointers + count * rows;
     for (int64_t at = row * s->out_stride; pointers < end; pointers += rows, at += rows * s->out_stride) {
         vf sums[MOST_ROWS][MOST_VECTORS];
@@ -88,7 +103,7 @@ INLINE void multiply_strips(int rows, int vectors, bool gathers, sweep *s, int64
         for (int r = rows; __builtin_expect(s->fetches_out, 0) && r < 2 * rows; r++)
             prefetch_to_write(s->out, at + r * s->out_stride, vectors * LANES);
 
-        add_products(rows, vectors, gathers, sums, s, pointers);
+        add_products(rows, shape, sums, s, pointers);
 
         if (s->clip) {
             vf low = vf_splat(s->low), high = vf_splat(s->high);
@@ -96,7 +111,7 @@ INLINE void multiply_strips(int rows, int vectors, bool gathers, sweep *s, int64
                 UNROLLED_FOR (int v = 0; v < vectors; v++) sums[r][v] = vf_clamp(sums[r][v], low, high);
             }
         }
-        if (__builtin_expect(s->last_lanes == LANES, 1)) {
+        if (!shape.halves && __builtin_expect(s->last_lanes == LANES, 1)) {
             store_sums(rows, vectors, sums, s->out + at, s->out_stride, LANES);
         } else {
             store_sums(rows, vectors, sums, s->out + at, s->out_stride, s->last_lanes % LANES);
@@ -104,26 +119,47 @@ INLINE void multiply_strips(int rows, int vectors, bool gathers, sweep *s, int64
     }
 }
 
-INLINE void sweep_down(int vectors, bool gathers, sweep *s, int64_t rows) {
-    const int height = HEIGHT_FOR(vectors);
+INLINE void sweep_down(strip_shape shape, sweep *s, int64_t rows) {
+    const int height = height_for(shape.vectors);
     strip_counts counts = count_strips(rows, height);
-    multiply_strips(height, vectors, gathers, s, 0, counts.full);
-    multiply_strips(height - 1, vectors, gathers, s, counts.full * height, counts.shorter);
-    multiply_strips(1, vectors, gathers, s, rows - counts.lone, counts.lone);
+    multiply_strips(height, shape, s, 0, counts.full);
+    multiply_strips(height - 1, shape, s, counts.full * height, counts.shorter);
+    multiply_strips(1, shape, s, rows - counts.lone, counts.lone);
 }
 
-#define SWEEP_FUNCTION(name, vectors, gathers)                               \
-    static void name(sweep *s, int64_t rows) {                               \
-        sweep_down(vectors <= MOST_VECTORS ? vectors : 1, gathers, s, rows); \
+typedef void sweep_function(sweep *s, int64_t rows);
+
+#define SWEEP_FUNCTION(name, vectors, gathers, halves)                                              \
+    static void name(sweep *s, int64_t rows) {                                                      \
+        sweep_down((strip_shape){vectors <= MOST_VECTORS ? vectors : 1, gathers, halves}, s, rows); \
     }
-#define SWEEP_FUNCTIONS(vectors) \
-    SWEEP_FUNCTION(plain_##vectors, vectors, false) SWEEP_FUNCTION(gathering_##vectors, vectors, true)
-SWEEP_FUNCTIONS(1)
-SWEEP_FUNCTIONS(2)
-SWEEP_FUNCTIONS(3)
-SWEEP_FUNCTIONS(4)
-static void (*const sweep_functions[2][4])(sweep *, int64_t) = {
-    {plain_1, plain_2, plain_3, plain_4}, {gathering_1, gathering_2, gathering_3, gathering_4}};
+#define SWEEP_FUNCTIONS(name, vectors, halves)           \
+    SWEEP_FUNCTION(plain_##name, vectors, false, halves) \
+    SWEEP_FUNCTION(gathering_##name, vectors, true, halves)
+SWEEP_FUNCTIONS(1, 1, false)
+SWEEP_FUNCTIONS(2, 2, false)
+SWEEP_FUNCTIONS(3, 3, false)
+SWEEP_FUNCTIONS(4, 4, false)
+#if defined(MULTIPLIES_HALVES)
+SWEEP_FUNCTIONS(1_and_half, 2, true)
+SWEEP_FUNCTIONS(2_and_half, 3, true)
+#endif
+
+static sweep_function *function_for(int64_t columns, bool gathers) {
+    static sweep_function *const whole[2][4] = {{plain_1, plain_2, plain_3, plain_4},
+                                                {gathering_1, gathering_2, gathering_3, gathering_4}};
+#if defined(MULTIPLIES_HALVES)
+    if (divide_up(columns, LANES / 2) == 3) return gathers ? gathering_1_and_half : plain_1_and_half;
+    if (divide_up(columns, LANES / 2) == 5) return gathers ? gathering_2_and_half : plain_2_and_half;
+#endif
+    return whole[gathers][divide_up(columns, LANES) - 1];
+}
+
+/* How many of the columns that are left go next. A lone vector would be bound by its loads. */
+static int64_t next_columns(int64_t left) {
+    if (left <= MOST_VECTORS * LANES) return left;
+    return (int)LANES == PANEL && left <= WIDTH + LANES ? WIDTH - LANES : WIDTH;
+}
 
 bool lite_suits_sweep(int64_t rows, int64_t depth, int64_t columns) {
     int64_t vectors = divide_up(columns, LANES);
@@ -146,7 +182,7 @@ void lite_sweep(const gemm_tile *tile, const int64_t *offsets, int64_t start, in
         .high = activation_high(&tile->activation),
     };
     for (int64_t column = 0, count; column < tile->columns; column += count) {
-        count = tile->columns - column <= MOST_VECTORS * LANES ? tile->columns - column : WIDTH;
+        count = next_columns(tile->columns - column);
         int64_t vectors = divide_up(count, LANES);
         for (int64_t v = 0; v < vectors; v++) {
             s.bias[v] = is_first && tile->bias
@@ -164,12 +200,12 @@ void lite_sweep(const gemm_tile *tile, const int64_t *offsets, int64_t start, in
                                ? divide_up(depth * divide_up(WIDTH, PANEL) * GEMM_ROWS, tile->rows)
                                : 0;
         if (tile->fetches_rows) {
-            int64_t floats = tile->rows * tile->run_length, height = HEIGHT_FOR(vectors);
+            int64_t floats = tile->rows * tile->run_length, height = height_for((int)vectors);
             int64_t next = floats + tile->rows * start + tile->rows * depth * column / tile->columns;
             s.prefetch = (uintptr_t)tile->pointers[0] + (uintptr_t)next * sizeof(float);
             s.prefetch_lines = divide_up(height * depth * count, tile->columns * PANEL);
         }
-        sweep_functions[offsets != NULL][vectors - 1](&s, tile->rows);
+        function_for(count, offsets != NULL)(&s, tile->rows);
     }
     if (is_last) activate_rows(&tile->activation, tile->out, tile->rows, tile->columns, tile->out_stride);
 }

@@ -15,7 +15,7 @@ INLINE bool suits_quads(const window *w) {
 #if defined(LITE_EMULATE_AVX512)
 #define VNNI_TARGET
 #else
-#define VNNI_TARGET __attribute__((target("avx512vl,avx512vnni")))
+#define VNNI_TARGET __attribute__((target("avx512vnni")))
 #endif
 
 INLINE bool has_vnni(void) { return lite_has_avx512_vnni(); }

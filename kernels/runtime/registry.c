@@ -125,7 +125,8 @@ int lite_isa_available(lite_isa isa) {
     if (isa == LITE_ISA_AVX512) return avx2;
 #else
     if (isa == LITE_ISA_AVX512)
-        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512vl");
 #endif
 #elif defined(__aarch64__)
     if (isa == LITE_ISA_NEON) return true;

@@ -1,4 +1,4 @@
-/* AVX-512 F and BW: 32 registers of 16 floats. */
+/* AVX-512 F, BW and VL: 32 registers of 16 floats. */
 #if defined(LITE_EMULATE_AVX512)
 #include LITE_EMULATE_AVX512 /* tests on older CPUs name a header that stands in for the intrinsics */
 #else
@@ -42,6 +42,15 @@ INLINE vf vf_select(vmask mask, vf yes, vf no) { return _mm512_mask_blend_ps(mas
 
 INLINE float vf_sum_lanes(vf v) { return _mm512_reduce_add_ps(v); }
 INLINE float vf_max_lanes(vf v) { return _mm512_reduce_max_ps(v); }
+
+#if !defined(LITE_EMULATE_AVX512)
+/* Cores that take a vector in two halves do this in half the time. With intrinsics, GCC copies each sum. */
+#define MULTIPLIES_HALVES
+INLINE vf vf_fma_lower(vf a, vf b, vf c) {
+    __asm__("vfmadd231ps %t2, %t1, %t0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+}
+#endif
 
 /* Four perfect shuffles of the rows move each element to its mirror place. */
 INLINE void vf_transpose(vf rows[LANES]) {

@@ -31,6 +31,11 @@
 
 INLINE vf vf_zero(void) { return vf_splat(0.0f); }
 
+#if !defined(MULTIPLIES_HALVES)
+/* Only the lower half of the result counts. */
+#define vf_fma_lower vf_fma
+#endif
+
 /* As the `_n` forms, for any positive n. */
 INLINE vf vf_load_upto(const float *from, int64_t n) {
     return n >= LANES ? vf_load(from) : vf_load_n(from, (int)n);

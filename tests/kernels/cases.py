@@ -67,7 +67,7 @@ def linears():
     yield from (
         linear(rows, 7, columns) for rows, columns in [(25, 3), (27, 16), (41, 21), (49, 40), (50, 55)]
     )
-    yield linear(37, 530, 24)
+    yield from (linear(37, 530, 24), linear(29, 9, 35), linear(26, 9, 70))
     yield op("matmul", x(2, 3, 5, 21), w(21, 35))
     yield from (op("matmul", x(9, k), w(n, k), transpose_b=True) for k, n in [(3, 5), (16, 16), (37, 50)])
     yield op("matmul", x(9, 37), x(37, 50), x(50))
@@ -139,6 +139,9 @@ def depthwise_convolutions():
         yield depthwise((2, channels, 8, 45), kernel, **window)
     for width, stride in product((1, 6, 7, 8, 14, 15), (1, 2)):
         yield depthwise((1, 16, 3, width), (3, 3), strides=(stride, stride), pads=(1, 1, 1, 1))
+    # Down the columns: through padding on each side, with a last span that overlaps.
+    for stride, pads in product((1, 2), [(0, 0, 1, 1), (3, 1, 4, 0)]):
+        yield depthwise((2, 21, 17, 26), (3, 3), strides=(stride, stride), pads=pads)
     for taps, stride in [(1, 1), (3, 2), (5, 1), (5, 2), (7, 1)]:
         yield depthwise((1, 32, 4, 37), (taps, taps), strides=(stride, stride), pads=(taps // 2,) * 4)
     yield depthwise((2, 24, 50), (5,), pads=(4, 0))
@@ -164,6 +167,7 @@ def separable_blocks():
     for image, (channels, columns) in product([(1, 5, 45, 23), (1, 5, 6, 7)], [(37, 19), (0, 19), (37, 0)]):
         yield separable(image, channels, columns, (3, 3), **same)
     for kernel, window in [
+        ((3, 3), {"strides": (2, 2), "pads": (0, 0, 1, 0)}),
         ((5, 5), {"strides": (2, 2), "pads": (1, 2, 2, 1)}),
         ((2, 3), {"strides": (3, 1)}),
         ((3, 3), WIDE_PADS),
