@@ -7,12 +7,12 @@
 
 WITH_AVX2 INLINE void add_quad(int rows, int vectors, __m256i sums[DOT_ROWS][2], const int16_t *pairs,
                                int64_t stride, const int8_t *weights) {
-    UNROLLED(int odd = 0; odd < 2; odd++) {
+    UNROLLED_FOR (int odd = 0; odd < 2; odd++) {
         __m256i right[2];
-        UNROLLED(int v = 0; v < vectors; v++) right[v] = widen_weights(weights + 32 * v, odd);
-        UNROLLED(int r = 0; r < rows; r++) {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) right[v] = widen_weights(weights + 32 * v, odd);
+        UNROLLED_FOR (int r = 0; r < rows; r++) {
             __m256i left = splat_pair(pairs + r * stride + 2 * odd);
-            UNROLLED(int v = 0; v < vectors; v++) {
+            UNROLLED_FOR (int v = 0; v < vectors; v++) {
                 sums[r][v] = _mm256_add_epi32(sums[r][v], _mm256_madd_epi16(left, right[v]));
                 KEEP_IN_ORDER(sums[r][v]);
             }
@@ -29,7 +29,7 @@ typedef struct {
 
 WITH_AVX2 INLINE void multiply_panel(int rows, int vectors, const dot_strip *s, panel_cursor *at) {
     __m256i sums[DOT_ROWS][2];
-    UNROLLED(int i = 0; i < 2 * rows; i++) sums[i / 2][i % 2] = _mm256_setzero_si256();
+    UNROLLED_FOR (int i = 0; i < 2 * rows; i++) sums[i / 2][i % 2] = _mm256_setzero_si256();
     const int16_t *pairs = s->scratch;
     const int8_t *weights = at->weights, *end = weights + s->quads * QUAD_BYTES;
     do {
@@ -38,7 +38,7 @@ WITH_AVX2 INLINE void multiply_panel(int rows, int vectors, const dot_strip *s, 
         pairs += QUAD;
         KEEP_STEPPING(pairs);
     } while ((weights += QUAD_BYTES) < end);
-    UNROLLED(int i = 0; i < 2 * rows; i++) _mm256_storeu_si256(at->sums + i, sums[i / 2][i % 2]);
+    UNROLLED_FOR (int i = 0; i < 2 * rows; i++) store_256(at->sums + i, sums[i / 2][i % 2]);
     at->weights += s->panel_bytes;
     at->sums += 2 * DOT_ROWS;
 }
@@ -47,8 +47,8 @@ WITH_AVX2 INLINE void multiply_strip(int rows, const dot_strip *given) {
     dot_strip s = *given; /* which the stores cannot alias */
     int64_t length = wide_row_length(s.quads);
     for (int64_t at = 0; at < length; at += ROW_GRANULE) {
-        UNROLLED(int r = 0; r < rows; r++)
-        store_256((int16_t *)s.scratch + r * length + at, widen_granule(s.rows[r] + at));
+        UNROLLED_FOR (int r = 0; r < rows; r++)
+            store_256((int16_t *)s.scratch + r * length + at, widen_granule(s.rows[r] + at));
     }
     panel_cursor at = {s.weights, (__m256i *)s.sums, s.prefetch};
     for (int64_t left = s.panels - s.ends_in_half; left; left--) multiply_panel(rows, 2, &s, &at);
@@ -61,17 +61,17 @@ enum { NIBBLE_QUADS = 8, QUADS_AHEAD = 24 };
 WITH_AVX2 INLINE void add_nibbles(int64_t quads, __m256i sums[2], const uint8_t *low, const uint8_t *high,
                                   const int8_t *weights) {
     __m256i parts[2][2] = {0};
-    UNROLLED(int64_t q = 0; q < quads; q++) {
+    UNROLLED_FOR (int64_t q = 0; q < quads; q++) {
         __builtin_prefetch((void *)((uintptr_t)weights + (uintptr_t)((q + QUADS_AHEAD) * QUAD_BYTES)));
         __m256i left[2] = {splat_pair(low + q * QUAD), splat_pair(high + q * QUAD)};
-        UNROLLED(int i = 0; i < 4; i++) {
+        UNROLLED_FOR (int i = 0; i < 4; i++) {
             __m256i products =
                 _mm256_maddubs_epi16(left[i % 2], load_256(weights + q * QUAD_BYTES + i / 2 * 32));
             parts[i / 2][i % 2] = _mm256_add_epi16(parts[i / 2][i % 2], products);
             KEEP_IN_ORDER(parts[i / 2][i % 2]);
         }
     }
-    UNROLLED(int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         __m256i worth = _mm256_set1_epi16(i % 2 ? 16 : 1);
         sums[i / 2] = _mm256_add_epi32(sums[i / 2], _mm256_madd_epi16(parts[i / 2][i % 2], worth));
     }
@@ -95,7 +95,7 @@ WITH_AVX2 static void multiply_one_row(const dot_strip *given) {
             add_nibbles(NIBBLE_QUADS, sums, low + q * QUAD, high + q * QUAD, s.weights + q * QUAD_BYTES);
         for (; q < s.quads; q++)
             add_nibbles(1, sums, low + q * QUAD, high + q * QUAD, s.weights + q * QUAD_BYTES);
-        UNROLLED(int v = 0; v < 2; v++) store_256(s.sums + panel * DOT_ROWS * PANEL + 8 * v, sums[v]);
+        UNROLLED_FOR (int v = 0; v < 2; v++) store_256(s.sums + panel * DOT_ROWS * PANEL + 8 * v, sums[v]);
     }
 }
 
@@ -113,14 +113,14 @@ WITH_AVX2 static void widen_rows(const dot_wide *wide, const uint8_t *const *row
     for (int64_t row = 0; row < count; row += WIDE_ROWS, to += WIDE_ROWS * length) {
         const uint8_t *from[WIDE_ROWS];
         __m256i own[WIDE_ROWS];
-        UNROLLED(int r = 0; r < WIDE_ROWS; r++) {
+        UNROLLED_FOR (int r = 0; r < WIDE_ROWS; r++) {
             from[r] = rows[row + r];
             __m256i quads = _mm256_and_si256(widen_granule(from[r] + last), is_used);
             store_256(to + WIDE_ROWS * last + r * ROW_GRANULE, quads);
             own[r] = own_products(quads);
         }
         for (int64_t at = 0; at < last; at += ROW_GRANULE) {
-            UNROLLED(int r = 0; r < WIDE_ROWS; r++) {
+            UNROLLED_FOR (int r = 0; r < WIDE_ROWS; r++) {
                 __m256i quads = widen_granule(from[r] + at);
                 store_256(to + WIDE_ROWS * at + r * ROW_GRANULE, quads);
                 own[r] = _mm256_add_epi32(own[r], own_products(quads));
@@ -133,14 +133,14 @@ WITH_AVX2 static void widen_rows(const dot_wide *wide, const uint8_t *const *row
 WITH_AVX2 static void widen_panel(const dot_wide *wide, const int8_t *weights, int32_t excess[PANEL]) {
     __m256i *to = (__m256i *)wide->weights, totals[2] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
     for (int64_t left = wide->quads; left; left--, weights += QUAD_BYTES, to += 4) {
-        UNROLLED(int v = 0; v < 2; v++) {
+        UNROLLED_FOR (int v = 0; v < 2; v++) {
             __m256i even = widen_weights(weights + 32 * v, 0), odd = widen_weights(weights + 32 * v, 1);
             store_256(to + 2 * v, even);
             store_256(to + 2 * v + 1, odd);
             totals[v] = _mm256_add_epi32(totals[v], _mm256_madd_epi16(even, odd));
         }
     }
-    UNROLLED(int v = 0; v < 2; v++) store_256(excess + 8 * v, totals[v]);
+    UNROLLED_FOR (int v = 0; v < 2; v++) store_256(excess + 8 * v, totals[v]);
 }
 
 WITH_AVX2 static void multiply_rows(dot_wide *wide, int64_t first, int64_t count, int32_t *sums) {

@@ -14,7 +14,6 @@
 #include "ops/dot_wide.h"
 
 #define WITH_AVX2 __attribute__((target("avx2")))
-#define UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 /* Or gcc regroups the additions, and spills. */
 #define KEEP_IN_ORDER(sum) __asm__ volatile("" : "+x"(sum))
 
@@ -59,22 +58,22 @@ WITH_AVX2 INLINE __m256i widen_weights(const int8_t *weights, int odd) {
 WITH_AVX2 INLINE void add_crossed_quad(int rows, int vectors, __m256i sums[WIDE_ROWS][2],
                                        const int16_t *pairs, const __m256i *weights) {
     __m256i right[2][2]; /* the even and the odd weights of each vector of columns */
-    UNROLLED(int i = 0; i < 2 * vectors; i++) {
+    UNROLLED_FOR (int i = 0; i < 2 * vectors; i++) {
         right[i / 2][i % 2] = load_256(weights + i);
         KEEP_IN_ORDER(right[i / 2][i % 2]);
     }
-    UNROLLED(int r = 0; r < rows; r++) {
+    UNROLLED_FOR (int r = 0; r < rows; r++) {
         __m256i left[2] = {splat_pair(pairs + r * ROW_GRANULE), splat_pair(pairs + r * ROW_GRANULE + 2)},
                 terms[2][2];
-        UNROLLED(int i = 0; i < 2 * vectors; i++) {
+        UNROLLED_FOR (int i = 0; i < 2 * vectors; i++) {
             terms[i / 2][i % 2] = _mm256_add_epi16(left[i % 2], right[i / 2][1 - i % 2]);
             KEEP_IN_ORDER(terms[i / 2][i % 2]);
         }
-        UNROLLED(int v = 0; v < vectors; v++) {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             terms[v][0] = _mm256_madd_epi16(terms[v][0], terms[v][1]);
             KEEP_IN_ORDER(terms[v][0]);
         }
-        UNROLLED(int v = 0; v < vectors; v++) {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             sums[r][v] = _mm256_add_epi32(sums[r][v], terms[v][0]);
             KEEP_IN_ORDER(sums[r][v]);
         }
@@ -86,15 +85,15 @@ WITH_AVX2 INLINE void cross_strip(int rows, int vectors, dot_wide *w, const __m2
     for (int64_t line = 0; line < w->prefetch_lines; line++, w->prefetch += CACHE_LINE)
         __builtin_prefetch((void *)w->prefetch, 0, 2);
     __m256i sums[WIDE_ROWS][2];
-    UNROLLED(int r = 0; r < rows; r++) {
+    UNROLLED_FOR (int r = 0; r < rows; r++) {
         __m256i start = splat_pair(w->starts + r);
-        UNROLLED(int v = 0; v < 2; v++) sums[r][v] = excess ? _mm256_sub_epi32(start, excess[v]) : start;
+        UNROLLED_FOR (int v = 0; v < 2; v++) sums[r][v] = excess ? _mm256_sub_epi32(start, excess[v]) : start;
     }
     const int16_t *pairs = w->rows;
     const __m256i *weights = (__m256i *)w->weights;
     for (int64_t left = w->quads; left >= GRANULE_QUADS; left -= GRANULE_QUADS) {
-        UNROLLED(int q = 0; q < GRANULE_QUADS; q++)
-        add_crossed_quad(rows, vectors, sums, pairs + q * QUAD, weights + q * 4);
+        UNROLLED_FOR (int q = 0; q < GRANULE_QUADS; q++)
+            add_crossed_quad(rows, vectors, sums, pairs + q * QUAD, weights + q * 4);
         pairs += STRIP_GRANULE;
         weights += GRANULE_QUADS * 4;
         KEEP_STEPPING(pairs);
@@ -102,7 +101,7 @@ WITH_AVX2 INLINE void cross_strip(int rows, int vectors, dot_wide *w, const __m2
     }
     for (int64_t q = 0; q < (w->quads & (GRANULE_QUADS - 1)); q++)
         add_crossed_quad(rows, vectors, sums, pairs + q * QUAD, weights + q * 4);
-    UNROLLED(int i = 0; i < 2 * rows; i++) store_256(to + i / 2 * apart + i % 2, sums[i / 2][i % 2]);
+    UNROLLED_FOR (int i = 0; i < 2 * rows; i++) store_256(to + i / 2 * apart + i % 2, sums[i / 2][i % 2]);
     w->rows += WIDE_ROWS * wide_row_length(w->quads);
     w->starts += rows;
 }
@@ -112,7 +111,7 @@ WITH_AVX2 INLINE void multiply_crossed(int vectors, dot_wide *w, int64_t count, 
                                        __m256i *to, int64_t apart) {
     for (; count >= WIDE_ROWS; count -= WIDE_ROWS, to += WIDE_ROWS * apart)
         cross_strip(WIDE_ROWS, vectors, w, excess, to, apart);
-    UNROLLED(int rows = 1; rows < WIDE_ROWS; rows++) {
+    UNROLLED_FOR (int rows = 1; rows < WIDE_ROWS; rows++) {
         if (count == rows) cross_strip(rows, vectors, w, excess, to, apart);
     }
 }

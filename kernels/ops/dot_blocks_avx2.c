@@ -45,7 +45,7 @@ WITH_AVX2 INLINE void transform_block(const dot_blocks *b, const block_scratch *
     int64_t depth = b->depth, apart = s->room * depth;
     int64_t top = BLOCK_SIDE * block.y - w->y.pad, left = BLOCK_SIDE * block.x - w->x.pad;
     const uint8_t *from[BLOCK_POINTS];
-    UNROLLED(int i = 0; i < BLOCK_POINTS; i++) {
+    UNROLLED_FOR (int i = 0; i < BLOCK_POINTS; i++) {
         int64_t y = top + i / SIDE, x = left + i % SIDE;
         from[i] = is_inside(&w->y, y) && is_inside(&w->x, x)
                       ? b->in + ((block.image * w->y.in + y) * w->x.in + x) * depth
@@ -53,14 +53,14 @@ WITH_AVX2 INLINE void transform_block(const dot_blocks *b, const block_scratch *
     }
     for (int64_t c = 0; c < depth; c += ROW_GRANULE) {
         __m256i d[BLOCK_POINTS];
-        UNROLLED(int y = 0; y < SIDE; y++) {
-            UNROLLED(int x = 0; x < SIDE; x++) d[y * SIDE + x] = widen_granule(from[y * SIDE + x] + c);
+        UNROLLED_FOR (int y = 0; y < SIDE; y++) {
+            UNROLLED_FOR (int x = 0; x < SIDE; x++) d[y * SIDE + x] = widen_granule(from[y * SIDE + x] + c);
             transform_line(d + y * SIDE, 1);
         }
-        UNROLLED(int x = 0; x < SIDE; x++) transform_line(d + x, SIDE);
+        UNROLLED_FOR (int x = 0; x < SIDE; x++) transform_line(d + x, SIDE);
         int16_t *point = to + WIDE_ROWS * c;
-        UNROLLED(int i = 0; i < BLOCK_POINTS; i++) {
-            _mm256_storeu_si256((__m256i *)point, d[i]);
+        UNROLLED_FOR (int i = 0; i < BLOCK_POINTS; i++) {
+            store_256(point, d[i]);
             point += apart;
             KEEP_STEPPING(point);
         }
@@ -77,11 +77,11 @@ WITH_AVX2 void lite_transform_avx2_blocks(const dot_blocks *given) {
     /* Rows past the count give starts that nothing reads. */
     for (int64_t row = 0; row < BLOCK_POINTS * s.room; row += WIDE_ROWS) {
         __m256i own[WIDE_ROWS];
-        UNROLLED(int r = 0; r < WIDE_ROWS; r++) own[r] = _mm256_setzero_si256();
+        UNROLLED_FOR (int r = 0; r < WIDE_ROWS; r++) own[r] = _mm256_setzero_si256();
         for (int64_t c = 0; c < b.depth; c += ROW_GRANULE) {
-            UNROLLED(int r = 0; r < WIDE_ROWS; r++)
-            own[r] = _mm256_add_epi32(
-                own[r], own_products(load_256(s.inputs + row * b.depth + WIDE_ROWS * c + r * ROW_GRANULE)));
+            UNROLLED_FOR (int r = 0; r < WIDE_ROWS; r++)
+                own[r] = _mm256_add_epi32(own[r], own_products(load_256(s.inputs + row * b.depth +
+                                                                        WIDE_ROWS * c + r * ROW_GRANULE)));
         }
         store_starts(s.starts + row, own);
     }
@@ -98,23 +98,23 @@ WITH_AVX2 INLINE void transform_weights(int y, const int8_t *weights, int64_t qu
                                         __m256i excess[SIDE][2]) {
     for (int v = 0; v < 2; v++) {
         __m256i totals[SIDE];
-        UNROLLED(int x = 0; x < SIDE; x++) totals[x] = _mm256_setzero_si256();
+        UNROLLED_FOR (int x = 0; x < SIDE; x++) totals[x] = _mm256_setzero_si256();
         for (int64_t quad = 0; quad < quads; quad++) {
             __m256i line[2][TAPS], column[TAPS];
-            UNROLLED(int i = 0; i < 2 * TAPS; i++) {
-                UNROLLED(int tap = 0; tap < TAPS; tap++)
-                column[tap] = widen_weights(
-                    weights + ((tap * TAPS + i / 2) * quads + quad) * QUAD_BYTES + 32 * v, i % 2);
+            UNROLLED_FOR (int i = 0; i < 2 * TAPS; i++) {
+                UNROLLED_FOR (int tap = 0; tap < TAPS; tap++)
+                    column[tap] = widen_weights(
+                        weights + ((tap * TAPS + i / 2) * quads + quad) * QUAD_BYTES + 32 * v, i % 2);
                 line[i % 2][i / 2] = weight_at_point(y, column);
             }
-            UNROLLED(int x = 0; x < SIDE; x++) {
+            UNROLLED_FOR (int x = 0; x < SIDE; x++) {
                 __m256i even = weight_at_point(x, line[0]), odd = weight_at_point(x, line[1]);
-                _mm256_storeu_si256(to + (x * quads + quad) * 4 + 2 * v, even);
-                _mm256_storeu_si256(to + (x * quads + quad) * 4 + 2 * v + 1, odd);
+                store_256(to + (x * quads + quad) * 4 + 2 * v, even);
+                store_256(to + (x * quads + quad) * 4 + 2 * v + 1, odd);
                 totals[x] = _mm256_add_epi32(totals[x], _mm256_madd_epi16(even, odd));
             }
         }
-        UNROLLED(int x = 0; x < SIDE; x++) excess[x][v] = totals[x];
+        UNROLLED_FOR (int x = 0; x < SIDE; x++) excess[x][v] = totals[x];
     }
 }
 
@@ -136,14 +136,14 @@ WITH_AVX2 INLINE void twice_outputs(const __m256i m[SIDE], __m256i *first, __m25
 /* Of one vector of columns. */
 WITH_AVX2 INLINE void sum_block(const __m256i *products, __m256i *sums) {
     __m256i columns[BLOCK_SIDE][SIDE], line[SIDE], outputs[BLOCK_SIDE];
-    UNROLLED(int y = 0; y < SIDE; y++) {
-        UNROLLED(int x = 0; x < SIDE; x++) line[x] = load_256(products + (y * SIDE + x) * 2);
+    UNROLLED_FOR (int y = 0; y < SIDE; y++) {
+        UNROLLED_FOR (int x = 0; x < SIDE; x++) line[x] = load_256(products + (y * SIDE + x) * 2);
         twice_outputs(line, &columns[0][y], &columns[1][y]);
     }
-    UNROLLED(int x = 0; x < BLOCK_SIDE; x++) {
+    UNROLLED_FOR (int x = 0; x < BLOCK_SIDE; x++) {
         twice_outputs(columns[x], &outputs[0], &outputs[1]);
-        UNROLLED(int y = 0; y < BLOCK_SIDE; y++)
-        _mm256_storeu_si256(sums + (y * BLOCK_SIDE + x) * 2, _mm256_srai_epi32(outputs[y], 2));
+        UNROLLED_FOR (int y = 0; y < BLOCK_SIDE; y++)
+            store_256(sums + (y * BLOCK_SIDE + x) * 2, _mm256_srai_epi32(outputs[y], 2));
     }
 }
 
@@ -155,7 +155,7 @@ WITH_AVX2 void lite_multiply_avx2_blocks(const dot_blocks *b, const int8_t *weig
         .prefetch = (uintptr_t)(weights + TAPS * TAPS * quads * QUAD_BYTES),
         .prefetch_lines = divide_up(TAPS * TAPS * quads, BLOCK_POINTS * s.room / WIDE_ROWS),
     };
-    UNROLLED(int y = 0; y < SIDE; y++) {
+    UNROLLED_FOR (int y = 0; y < SIDE; y++) {
         __m256i excess[SIDE][2];
         transform_weights(y, weights, quads, s.weights, excess);
         for (int64_t x = 0, point = y * SIDE; x < SIDE; x++, point++) {

@@ -132,7 +132,7 @@ void lite_gemm(const gemm_tile *tile) {
         lite_row_times_packed(tile);
         return;
     }
-    int64_t length = min_i64(even_part(tile->run_length, GEMM_DEPTH, PANEL), tile->run_length);
+    int64_t length = min_i64(even_part(tile->run_length, GEMM_DEPTH, 2 * PANEL), tile->run_length);
     int64_t runs = length < tile->run_length ? 1 : even_part(tile->runs, GEMM_DEPTH / length, 1);
     bool sweeps = tile->runs == 1 && !tile->compressed && !tile->upcoming &&
                   lite_suits_sweep(tile->rows, tile->run_length, tile->columns);

@@ -47,12 +47,7 @@ INLINE vi undealt(vi bytes) {
                                     bytes);
 }
 
-INLINE void deal(vf line[LINE_VECTORS]) {
-    vf a = _mm512_shuffle_f32x4(line[0], line[1], 0x44), b = _mm512_shuffle_f32x4(line[2], line[3], 0x44);
-    vf c = _mm512_shuffle_f32x4(line[0], line[1], 0xee), d = _mm512_shuffle_f32x4(line[2], line[3], 0xee);
-    line[0] = _mm512_shuffle_f32x4(a, b, 0x88), line[1] = _mm512_shuffle_f32x4(a, b, 0xdd);
-    line[2] = _mm512_shuffle_f32x4(c, d, 0x88), line[3] = _mm512_shuffle_f32x4(c, d, 0xdd);
-}
+INLINE void deal(vf line[LINE_VECTORS]) { vf_transpose_quarters(line); }
 
 INLINE vi load_line(const uint8_t *from, int64_t n) {
     return n >= LINE ? _mm512_loadu_si512(from) : _mm512_maskz_loadu_epi8(first_bytes(n), from);

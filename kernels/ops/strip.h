@@ -68,10 +68,8 @@ STRIP_TARGET INLINE void multiply_add_unrolled(int rows, int vectors, vf sums[GE
 #endif
 }
 
-/* `rows` x `vectors` sums, held in registers: both are constants wherever this is inlined. */
-STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *s, int64_t column,
-                                            int64_t last_lanes) {
-    vf sums[GEMM_ROWS][GEMM_VECTORS];
+INLINE void open_sums(int rows, int vectors, vf sums[GEMM_ROWS][GEMM_VECTORS], const strip *s, int64_t column,
+                      int64_t last_lanes) {
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         vf bias = s->bias ? vf_load_upto(s->bias + column + v * LANES, lanes_in_use(v, vectors, last_lanes))
                           : vf_zero();
@@ -92,25 +90,10 @@ STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *
     /* The next strip's. */
     for (int r = rows; s->fetches_out && r < 2 * rows; r++)
         prefetch_to_write(s->out, r * s->out_stride + column, vectors * LANES);
+}
 
-    int64_t panel_stride = s->panel_stride, panel = (int64_t)((uint64_t)column / PANEL);
-    const float *packed = s->packed + panel * panel_stride + (uint64_t)column % PANEL;
-    uintptr_t prefetch = s->prefetch + (uintptr_t)panel * s->prefetch_panel_stride;
-    for (int64_t run = 0; run < s->runs; run++) {
-        const float *left[GEMM_ROWS];
-        UNROLLED_FOR (int r = 0; r < rows; r++) left[r] = s->pointers[run * s->pointer_stride + r];
-        int64_t k = s->run_start, end = k + s->run_length;
-        for (; k + DEPTH_UNROLL <= end;
-             k += DEPTH_UNROLL, packed += DEPTH_UNROLL * PANEL, prefetch += s->prefetch_step) {
-            UNROLLED_FOR (int p = 0; p * PANEL < vectors * LANES; p++) {
-                __builtin_prefetch((void *)(prefetch + (uintptr_t)p * s->prefetch_panel_stride), 0, 2);
-            }
-            multiply_add_unrolled(rows, vectors, sums, left, k, packed, panel_stride);
-        }
-        for (; k < end; k++, packed += PANEL)
-            multiply_add(rows, vectors, sums, left, k, packed, panel_stride);
-    }
-
+INLINE void close_sums(int rows, int vectors, vf sums[GEMM_ROWS][GEMM_VECTORS], const strip *s,
+                       int64_t column, int64_t last_lanes) {
     if (s->clip) {
         vf low = vf_splat(s->low), high = vf_splat(s->high);
         UNROLLED_FOR (int r = 0; r < rows; r++) {
@@ -126,6 +109,34 @@ STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *
             vf_store_upto(out + v * LANES, sums[r][v], lanes_in_use(v, vectors, last_lanes));
         }
     }
+}
+
+INLINE void prefetch_panels(int vectors, const strip *s, uintptr_t first) {
+    UNROLLED_FOR (int p = 0; p * PANEL < vectors * LANES; p++)
+        __builtin_prefetch((void *)(first + (uintptr_t)p * s->prefetch_panel_stride), 0, 2);
+}
+
+/* `rows` x `vectors` sums, held in registers: both are constants wherever this is inlined. */
+STRIP_TARGET INLINE void multiply_registers(int rows, int vectors, const strip *s, int64_t column,
+                                            int64_t last_lanes) {
+    vf sums[GEMM_ROWS][GEMM_VECTORS];
+    open_sums(rows, vectors, sums, s, column, last_lanes);
+    int64_t panel_stride = s->panel_stride, panel = (int64_t)((uint64_t)column / PANEL);
+    const float *packed = s->packed + panel * panel_stride + (uint64_t)column % PANEL;
+    uintptr_t prefetch = s->prefetch + (uintptr_t)panel * s->prefetch_panel_stride;
+    for (int64_t run = 0; run < s->runs; run++) {
+        const float *left[GEMM_ROWS];
+        UNROLLED_FOR (int r = 0; r < rows; r++) left[r] = s->pointers[run * s->pointer_stride + r];
+        int64_t k = s->run_start, end = k + s->run_length;
+        for (; k + DEPTH_UNROLL <= end;
+             k += DEPTH_UNROLL, packed += DEPTH_UNROLL * PANEL, prefetch += s->prefetch_step) {
+            prefetch_panels(vectors, s, prefetch);
+            multiply_add_unrolled(rows, vectors, sums, left, k, packed, panel_stride);
+        }
+        for (; k < end; k++, packed += PANEL)
+            multiply_add(rows, vectors, sums, left, k, packed, panel_stride);
+    }
+    close_sums(rows, vectors, sums, s, column, last_lanes);
 }
 
 STRIP_TARGET INLINE void multiply_strip(int rows, const strip *s, int64_t columns) {

@@ -96,9 +96,11 @@ INLINE bool is_uncached(const planner *plan, int64_t floats) {
     return floats / 12 > plan->l2_bytes / (int64_t)sizeof(float);
 }
 
-/* Whether they may come from there or from another core, which on some CPUs is further still. */
+/* Whether they may come from there or from another core, which on some CPUs is further still. AVX-512
+ * stores so fast that the level 3 cache is far too. */
 INLINE bool is_far(const planner *plan, int64_t floats) {
-    return plan->threads > 1 || is_uncached(plan, floats);
+    bool is_outer = plan->isa == LITE_ISA_AVX512 && floats > plan->l2_bytes / (int64_t)sizeof(float);
+    return plan->threads > 1 || is_outer || is_uncached(plan, floats);
 }
 
 /* How many tiles are worth making, of work that costs as much as moving `cost` floats. */

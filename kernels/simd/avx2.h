@@ -74,7 +74,7 @@ INLINE float vf_max_lanes(vf v) {
 
 INLINE void vf_transpose(vf rows[LANES]) {
     vf quads[LANES]; /* quads[i + c]: columns c and c + 4 of rows i to i + 3 */
-    for (int i = 0; i < LANES; i += 4) {
+    UNROLLED_FOR (int i = 0; i < LANES; i += 4) {
         vf low01 = _mm256_unpacklo_ps(rows[i], rows[i + 1]),
            low23 = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);
         vf high01 = _mm256_unpackhi_ps(rows[i], rows[i + 1]),
@@ -84,7 +84,7 @@ INLINE void vf_transpose(vf rows[LANES]) {
         quads[i + 2] = _mm256_shuffle_ps(high01, high23, 0x44);
         quads[i + 3] = _mm256_shuffle_ps(high01, high23, 0xee);
     }
-    for (int c = 0; c < 4; c++) {
+    UNROLLED_FOR (int c = 0; c < 4; c++) {
         rows[c] = _mm256_permute2f128_ps(quads[c], quads[c + 4], 0x20);
         rows[c + 4] = _mm256_permute2f128_ps(quads[c], quads[c + 4], 0x31);
     }

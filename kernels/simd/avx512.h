@@ -52,17 +52,28 @@ INLINE vf vf_fma_lower(vf a, vf b, vf c) {
 }
 #endif
 
-/* Four perfect shuffles of the rows move each element to its mirror place. */
+/* Four vectors as a square of quarters. */
+INLINE void vf_transpose_quarters(vf v[4]) {
+    vf a = _mm512_shuffle_f32x4(v[0], v[1], 0x44), b = _mm512_shuffle_f32x4(v[2], v[3], 0x44);
+    vf c = _mm512_shuffle_f32x4(v[0], v[1], 0xee), d = _mm512_shuffle_f32x4(v[2], v[3], 0xee);
+    v[0] = _mm512_shuffle_f32x4(a, b, 0x88), v[1] = _mm512_shuffle_f32x4(a, b, 0xdd);
+    v[2] = _mm512_shuffle_f32x4(c, d, 0x88), v[3] = _mm512_shuffle_f32x4(c, d, 0xdd);
+}
+
 INLINE void vf_transpose(vf rows[LANES]) {
-    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-    for (int round = 0; round < 4; round++) {
-        vf shuffled[LANES];
-        for (int i = 0; i < LANES / 2; i++) {
-            shuffled[2 * i] = _mm512_permutex2var_ps(rows[i], low, rows[i + LANES / 2]);
-            shuffled[2 * i + 1] = _mm512_permutex2var_ps(rows[i], high, rows[i + LANES / 2]);
-        }
-        for (int i = 0; i < LANES; i++) rows[i] = shuffled[i];
+    vf quads[4][4]; /* quads[c][i]: columns c, c + 4 and so on of rows 4 i to 4 i + 3 */
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
+        const vf *four = rows + 4 * i;
+        vf low01 = _mm512_unpacklo_ps(four[0], four[1]), low23 = _mm512_unpacklo_ps(four[2], four[3]);
+        vf high01 = _mm512_unpackhi_ps(four[0], four[1]), high23 = _mm512_unpackhi_ps(four[2], four[3]);
+        quads[0][i] = _mm512_shuffle_ps(low01, low23, 0x44);
+        quads[1][i] = _mm512_shuffle_ps(low01, low23, 0xee);
+        quads[2][i] = _mm512_shuffle_ps(high01, high23, 0x44);
+        quads[3][i] = _mm512_shuffle_ps(high01, high23, 0xee);
+    }
+    UNROLLED_FOR (int c = 0; c < 4; c++) {
+        vf_transpose_quarters(quads[c]);
+        UNROLLED_FOR (int i = 0; i < 4; i++) rows[4 * i + c] = quads[c][i];
     }
 }
 

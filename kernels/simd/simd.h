@@ -9,6 +9,14 @@
 
 #include "runtime/kernel.h"
 
+#if defined(LITE_COMPACT)
+#define UNROLLED_FOR(...) for (__VA_ARGS__)
+#elif defined(__clang__)
+#define UNROLLED_FOR(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
+#else
+#define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
+#endif
+
 #if defined(LITE_BUILD_AVX512)
 #include "simd/avx512.h"
 #elif defined(LITE_BUILD_AVX2)
@@ -20,14 +28,6 @@
 #endif
 
 #define DEFINE_VECTOR_KERNEL(name) DEFINE_KERNEL(PER_ISA(lite_kernel_##name), name)
-
-#if defined(LITE_COMPACT)
-#define UNROLLED_FOR(...) for (__VA_ARGS__)
-#elif defined(__clang__)
-#define UNROLLED_FOR(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
-#else
-#define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
-#endif
 
 INLINE vf vf_zero(void) { return vf_splat(0.0f); }
 
