@@ -67,7 +67,7 @@ INLINE void copy_block(int64_t size, const copy_step *step, const kernel_call *c
         return;
     }
     if (size == sizeof(float) && LANES > 1 && across[TARGET] == 1 &&
-        min_i64(block->rows, block->columns) >= LANES) {
+        min_i64(block->rows, block->columns) >= SHORTEST_TURNED) {
         /* Squares are turned in registers, which keeps every bit. A band's target lines stay in cache. */
         for (int64_t row = 0, rows; row < block->rows; row += rows) {
             rows = block->rows - row < 2 * BAND ? block->rows - row : BAND;

@@ -13,6 +13,18 @@ INLINE void copy_transposed_square(const float *from, int64_t column_stride, flo
     UNROLLED_FOR (int i = 0; i < LANES; i++) vf_store(to + i * to_stride, lines[i]);
 }
 
+/* The same for a corner of the square. */
+INLINE void copy_transposed_corner(const float *from, int64_t column_stride, int64_t rows, int64_t columns,
+                                   float *to, int64_t to_stride) {
+    vf lines[LANES];
+    UNROLLED_FOR (int i = 0; i < LANES; i++)
+        lines[i] = i < columns ? vf_load_n(from + i * column_stride, (int)rows) : vf_zero();
+    vf_transpose(lines);
+    UNROLLED_FOR (int i = 0; i < LANES; i++) {
+        if (i < rows) vf_store_n(to + i * to_stride, lines[i], (int)columns);
+    }
+}
+
 void lite_copy_matrix(strided_matrix from, int64_t rows, int64_t columns, float *to, int64_t to_stride) {
     if (from.column_stride == 1) {
         for (int64_t row = 0; row < rows; row++) {
@@ -29,6 +41,15 @@ void lite_copy_matrix(strided_matrix from, int64_t rows, int64_t columns, float 
                     prefetch_floats(from.data, r + (c + 2 * LANES + i) * from.column_stride, 1);
                 }
                 copy_transposed_square(from.data + r + c * from.column_stride, from.column_stride,
+                                       to + r * to_stride + c, to_stride);
+            }
+        }
+    } else if ((int)SHORTEST_TURNED < LANES && from.row_stride == 1 &&
+               min_i64(rows, columns) >= SHORTEST_TURNED) {
+        for (int64_t c = 0; c < columns; c += LANES) {
+            for (int64_t r = 0; r < rows; r += LANES) {
+                copy_transposed_corner(from.data + r + c * from.column_stride, from.column_stride,
+                                       min_i64(rows - r, LANES), min_i64(columns - c, LANES),
                                        to + r * to_stride + c, to_stride);
             }
         }
@@ -55,6 +76,7 @@ void lite_pack_panel(strided_matrix from, int64_t depth, int64_t columns, float 
  * half their range. */
 
 enum { SOURCE, SCALE, PACKED };
+enum { DEPTH_AHEAD = 8 };
 
 typedef struct {
     int64_t size, stride;
@@ -175,6 +197,27 @@ static void pack_narrow(const pack_step *step, const kernel_call *call, int64_t 
     }
 }
 
+static void pack_floats(const pack_step *step, const float *source, int64_t columns, float *panel) {
+    source_axis taps = step->params.taps, tap_rows = step->params.tap_rows, depth = step->params.depth;
+    int64_t count = tap_rows.size * taps.size, stride = step->params.columns.stride,
+            apart = depth.size * PANEL;
+    bool taps_adjoin = taps.stride == 1 && (tap_rows.size == 1 || tap_rows.stride == taps.size);
+    if (!taps_adjoin || count < max_i64(SHORTEST_TURNED, 2) || columns < PANEL) {
+        for (int64_t tap = 0; tap < count; tap++) {
+            strided_matrix from = {source + tap_start(step, tap), depth.stride, stride};
+            lite_pack_panel(from, depth.size, columns, panel + tap * apart);
+        }
+        return;
+    }
+    if (step->params.reversed) panel += (count - 1) * apart, apart = -apart;
+    for (int64_t k = 0; k < depth.size; k++) {
+        strided_matrix from = {source + k * depth.stride, 1, stride};
+        for (int64_t c = 0; c < PANEL; c++)
+            prefetch_floats(from.data, DEPTH_AHEAD * depth.stride + c * stride, 1);
+        lite_copy_matrix(from, count, PANEL, panel + k * PANEL, apart);
+    }
+}
+
 static void run_pack(const void *self, const kernel_call *call, int64_t tile) {
     const pack_step *step = self;
     source_axis groups = step->params.groups, columns = step->params.columns;
@@ -191,10 +234,7 @@ static void run_pack(const void *self, const kernel_call *call, int64_t tile) {
         const float *source =
             (float *)call->operands[SOURCE] + group * groups.stride + column * columns.stride;
         float *panel = (float *)call->operands[PACKED] + item * tap_count * depth.size * PANEL;
-        for (int64_t tap = 0; tap < tap_count; tap++) {
-            strided_matrix from = {source + tap_start(step, tap), depth.stride, columns.stride};
-            lite_pack_panel(from, depth.size, columns.size - column, panel + tap * depth.size * PANEL);
-        }
+        pack_floats(step, source, min_i64(columns.size - column, PANEL), panel);
         if (scale)
             scale_panel(panel, tap_count * depth.size, scale + group * columns.size + column,
                         columns.size - column);

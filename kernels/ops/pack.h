@@ -35,6 +35,9 @@ typedef struct {
     int64_t row_stride, column_stride;
 } strided_matrix;
 
+/* With this many rows and columns, a transposed matrix is turned in registers. */
+enum { SHORTEST_TURNED = LANES < 8 ? LANES : 8 };
+
 /* Copies `rows` x `columns` elements into rows that start `to_stride` apart. */
 #define lite_copy_matrix PER_ISA(lite_copy_matrix)
 void lite_copy_matrix(strided_matrix from, int64_t rows, int64_t columns, float *to, int64_t to_stride);
