@@ -5,17 +5,12 @@
  * this way needs no packed form of its own, and serves weights that train too. */
 #include "ops/winograd.h"
 
-#include <string.h>
-
 #include "ops/compressed.h"
 #include "ops/rows.h"
-#include "ops/winograd_transforms.h"
+#include "ops/winograd_patches.h"
 
 enum { WIDTH = GEMM_VECTORS * LANES, GRANULE = (int)WIDTH < PANEL ? PANEL : WIDTH };
-/* The channels whose transformed weights, for one row of points, fill half of a level 1 cache. */
-enum { BLOCK = 32 };
-/* Keeps the points' matrices out of each other's cache sets. */
-enum { SKEW = CACHE_LINE / sizeof(float), WEIGHT_STRIDE = BLOCK * WIDTH + SKEW };
+enum { WEIGHT_STRIDE = BLOCK * WIDTH + SKEW };
 enum { LEAST_TILE_PATCHES = 32, MOST_TILE_PATCHES = 64 };
 
 /* A tile's scratch. */
@@ -24,72 +19,18 @@ typedef struct {
     float *inputs;                             /* [blocks][POINTS][patches][BLOCK] */
     float *sums;                               /* [POINTS][patches][WIDTH] */
     float *weights;                            /* [SIDE][BLOCK][WIDTH] */
-    float *zeros;                              /* [depth] */
 } buffers;
 
 static int64_t scratch_floats(int64_t patches, int64_t depth) {
-    return divide_up(depth, BLOCK) * (POINTS * (patches * BLOCK + SKEW) + BLOCK) +
-           POINTS * (patches * WIDTH + SKEW) + SIDE * WEIGHT_STRIDE;
+    return divide_up(depth, BLOCK) * POINTS * point_stride(patches, BLOCK) +
+           POINTS * point_stride(patches, WIDTH) + SIDE * WEIGHT_STRIDE;
 }
 
 static buffers buffers_in(float *scratch, int64_t patches, int64_t depth) {
-    buffers b = {patches, patches * BLOCK + SKEW, patches * WIDTH + SKEW, .inputs = scratch};
+    buffers b = {patches, point_stride(patches, BLOCK), point_stride(patches, WIDTH), .inputs = scratch};
     b.weights = b.inputs + divide_up(depth, BLOCK) * POINTS * b.input_stride;
     b.sums = b.weights + SIDE * WEIGHT_STRIDE;
-    b.zeros = b.sums + POINTS * b.sum_stride;
     return b;
-}
-
-/* The first output pixel of a patch. */
-static pixel corner_of(const winograd_plan *layer, int64_t patch) {
-    int64_t row = patch / layer->patches_across;
-    return (pixel){row / layer->patches_down, row % layer->patches_down * PATCH,
-                   patch % layer->patches_across * PATCH};
-}
-
-static void next_corner(const winograd_plan *layer, pixel *p) {
-    if ((p->x += PATCH) < layer->window.x.out) return;
-    p->x = 0;
-    if ((p->y += PATCH) < layer->window.y.out) return;
-    p->y = 0;
-    p->image++;
-}
-
-/* ---- Inputs ---- */
-
-INLINE void transform_patch(const float *const from[SIDE][SIDE], int64_t channel, int64_t n, float *to,
-                            int64_t stride) {
-    vf rows[SIDE][SIDE], d[SIDE], v[SIDE];
-    UNROLLED_FOR (int y = 0; y < SIDE; y++) {
-        UNROLLED_FOR (int x = 0; x < SIDE; x++) d[x] = vf_load_upto(from[y][x] + channel, n);
-        transform_inputs(d, rows[y]);
-    }
-    UNROLLED_FOR (int x = 0; x < SIDE; x++) {
-        UNROLLED_FOR (int y = 0; y < SIDE; y++) d[y] = rows[y][x];
-        transform_inputs(d, v);
-        UNROLLED_FOR (int y = 0; y < SIDE; y++) vf_store(to + (y * SIDE + x) * stride, v[y]);
-    }
-}
-
-static void transform_patches(const winograd_plan *layer, const float *in, int64_t first, buffers b) {
-    const window *w = &layer->window;
-    int64_t depth = layer->depth;
-    memset(b.zeros, 0, (size_t)depth * sizeof(float));
-    pixel p = corner_of(layer, first);
-    for (int64_t patch = 0; patch < b.patches; patch++, next_corner(layer, &p)) {
-        const float *from[SIDE][SIDE];
-        for (int64_t i = 0, y = p.y - w->y.pad; i < SIDE; i++, y++) {
-            for (int64_t j = 0, x = p.x - w->x.pad; j < SIDE; j++, x++) {
-                bool inside = is_inside(&w->y, y) && is_inside(&w->x, x);
-                from[i][j] = inside ? in + ((p.image * w->y.in + y) * w->x.in + x) * depth : b.zeros;
-            }
-        }
-        FOR_EACH_VECTOR(channel, n, depth, {
-            float *block = b.inputs + (uint64_t)channel / BLOCK * POINTS * (uint64_t)b.input_stride;
-            transform_patch((const float *const(*)[SIDE])from, channel, n,
-                            block + patch * BLOCK + (uint64_t)channel % BLOCK, b.input_stride);
-        });
-    }
 }
 
 /* ---- Weights ---- */
@@ -220,8 +161,8 @@ static void store_patches(const winograd_plan *layer, const kernel_call *call, i
                           int64_t count, buffers b) {
     const window *w = &layer->window;
     const activation *f = &layer->activation;
-    pixel p = corner_of(layer, first);
-    for (int64_t patch = 0; patch < b.patches; patch++, next_corner(layer, &p)) {
+    pixel p = corner_of(w, first);
+    for (int64_t patch = 0; patch < b.patches; patch++, next_corner(w, &p)) {
         int64_t offset = ((p.image * w->y.out + p.y) * w->x.out + p.x) * layer->columns + column;
         patch_place at = {
             .bias = optional_at(call->operands[BIAS], column),
@@ -247,7 +188,7 @@ static void store_patches(const winograd_plan *layer, const kernel_call *call, i
 void lite_run_winograd(const winograd_plan *layer, const kernel_call *call, int64_t tile) {
     int64_t first = tile / layer->column_tiles * layer->tile_patches, depth = layer->depth;
     buffers b = buffers_in(call->scratch, min_i64(layer->tile_patches, layer->patches - first), depth);
-    transform_patches(layer, call->operands[IN], first, b);
+    lite_transform_patches(&layer->window, call->operands[IN], depth, depth, first, b.patches, b.inputs);
 
     int64_t column = tile % layer->column_tiles * layer->tile_columns, tap_stride = depth * PANEL;
     for (int64_t end = min_i64(column + layer->tile_columns, layer->columns); column < end; column += WIDTH) {
@@ -266,20 +207,10 @@ void lite_run_winograd(const winograd_plan *layer, const kernel_call *call, int6
 
 /* ---- Planning ---- */
 
-/* In the time of one multiply-add, as measured: the transforms of a patch's inputs, of its sums, and of a
- * pair of channels' weights. */
-enum { INPUT_COST = 300, OUTPUT_COST = 300, WEIGHT_COST = 130 };
-
-static bool is_three_taps(const window_axis *axis) {
-    return axis->taps == TAPS && axis->stride == 1 && axis->dilation == 1;
-}
-
 bool lite_plan_winograd(planner *plan, winograd_plan *layer) {
     const window *w = &layer->window;
-    if (!is_three_taps(&w->y) || !is_three_taps(&w->x)) return false;
-    layer->patches_down = divide_up(w->y.out, PATCH);
-    layer->patches_across = divide_up(w->x.out, PATCH);
-    int64_t patches = layer->patches = w->batch * layer->patches_down * layer->patches_across;
+    if (!has_patches(w)) return false;
+    int64_t patches = layer->patches = count_patches(w);
 
     double depth = (double)layer->depth, columns = (double)round_up(layer->columns, LANES);
     double direct = (double)(w->batch * w->y.out * w->x.out) * TAPS * TAPS * depth * columns;

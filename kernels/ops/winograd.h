@@ -9,8 +9,7 @@ typedef struct {
     window window;
     int64_t depth, columns;
     activation activation;
-    int64_t patches, patches_down, patches_across;
-    int64_t tile_patches, tile_columns, column_tiles;
+    int64_t patches, tile_patches, tile_columns, column_tiles;
 } winograd_plan;
 
 /* Plans a convolution of one group whose operands have been checked, if this way is the faster. The choice

@@ -53,4 +53,25 @@ INLINE void transform_sums(const vf m[SIDE], vf y[PATCH]) {
                       OVER_FAR * FAR_SQUARED * FAR, far_odd);
 }
 
+/* The weights' gradient takes the transposes of transform_sums and transform_taps. This one leaves its
+ * denominators to the other. */
+INLINE void transform_gradients(const vf y[PATCH], vf m[SIDE]) {
+    vf near_even = plus_times(y[0], NEAR_SQUARED, y[2]), near_odd = plus_times(y[1], NEAR_SQUARED, y[3]);
+    vf far_even = plus_times(y[0], FAR_SQUARED, y[2]), far_odd = plus_times(y[1], FAR_SQUARED, y[3]);
+    m[0] = y[0];
+    m[1] = plus_times(near_even, NEAR, near_odd);
+    m[2] = plus_times(near_even, -NEAR, near_odd);
+    m[3] = plus_times(far_even, FAR, far_odd);
+    m[4] = plus_times(far_even, -FAR, far_odd);
+    m[5] = y[3];
+}
+
+INLINE void transform_to_taps(const vf u[SIDE], vf g[TAPS]) {
+    vf y[PATCH];
+    transform_sums(u, y);
+    g[0] = y[0];
+    g[1] = y[1];
+    g[2] = vf_add(y[2], u[5]);
+}
+
 #endif

@@ -3,15 +3,16 @@
  *
  * The gradient of a convolution's weights, or with a window of one tap a matrix's: a product whose depth
  * is the pixels. For each block of pixels a tile transposes its part of the gradient once, then packs what
- * the taps see, a few panels at a time. Small weights would not repay that, and are summed directly. */
+ * the taps see, a few panels at a time. Small weights would not repay that, and are summed directly. 3 x 3
+ * ones may go Winograd's way. */
 #include <string.h>
 
 #include "ops/gemm.h"
 #include "ops/parts.h"
 #include "ops/window.h"
 #include "train/outer.h"
+#include "train/winograd_grad.h"
 
-enum { GRADIENT, IN, OUT };
 enum {
     PIXEL_BLOCK = 256,
     COPY_STRIDE = PIXEL_BLOCK + PANEL,
@@ -28,7 +29,8 @@ typedef struct {
     } params;
     gemm_tiling tiling;
     int64_t pixels;
-    bool is_pointwise, is_direct;
+    winograd_grad winograd;
+    bool is_pointwise, is_direct, is_winograd;
 } weight_grad_step;
 
 typedef struct {
@@ -81,6 +83,10 @@ static void plan_weight_grad(void *self, planner *plan) {
         plan_direct(step, plan, rows, columns);
         return;
     }
+
+    step->winograd = (winograd_grad){*w, step->params.depth, rows, step->params.parts};
+    step->is_winograd = groups == 1 && lite_plan_winograd_grad(plan, &step->winograd);
+    if (step->is_winograd) return;
 
     /* Tiles are as wide as the threads allow, since each transposes its rows of the gradient anew. */
     gemm_tiling t = {
@@ -278,7 +284,11 @@ static void run_direct(const weight_grad_step *step, const kernel_call *call, in
 
 static void run_weight_grad(const void *self, const kernel_call *call, int64_t tile) {
     const weight_grad_step *step = self;
-    (step->is_direct ? run_direct : run_packed)(step, call, tile);
+    if (step->is_winograd) {
+        lite_run_winograd_grad(&step->winograd, call, tile);
+    } else {
+        (step->is_direct ? run_direct : run_packed)(step, call, tile);
+    }
 }
 
 DEFINE_VECTOR_KERNEL(weight_grad);

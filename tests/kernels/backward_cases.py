@@ -2,8 +2,9 @@
 
 Sizes stand on both sides of the backward kernels' boundaries. weight_grad has blocks of 256 pixels and of
 128 columns, tiles of up to 192 outputs, and a part for each 256 pixels up to 16; up to 65536 weights it sums
-directly, 96 pixels at a time. depthwise_weight_grad has strips of 6, 4 and 1 vectors; pool_grad strips of 64
-channels; column sums a part for each 32768 floats.
+directly, 96 pixels at a time; Winograd's way has tiles of 64 x 64 channels and batches of up to 50 patches.
+depthwise_weight_grad has strips of 6, 4 and 1 vectors; pool_grad strips of 64 channels; column sums a part
+for each 32768 floats.
 """
 
 from itertools import product
@@ -27,6 +28,10 @@ def weight_gradients():
     for depth, dilation in product((14, 15, 16, 17, 43, 130), (1, 2)):
         yield conv((1, depth, 5, 6), 9, (3, 3), dilations=(dilation, dilation), **PADS)
     yield conv((1, 7, 4, 4), 197, (3, 3), **PADS)
+    # Winograd's way: short patches, tiles and blocks; several parts, and several batches of patches in one.
+    yield conv((3, 70, 15, 14), 67, (3, 3), pads=(1, 0, 2, 1))
+    yield conv((1, 32, 20, 12), 24, (3, 3), **PADS)
+    yield conv((53, 48, 3, 3), 48, (3, 3), **PADS)
     for channels in (31, 32, 47, 48, 49, 64, 96, 97, 169):
         yield depthwise((3, channels, 7, 5), (3, 3), strides=(1, 2), **PADS)
 
