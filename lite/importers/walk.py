@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from lite.errors import ModelError
 from lite.graph import ABSENT, Builder, Graph, Value
 from lite.graph.naming import resolve_outputs
 from lite.graph.op import require
-from lite.importers.findings import Blocked, Findings, Unsupported, blaming
-from lite.importers.operators.bundles import AnyRank
+from lite.importers.findings import Blocked, Findings, blaming
+from lite.importers.operators.bundles import of_one_rank
 from lite.importers.order import SourceNode, in_order
 
 _Node = TypeVar("_Node", bound=SourceNode)
@@ -68,8 +68,7 @@ class Walk(Generic[_Node]):
     def subgraph(self, inputs: Mapping[str, Value], outputs: Sequence[str]) -> list[Value]:
         """Raises `Blocked` if it lacks something."""
         sources = self.b.sources
-        _refuse_varying_ranks(inputs.values())
-        self.values.update(inputs)
+        self.values.update(zip(inputs, of_one_rank(inputs.values())))
         results = self._run(in_order(self.nodes, outputs, {*self.values, *self._weights}), outputs)
         self.b.sources = sources
         if not all(results):
@@ -98,7 +97,7 @@ class Walk(Generic[_Node]):
                 all(results) and not any(node.outputs[len(results) :]),
                 "it has too many outputs, or too few inputs",
             )
-            _refuse_varying_ranks([*results, *(x for each in self.b.nodes[first:] for x in each.inputs)])
+            of_one_rank([*results, *(x for each in self.b.nodes[first:] for x in each.inputs)])
             self.b.sources = (node.name,)
             for name, value in zip(node.outputs, results):
                 if name:
@@ -114,9 +113,3 @@ class Walk(Generic[_Node]):
             with self.findings.noting(user), blaming(name, "weight", []):
                 self.values[name] = self.read_weight(name)
         return self.values.get(name)
-
-
-def _refuse_varying_ranks(values: Iterable[Value]) -> None:
-    """Only ONNX's importer follows them."""
-    if any(isinstance(value, AnyRank) for value in values):
-        raise Unsupported("a tensor whose rank depends on control flow")

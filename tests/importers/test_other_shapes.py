@@ -1,9 +1,10 @@
 """An importer sees the sizes that a file declares, and must not build them in: a session may be resized."""
 
+import numpy as np
 import pytest
 
 import lite
-from tests.support.nets import Net, assert_same, noise
+from tests.support.nets import Fed, Net, assert_same, noise
 
 IMAGES = (1, 2, 4, 6), (1, 2, 7, 9)
 LAST_SIZE = "s = Shape(x); n = Gather(s, last)"
@@ -74,3 +75,12 @@ def test_a_constant_size_does_not_resize_the_batch():
 def test_parts_that_no_longer_add_up_are_refused(text):
     with pytest.raises(lite.InputError, match="cannot take these input shapes"):
         lite.convert(bytes(Net(text, x=(2, 5), parts=[2, 3])), input_shapes={"x": [2, 7]})
+
+
+@pytest.mark.parametrize(
+    "text", ["y = Size(x)", "y = GatherElements(x, x)", "y = ScatterElements(x, x, x)", "y = Tile(x, two)"]
+)
+def test_a_vector_of_integers_is_not_taken_for_a_shape(text):
+    stored, wanted = (Net(text, x=Fed(np.arange(size)[::-1].copy()), two=[2]) for size in (9, 11))
+    model, feeds = lite.convert(bytes(stored), input_shapes={"x": [11]}), wanted.feeds()
+    assert_same(lite.LiteSession(model).run(feeds), wanted.expected(feeds))

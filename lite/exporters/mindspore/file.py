@@ -9,6 +9,7 @@ import numpy as np
 from lite.errors import UnsupportedError
 from lite.exporters.mindspore import schema
 from lite.exporters.mindspore.primitives import PRIMITIVES
+from lite.exporters.names import UniqueNames
 from lite.graph import DType, Graph, Node, Value
 
 _LARGEST_FILE = 2**31 - 1
@@ -31,22 +32,13 @@ def _narrowed(dtype: DType) -> DType:
     return np.dtype(np.int32) if dtype == np.int64 else dtype
 
 
-def _unique(stem: str, taken: dict[str, int]) -> str:
-    name = stem
-    while name in taken:
-        taken[stem] += 1
-        name = f"{stem}_{taken[stem]}"
-    taken[name] = 0
-    return name
-
-
 class _Writer:
     def __init__(self, graph: Graph, size: int) -> None:
         self._graph = graph
         self._builder = flatbuffers.Builder(size)
         self._edges = {x: x.name for x in graph.inputs} | {y: name for name, y in graph.outputs.items()}
-        self._tensor_names = dict.fromkeys(self._edges.values(), 0)
-        self._node_names: dict[str, int] = {}
+        self._tensor_names = UniqueNames(self._edges.values())
+        self._node_names = UniqueNames()
         self._indices: dict[Value, int] = {}
         self._tensors: list[int] = []
 
@@ -78,7 +70,7 @@ class _Writer:
         if table == "Cast":
             code = schema.DATA_TYPES[self._dtype(node.output).name]
             inputs = [*inputs, Value.weight(np.array([code], np.int32))]
-        name = _unique(node.name or node.op, self._node_names)
+        name = self._node_names.new(node.name or node.op)
         primitive = {"value_type": schema.TAGS[table], "value": self._table(table, fields)}
         cnode = {
             "name": name,
@@ -98,7 +90,7 @@ class _Writer:
                 "dataType": schema.DATA_TYPES[self._dtype(value).name],
                 "dims": [size if isinstance(size, int) else -1 for size in value.shape],
                 "format": schema.NHWC,
-                "name": self._edges.get(value) or _unique(value.name or stem, self._tensor_names),
+                "name": self._edges.get(value) or self._tensor_names.new(value.name or stem),
             }
             if value.role:
                 data = np.ascontiguousarray(value.data, self._dtype(value))

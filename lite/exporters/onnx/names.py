@@ -1,29 +1,16 @@
 """ONNX wants a name of its own for every node and tensor. Those that the model has are kept."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from lite.errors import InputError
+from lite.exporters.names import UniqueNames
 from lite.graph import ABSENT, Graph, Node, Value
-
-
-class _Names:
-    def __init__(self, reserved: Iterable[str]) -> None:
-        self._taken = set(reserved)
-        self._counts: dict[str, int] = {}
-
-    def new(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            self._counts[stem] = self._counts.get(stem, 0) + 1
-            name = f"{stem}_{self._counts[stem]}"
-        self._taken.add(name)
-        return name
 
 
 def name_nodes(nodes: Sequence[Node]) -> list[str]:
     """Of the nodes that share a source's name, the last keeps it, since that one gives the result."""
     keepers = {node.name: node for node in nodes if node.name}
-    names = _Names(keepers)
+    names = UniqueNames(keepers)
     return [node.name if keepers.get(node.name) is node else names.new(_stem(node)) for node in nodes]
 
 
@@ -42,7 +29,7 @@ def name_tensors(
             stems.setdefault(value, value.name or f"{node_name}/{'constant' if value.role else 'output'}")
             if value.name:
                 keepers.setdefault(value.name, value)
-    kept, names = {value: name for name, value in keepers.items()}, _Names(keepers)
+    kept, names = {value: name for name, value in keepers.items()}, UniqueNames(keepers)
     return (
         {value: names.new(stem) for value, stem in stems.items() if value not in kept} | kept | {ABSENT: ""}
     )

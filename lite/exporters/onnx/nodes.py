@@ -62,8 +62,9 @@ def _ints(numbers: Sequence[int]) -> Array:
 @_exports(
     "add sub mul div maximum minimum pow equal less less_equal where bitwise_and bitwise_or bitwise_xor"
 )
-@_exports("round")
-@_exports("identity flatten transpose expand shape range concat pad gather softmax log_softmax layer_norm")
+@_exports(
+    "round identity flatten transpose expand shape range concat pad gather softmax log_softmax layer_norm"
+)
 def _direct(node: Node) -> Exported:
     return Exported(_onnx_op(node), node.inputs, node.attrs)
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lite.errors import InputError
 from lite.format import Model
 from lite.graph import Builder, Dim, Role, Shape, Value
 from lite.graph.op import require
@@ -23,6 +22,7 @@ from lite.importers.caffe.schema import STANDARD_SETTINGS
 from lite.importers.caffe.weights import Blobs
 from lite.importers.caffe.wiring import wire
 from lite.importers.findings import Findings, Unsupported, blaming, check_rank, custom_op
+from lite.importers.inputs import given_shape
 from lite.importers.operators.terms import Term
 from lite.importers.walk import Walk
 
@@ -52,19 +52,15 @@ def import_file(request: Request) -> Model:
 
 
 def _input(name: str, shape: Shape | None, fallbacks: Mapping[str, Shape], files: Files) -> Value:
-    if shape is None and name not in fallbacks:
-        other = "" if files.prototxt else ", or pass the caffemodel's prototxt as `weights`"
-        raise InputError(
-            f"The model does not say what shape its input {name!r} has. Give it in `input_shapes`{other}."
-        )
     if shape is None:
-        shape = fallbacks[name]
+        other = "" if files.prototxt else ", or pass the caffemodel's prototxt as `weights`"
+        shape = given_shape(name, fallbacks, other)
     else:
+        check_rank(len(shape))
         shape = tuple(
             Dim.symbol(f"{name}:{axis}") if isinstance(size, int) and size <= 0 else size
             for axis, size in enumerate(shape)
         )
-    check_rank(len(shape))
     return Value(np.dtype(np.float32), shape, name)
 
 

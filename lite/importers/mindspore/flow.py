@@ -14,7 +14,7 @@ from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.mindspore.calls import EXIT, Block, Jump, Target, meeting_point, reachable
 from lite.importers.mindspore.lists import ready_for
-from lite.importers.operators.bundles import Bundle
+from lite.importers.operators.bundles import of_one_rank
 from lite.importers.operators.flow import add_if, add_loop
 from lite.importers.operators.terms import Term
 
@@ -76,7 +76,7 @@ class Flow:
                 inner, condition, then_branch=taken, else_branch=functools.partial(among, first + 1)
             )
 
-        results = _of_one_rank(among(0, b))
+        results = of_one_rank(among(0, b))
         if len(sides) < len(jump.targets):  # one fits no shapes, and fails if it is taken
             return join, results
         # What every branch only hands on stays the value that it was, so that weights stay weights.
@@ -123,7 +123,7 @@ class Flow:
         starts = [_start_like(Term(b, state[name]), new).value for name, new in changed.items()]
 
         def body(inner: Builder, formals: Sequence[Value]) -> list[Value]:
-            again, after = turn(inner, state | dict(zip(changed, _of_one_rank(formals[2:]))))
+            again, after = turn(inner, state | dict(zip(changed, of_one_rank(formals[2:]))))
             return [again, *(after[name] for name in changed)]
 
         limit = Value.weight(np.array(np.iinfo(np.int64).max))
@@ -138,9 +138,3 @@ def _start_like(start: Term, later: Value) -> Term:
     if start.rank == 1 and later.rank > 1:
         return ready_for(start, later.type._replace(shape=later.shape[1:]))
     return start.cast(later.dtype.name)
-
-
-def _of_one_rank(values: Sequence[Value]) -> list[Value]:
-    if any(isinstance(value, Bundle) for value in values):
-        raise Unsupported("a tensor whose rank depends on control flow")
-    return list(values)

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from lite.errors import InputError
 from lite.format import Model
-from lite.graph import Builder, Dim, Role, Value
+from lite.graph import Builder, Role, Value
 from lite.importers import Request
-from lite.importers.findings import Findings, Unsupported, check_rank, custom_op
+from lite.importers.findings import Findings, Unsupported, custom_op
+from lite.importers.inputs import declared_shape, given_shape
 from lite.importers.mindspore import tensors, training
 from lite.importers.mindspore.calls import EXIT, Block, as_block
 from lite.importers.mindspore.converters import CONVERTERS
@@ -42,17 +42,11 @@ def import_file(request: Request) -> Model:
 
 
 def _input(name: str, tensor: Tensor, request: Request) -> Value:
-    dtype = tensors.dtype_of(tensor.type_code)
-    check_rank(len(tensor.dims))
+    dtype, shapes = tensors.dtype_of(tensor.type_code), request.fallback_shapes
     # No sizes may be a scalar's shape, and a lone -1 a vector's; but each also stands for an unknown rank.
-    if tensor.dims in ((), (-1,), (-2,)) and name in request.fallback_shapes:
-        return Value(dtype, request.fallback_shapes[name], name)
-    if tensor.dims == (-2,):
-        raise InputError(
-            f"The model does not say what shape its input {name!r} has. Give it in `input_shapes`."
-        )
-    shape = tuple(n if n >= 0 else Dim.symbol(f"{name}:{axis}") for axis, n in enumerate(tensor.dims))
-    return Value(dtype, shape, name)
+    if tensor.dims == (-2,) or (tensor.dims in ((), (-1,)) and name in shapes):
+        return Value(dtype, given_shape(name, shapes), name)
+    return Value(dtype, declared_shape(name, tensor.dims), name)
 
 
 class _Source:

@@ -6,13 +6,14 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from lite.errors import InputError, ModelError, UnsupportedError
+from lite.errors import ModelError, UnsupportedError
 from lite.format import Model
 from lite.format.bundles import ELEMENTS, RANK, ROW_LENGTH, TABLE
 from lite.graph import ABSENT, Builder, Dim, Graph, Shape, Size, Value
 from lite.graph.naming import resolve_outputs
 from lite.importers import Request
 from lite.importers.findings import Unsupported, check_rank
+from lite.importers.inputs import given_shape
 from lite.importers.onnx.four_bits import FOUR_BIT_TYPES
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.protos import default_opset, text
@@ -123,11 +124,7 @@ def _input(name: str, declared: onnx.TypeProto, fallback_shapes: Mapping[str, Sh
         return Value(
             dtype, tuple(_size(dim, f"{name}:{axis}") for axis, dim in enumerate(tensor.shape.dim)), name
         )
-    if name not in fallback_shapes:
-        raise InputError(
-            f"The model does not say what shape its input {name!r} has. Give it in `input_shapes`."
-        )
-    return Value(dtype, fallback_shapes[name], name)
+    return Value(dtype, given_shape(name, fallback_shapes), name)
 
 
 def _sequence_input(name: str, element: onnx.TypeProto) -> Value:

@@ -119,3 +119,11 @@ def only_rank(sequence: Bundle, op: str) -> int:
     if len(sequence.form.ranks) != 1:
         raise Unsupported(f"{op} of a sequence whose tensors have no one rank")
     return min(sequence.form.ranks)
+
+
+def of_one_rank(values: Iterable[Value]) -> list[Value]:
+    """For the importers other than ONNX's, which alone follows a rank that varies."""
+    found = list(values)
+    if any(isinstance(value, AnyRank) for value in found):
+        raise Unsupported("a tensor whose rank depends on control flow")
+    return found

@@ -1,6 +1,7 @@
 """Ops that repeat, rearrange or pick elements by their positions."""
 
 from lite.graph import Builder, Value, dims
+from lite.graph.limits import MAX_RANK
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.operators.node import Source, converts
@@ -11,6 +12,9 @@ from lite.ops.checks import normal_axis, require_equal, require_shape
 
 @formula("Size")
 def _size(x: Term) -> Term:
+    """The length of what may be a shape is a literal, since by that an If picks its branch for a rank."""
+    if x.rank == 1 and x.value.dtype.name == "int64" and x.value.is_static and x.value.count <= MAX_RANK:
+        return number(x.b, x.value.count)
     return x.count(range(x.rank))
 
 
@@ -83,23 +87,33 @@ def _one_hot(b: Builder, n: Source) -> Value:
     return indices.equals(depth.positions().along(axis, rank)).choose(values.entry(1), values.entry(0)).value
 
 
+def flat_index(x: Term, coordinates: list[Term]) -> Term:
+    """The place among the first axes of `x`, taken as one, that a coordinate for each of them names."""
+    # Looking a coordinate up among its axis's positions resolves a negative one, and fails for one out of
+    # range, which in the flat index would only be some other element's.
+    flat, *others = (x.size(axis).positions().op("gather", each) for axis, each in enumerate(coordinates))
+    for axis, coordinate in enumerate(others, 1):
+        flat = flat * x.size(axis) + coordinate
+    return flat
+
+
+def coordinates_along(indices: Term, axis: int) -> list[Term]:
+    """The indices for one axis, and each one's own position for the others."""
+    coordinates = [indices.size(each).positions().along(each, indices.rank) for each in range(indices.rank)]
+    coordinates[normal_axis(axis, indices.rank)] = indices
+    return coordinates
+
+
 def _pick(x: Term, coordinates: list[Term]) -> Term:
     """numpy's x[tuple(coordinates)]."""
-    flat = number(x.b, 0)
-    for axis, coordinate in enumerate(coordinates):
-        # Looking a coordinate up among its axis's positions resolves a negative one, and fails for one out
-        # of range, which in the flat index would only be some other element's.
-        flat = flat * x.size(axis) + x.size(axis).positions().op("gather", coordinate)
     rest = (x.size(axis) for axis in range(len(coordinates), x.rank))
-    return x.reshape([x.count(range(len(coordinates))), *rest]).op("gather", flat)
+    return x.reshape([x.count(range(len(coordinates))), *rest]).op("gather", flat_index(x, coordinates))
 
 
 @formula("GatherElements", axis=0)
 def _gather_elements(x: Term, indices: Term, *, axis: int) -> Term:
     require(indices.rank == x.rank, "the ranks differ")
-    coordinates = [indices.size(each).positions().along(each, x.rank) for each in range(x.rank)]
-    coordinates[normal_axis(axis, x.rank)] = indices
-    return _pick(x, coordinates)
+    return _pick(x, coordinates_along(indices, axis))
 
 
 @formula("GatherND", batch_dims=0)

@@ -1,10 +1,13 @@
-"""Normalizations that are built of others."""
+"""Normalizations, softmax among them."""
+
+from typing import Any
 
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.operators.node import Source, converts
 from lite.importers.operators.reductions import COMPOSED
 from lite.importers.operators.terms import Term, formula
+from lite.importers.operators.types import element_dtype
 from lite.ops.checks import normal_axis, require_shape
 
 
@@ -53,3 +56,66 @@ def _local_response_norm(x: Term, *, alpha: float, beta: float, bias: float, siz
     pads = ((size - 1) // 2, 0, size // 2, 0)
     mean = image.op("average_pool", kernel=(size, 1), pads=pads, count_padding=True)
     return x / (mean.reshape_like(x) * alpha + bias).op("pow", beta)
+
+
+@converts("BatchNormalization", "epsilon momentum training_mode", outputs=3, spatial=(1,))
+def _batch_norm(b: Builder, n: Source) -> list[Value]:
+    require(len(n.inputs) == 5, "it needs a scale, a bias, a mean and a variance")
+    given = [Term(b, value) for value in n.inputs]
+    widest = max((value.dtype for value in n.inputs), key=lambda dtype: dtype.itemsize).name
+    x, scale, bias, *statistics = (term.cast(widest) for term in given)
+    # ONNX's momentum is the share that is kept. Rounding takes off the noise of its having been a float32.
+    momentum, running = round(1 - n.attrs.get("momentum", 0.9), 7), []
+    # Before opset 14, it is the further outputs that ask for the batch's own statistics.
+    if n.attrs.get("training_mode", n.opset < 14 and n.output_count > 1):
+        over = {"axes": (0, *range(2, x.rank)), "keep_dims": False}
+        mean = x.op("reduce_mean", **over)
+        centred = x - mean.along(1, x.rank)
+        stored, statistics = statistics, [mean, (centred * centred).op("reduce_mean", **over)]
+        running = [old * (1 - momentum) + new * momentum for old, new in zip(stored, statistics)]
+    require(running or n.output_count == 1, "only in training mode has it more than one output")
+    y = x.op("batch_norm", scale, bias, *statistics, epsilon=n.attrs.get("epsilon", 1e-5), momentum=momentum)
+    return [result.cast_like(like).value for result, like in zip([y, *running], [given[0], *given[3:]])]
+
+
+@converts("LayerNormalization", "axis epsilon stash_type", outputs=3)
+def _layer_norm(b: Builder, n: Source) -> list[Value]:
+    attrs = {"axis": n.attrs.get("axis", -1), "epsilon": n.attrs.get("epsilon", 1e-5)}
+    result = _normalized(b, n, attrs)
+    if n.output_count == 1:
+        return [result]
+    x = Term(b, n[0]).cast(element_dtype(n.attrs.get("stash_type", 1)).name)
+    axes = tuple(range(normal_axis(attrs["axis"], x.rank), x.rank))
+    mean = x.op("reduce_mean", axes=axes)
+    centred = x - mean
+    variance = (centred * centred).op("reduce_mean", axes=axes)
+    return [result, mean.value, (1 / (variance + attrs["epsilon"]).op("sqrt")).value]
+
+
+def _normalized(b: Builder, n: Source, attrs: dict[str, Any]) -> Value:
+    normalized = n[0].shape[normal_axis(attrs["axis"], n[0].rank) :]
+    if all(value.shape == normalized for value in n.inputs[1:] if value):
+        return b.op("layer_norm", *n.inputs, **attrs)
+    scaled = b.op("mul", b.op("layer_norm", n[0], **attrs), n[1])
+    return b.op("add", scaled, n[2]) if n[2] else scaled
+
+
+@converts("Softmax LogSoftmax", "axis")
+def _softmax(b: Builder, n: Source) -> Value:
+    op, x = "softmax" if n.op == "Softmax" else "log_softmax", n[0]
+    axis = normal_axis(n.attrs.get("axis", -1 if n.opset >= 13 else 1), x.rank)
+    if n.opset >= 13 or all(size == 1 for size in x.shape[axis + 1 :]):
+        return b.op(op, x, axis=axis)
+    # Before opset 13 it runs over all the axes from `axis` on.
+    return b.op("reshape", b.op(op, b.op("flatten", x, axis=axis)), b.op("shape", x), allow_zero=True)
+
+
+@converts("Hardmax", "axis")
+def _hardmax(b: Builder, n: Source) -> Value:
+    x = Term(b, n[0])
+    axis = normal_axis(n.attrs.get("axis", -1 if n.opset >= 13 else 1), x.rank)
+    end = axis + 1 if n.opset >= 13 else x.rank
+    size = x.count(range(axis, end))
+    rows = x.reshape([x.count(range(axis)), size, x.count(range(end, x.rank))]).transpose(0, 2, 1)
+    is_first = rows.best(size.at_most(1))[1].equals(size.positions())
+    return is_first.cast_like(x).transpose(0, 2, 1).reshape_like(x).value

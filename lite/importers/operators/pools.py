@@ -115,3 +115,10 @@ def _columns_to_image(b: Builder, n: Source) -> Value:
     sums = zeros.op("scatter", table.flat(), blocks.op("flatten", axis=2), combine="add")
     crops = [amount for side in (2, 3) for amount in (0, 0, *(-axis[side] for axis in axes))]
     return sums.transpose(1, 0).reshape([batch, channels, *padded]).op("pad", crops).value
+
+
+@converts("GlobalAveragePool GlobalMaxPool")
+def _global_pool(b: Builder, n: Source) -> Value:
+    return b.op(
+        "reduce_max" if n.op == "GlobalMaxPool" else "reduce_mean", n[0], axes=tuple(range(2, n[0].rank))
+    )

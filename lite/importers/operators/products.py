@@ -1,33 +1,34 @@
-"""CumProd."""
+"""Matrix products."""
 
-from lite.graph import Builder, Value
-from lite.importers.operators.axes import is_computed
+from lite.graph import ABSENT, Builder, Value
 from lite.importers.operators.node import Source, converts
-from lite.importers.operators.terms import Term, number
-from lite.ops.ordered import moved_on
 
 
-def _around(x: Term, axis: Term) -> Term:
-    """`x` with three axes, of which `axis` has become the middle one."""
-    # The lookup resolves a negative axis, and fails for one out of range.
-    axis = number(x.b, x.rank).positions().op("gather", axis).only()
-    outer = inner = number(x.b, 1)
-    for index in range(x.rank):
-        outer *= (axis > index).choose(x.size(index), 1)
-        inner *= (axis < index).choose(x.size(index), 1)
-    return x.reshape([outer, x.op("shape").op("gather", axis), inner])
+@converts("MatMul")
+def _matmul(b: Builder, n: Source) -> Value:
+    left, right = n.inputs
+    added = (-2,) * (left.rank == 1) + (-1,) * (right.rank == 1)
+    left = b.op("unsqueeze", left, axes=(0,)) if left.rank == 1 else left
+    right = b.op("unsqueeze", right, axes=(1,)) if right.rank == 1 else right
+    product = b.op("matmul", left, right)
+    return b.op("squeeze", product, axes=added) if added else product
 
 
-@converts("CumProd", "exclusive reverse")
-def _cumprod(b: Builder, n: Source) -> Value:
-    reverse = bool(n.attrs.get("reverse"))
-
-    def along(x: Value, axis: int) -> Value:
-        factors = moved_on(b, x, 1, axis=axis, reverse=reverse) if n.attrs.get("exclusive") else x
-        return b.op("cumprod", factors, axis=axis, reverse=reverse)
-
-    if is_computed(n[1]):
-        x = Term(b, n[0])
-        return Term(b, along(_around(x, Term(b, n[1])).value, 1)).reshape_like(x).value
-    (axis,) = n.constant_ints(1, "axis") or ()
-    return along(n[0], axis)
+@converts("Gemm", "alpha beta transA transB")
+def _gemm(b: Builder, n: Source) -> Value:
+    is_vector = n[0].rank == 1
+    left = b.op("unsqueeze", n[0], axes=(0,)) if is_vector else n[0]
+    alpha, beta, addend = n.attrs.get("alpha", 1), n.attrs.get("beta", 1), n[2]
+    flags = {
+        "transpose_a": not is_vector and n.attrs.get("transA", 0),
+        "transpose_b": n.attrs.get("transB", 0),
+    }
+    is_bias = alpha == beta == 1 and addend.shape == (n[1].shape[0 if flags["transpose_b"] else 1],)
+    result = b.op("matmul", left, n[1], addend if is_bias else ABSENT, **flags)
+    if is_vector:
+        result = b.op("squeeze", result, axes=(0,))
+    if alpha != 1:
+        result = b.op("mul", result, alpha)
+    if addend and beta != 0 and not is_bias:
+        result = b.op("add", result, addend if beta == 1 else b.op("mul", addend, beta))
+    return result

@@ -79,10 +79,9 @@ class Term:
         return self.value.scalar if self.value.is_fixed else None
 
     def size(self, axis: int) -> Term:
-        """`input_shapes` and training change even fixed sizes, so few can be literals: a weight's, and the
-        length of what may be a shape, by which an If picks its branch for a rank."""
-        value, size = self.value, self.value.shape[axis]
-        if isinstance(size, int) and (value.is_fixed or (value.rank == 1 and value.dtype == np.int64)):
+        """`input_shapes` and training change even fixed sizes, so only a weight's are literals."""
+        size = self.value.shape[axis]
+        if isinstance(size, int) and self.value.is_fixed:
             return number(self.b, size)
         return self.op("shape").op("gather", axis)
 

@@ -3,7 +3,7 @@
 from lite.graph import Builder, Value
 from lite.importers.findings import Unsupported
 from lite.importers.operators.node import Source, converts
-from lite.importers.operators.ordered import true_places
+from lite.importers.operators.selection import true_places
 from lite.importers.operators.terms import Term, filled, number
 from lite.ops.checks import normal_axis
 

@@ -9,8 +9,7 @@ import numpy as np
 from lite.graph import Builder, Value
 from lite.graph.limits import MAX_NESTING
 from lite.graph.op import require
-from lite.importers.findings import Unsupported
-from lite.importers.operators.bundles import Bundle
+from lite.importers.operators.bundles import of_one_rank
 from lite.importers.operators.flow import add_if, add_loop
 from lite.importers.operators.terms import Term, number
 from lite.importers.tensorflow.frames import BRANCHES, FRAME
@@ -53,12 +52,6 @@ def _call(n: Call) -> list[Value]:
     return _as_outputs(n, n.scope.run(n.b, _for_outputs(n, n.required("f")), n.inputs, {}))
 
 
-def _of_one_rank(values: list[Value]) -> list[Value]:
-    if any(isinstance(value, Bundle) for value in values):
-        raise Unsupported("a tensor whose rank depends on control flow")
-    return values
-
-
 def _either(b: Builder, test: Term, yes: Branch, no: Branch, may_write: bool) -> list[Value]:
     if test.value.scalar is not None and test.value.is_fixed:
         return (yes if test.value.scalar else no)(b)
@@ -79,7 +72,7 @@ def _either(b: Builder, test: Term, yes: Branch, no: Branch, may_write: bool) ->
         return convert
 
     parts = add_if(b, test.value, then_branch=side(yes), else_branch=side(no))
-    return regrouped(iter(_of_one_rank(parts)), models)
+    return regrouped(iter(of_one_rank(parts)), models)
 
 
 def _choose(n: Call, selector: Term, bodies: Sequence[Body], around: Mapping[str, Value]) -> list[Value]:
@@ -190,7 +183,7 @@ def _loop(n: Call, cond: Body, body: Body, starts: list[Value], around: Mapping[
         state = [fitted(n.b, *pair) for pair in zip(state, trial)]
 
     def turn(b: Builder, formals: Sequence[Value]) -> list[Value]:
-        given = regrouped(iter(_of_one_rank(list(formals[2:]))), state)
+        given = regrouped(iter(of_one_rank(formals[2:])), state)
         results = n.scope.run(b, step, with_unchanged(given), around)
         return [goes_on(b, results), *flattened(results, state)]
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from lite.errors import InputError, ModelError, UnsupportedError
 from lite.format import Model
-from lite.graph import Builder, Dim, Shape, Value
+from lite.graph import Builder, Shape, Value
 from lite.graph.naming import resolve_outputs
 from lite.importers import Request
 from lite.importers.findings import Findings, blaming
+from lite.importers.inputs import declared_shape, given_shape
 from lite.importers.messages import parse
 from lite.importers.sniff import is_text
 from lite.importers.tensorflow.frames import SWITCHES, Frames
@@ -117,11 +118,6 @@ def _named(nodes: dict[str, Node], frames: Frames, wanted: Sequence[str]) -> lis
 def _input(node: Node, fallback_shapes: Mapping[str, Shape], is_old: bool) -> Value:
     with blaming(node.name, node.op, []):
         dtype, sizes = dtype_of(node.attrs["dtype"]), sizes_of(node.attrs.get("shape"))
-    if node.name in fallback_shapes and (sizes is None or (is_old and not sizes)):
-        return Value(dtype, fallback_shapes[node.name], node.name)
-    if sizes is None:
-        raise InputError(
-            f"The model does not say what shape its input {node.name!r} has. Give it in `input_shapes`."
-        )
-    shape = (size if size >= 0 else Dim.symbol(f"{node.name}:{axis}") for axis, size in enumerate(sizes))
-    return Value(dtype, tuple(shape), node.name)
+    if sizes is None or (is_old and not sizes and node.name in fallback_shapes):
+        return Value(dtype, given_shape(node.name, fallback_shapes), node.name)
+    return Value(dtype, declared_shape(node.name, sizes), node.name)

@@ -3,7 +3,7 @@
 from lite.graph import Builder, Value
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
-from lite.importers.operators.ordered import true_places
+from lite.importers.operators.selection import true_places
 from lite.importers.operators.terms import Term, filled, number
 from lite.importers.tensorflow.items import Items, Joined, Stacked, zero_rows
 from lite.importers.tensorflow.node import Call, converts

@@ -35,14 +35,8 @@ class Call:
     def __init__(
         self, b: Builder, node: Operator, inputs: Sequence[Value], options: dict[str, Any], scope: Scope
     ) -> None:
-        self.b, self.node, self.op, self.inputs, self.options, self.scope = (
-            b,
-            node,
-            node.op,
-            inputs,
-            options,
-            scope,
-        )
+        self.b, self.node, self.op = b, node, node.op
+        self.inputs, self.options, self.scope = inputs, options, scope
         self._wants_reals = "int" not in node.targets[0].type or grid_of(node.targets[0]) is not None
 
     def __getitem__(self, index: int) -> Term:

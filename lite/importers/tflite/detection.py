@@ -67,9 +67,8 @@ def _post_process(n: Call) -> list[Term]:
     )
     require(min(classes, most, a_box) > 0, "its counts must be positive")
     boxes, scores = _decoded(n), n[1].op("squeeze", axes=(0,))
-    scores = scores.between(
-        scores.size(1) - classes, scores.size(1), 1
-    )  # a first column may be the background
+    # A first column may be the background.
+    scores = scores.between(scores.size(1) - classes, scores.size(1), 1)
     overlap = number(n.b, n.options["nms_iou_threshold"], "float32")
     least = _just_below(number(n.b, n.options["nms_score_threshold"], "float32"))
     if n.options.get("use_regular_nms"):

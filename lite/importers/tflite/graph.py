@@ -11,11 +11,12 @@ import numpy as np
 
 from lite.errors import InputError, ModelError
 from lite.format import Model
-from lite.graph import Builder, Dim, Value
+from lite.graph import Builder, Value
 from lite.graph.limits import MAX_CALL_DEPTH
 from lite.graph.op import require
 from lite.importers import Request
-from lite.importers.findings import Findings, Unsupported, check_rank, custom_op
+from lite.importers.findings import Findings, Unsupported, custom_op
+from lite.importers.inputs import declared_shape
 from lite.importers.operators.terms import Term
 from lite.importers.tflite import flexbuffers, spectra
 from lite.importers.tflite.call import CONVERTERS, Call, activated, activation_name
@@ -61,11 +62,9 @@ def _chosen(reader: Reader, key: str | None) -> Signature | None:
 
 
 def _input(tensor: Tensor) -> Value:
-    check_rank(len(tensor.signature))
     if tensor.type in FOUR_BIT:
         raise Unsupported("an input of a 4-bit type")
-    sizes = (n if n >= 0 else Dim.symbol(f"{tensor.name}:{axis}") for axis, n in enumerate(tensor.signature))
-    return Value(dtype_of(tensor), tuple(sizes), tensor.name)
+    return Value(dtype_of(tensor), declared_shape(tensor.name, tensor.signature), tensor.name)
 
 
 class _File:

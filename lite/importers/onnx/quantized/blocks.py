@@ -45,7 +45,7 @@ def _matmul(b: Builder, n: Source) -> Value:
     x = x.padded(0, blocks * size - depth, x.rank - 1)
 
     integers = _integers(b, n[1], (columns, blocks * size), bits)
-    scale = _shaped(b, Term(b, n[2]).value, (columns, blocks))
+    scale = _shaped(b, n[2], (columns, blocks))
     is_fractional = bool(n[3]) and n[3].dtype.kind == "f"
     zero_point = ABSENT if is_fractional else _zero_points(b, n[3], (columns, blocks), bits)
     weight = b.op("dequantize", integers, scale, zero_point, axis=1, block_size=size)
