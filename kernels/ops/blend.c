@@ -20,6 +20,7 @@ static void plan_blend(void *self, planner *plan) {
     lite_reads(plan, FIRST_SHARE, count, sizeof(float));
     lite_reads(plan, SECOND_SHARE, count, sizeof(float));
     lite_writes(plan, OUT, PRODUCT(plan, outer, count, slice), sizeof(float));
+    plan->row_floats = slice;
     if (!plan->refusal) step->per_tile = lite_share_out(plan, outer * count, 8 + slice, 1);
 }
 

@@ -23,6 +23,7 @@ layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int6
                  "float16 products need float16 weights");
     if (plan->refusal) return layer;
 
+    if (form.format == WEIGHTS_FLOAT32) plan->row_floats = columns;
     m->span = form.block ? depth : length;
     m->form.block = form.block ? form.block : length;
     m->blocks = length / m->span * divide_up(m->span, m->form.block);

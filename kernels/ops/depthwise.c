@@ -167,8 +167,9 @@ SPAN_SHAPES(ROW_FUNCTION)
 ROW_FUNCTION(0, 0, MOST_PIXELS, 1)
 
 depthwise_plan lite_plan_depthwise(planner *plan, const window *w, int64_t channels, activation f) {
-    depthwise_plan layer = {*w, f, NULL, false, false};
+    depthwise_plan layer = {*w, f, NULL, NULL, false};
     plan_activation(plan, &f);
+    plan->row_floats = channels;
     /* Offsets of rows and spans are worked out before they are known to be inside. */
     PRODUCT(plan, w->y.dilation, w->x.in, channels);
     PRODUCT(plan, w->x.out, w->x.stride, channels);
@@ -183,7 +184,7 @@ depthwise_plan lite_plan_depthwise(planner *plan, const window *w, int64_t chann
     SPAN_SHAPES(CHOOSE)
     if (!layer.convolve) layer.convolve = row_0_0_1;
 #if defined(LITE_BUILD_AVX512)
-    layer.suits_columns = lite_suits_columns(w);
+    layer.by_columns = lite_choose_columns(w);
 #endif
     return layer;
 }
@@ -216,13 +217,11 @@ static void convolve_one_row(const depthwise_plan *layer, const depthwise_slice 
 void lite_depthwise_rows(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y, int64_t rows,
                          float *out) {
     int64_t width = layer->window.x.out;
-#if defined(LITE_BUILD_AVX512)
-    if (layer->suits_columns && !layer->prefetches && rows > 1) {
-        lite_depthwise_columns(layer, slice, y, rows, out);
+    if (layer->by_columns && !layer->prefetches && rows > 1) {
+        layer->by_columns(layer, slice, y, rows, out);
         activate_rows(&layer->activation, out, rows * width, slice->channels, slice->out_stride);
         return;
     }
-#endif
     for (int64_t end = y + rows; y < end; y++, out += width * slice->out_stride) {
         convolve_one_row(layer, slice, y, out);
         activate_rows(&layer->activation, out, width, slice->channels, slice->out_stride);

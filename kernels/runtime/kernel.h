@@ -73,6 +73,7 @@ typedef struct {
     int64_t scratch_bytes; /* for each thread */
     int64_t jump;          /* how many steps it may skip */
     bool draws;            /* whether it draws random numbers */
+    int64_t row_floats;    /* the width of all that it puts in vectors, if it says */
 } planner;
 
 /* Refuses the step unless `condition` holds. Returns whether the step still stands. */

@@ -10,6 +10,8 @@
 #include "runtime/topology.h"
 
 enum { KERNEL_ID, OPERAND_COUNT, PARAM_COUNT, HEADER_WORDS };
+/* Rows that fit these are quicker there than in half-empty wider vectors. */
+enum { AVX2_LANES = 8 };
 
 typedef struct {
     lite_program *program;
@@ -68,6 +70,13 @@ static lite_status verify_step(const verifier *v, const int64_t *code, int64_t i
     memcpy(step->self, word, params_size);
 
     step->kernel->plan(step->self, &plan);
+    if (v->isa == LITE_ISA_AVX512 && plan.row_floats && plan.row_floats <= AVX2_LANES && !plan.refusal) {
+        verifier narrower = *v;
+        narrower.isa = LITE_ISA_AVX2;
+        free(step->self);
+        step->self = NULL;
+        return verify_step(&narrower, code, index);
+    }
     lite_require(&plan, plan.jump >= -index - 1 && plan.jump < (int64_t)program->step_count - index,
                  "it jumps out of the program");
     if (!lite_require(&plan, plan.tiles <= INT32_MAX && plan.scratch_bytes <= SIZE_LIMIT,

@@ -42,7 +42,7 @@ INLINE void add_patch(int rows, int vectors, bool is_ragged, const outer_product
 
 #define PATCH_FUNCTION(name, rows, vectors, is_ragged)                                                \
     static void name(const outer_products *p, int64_t row, int64_t column, const lookahead *ahead) {  \
-        if (vectors <= MOST_VECTORS && rows <= height_for(vectors))                                   \
+        if (is_patch(rows, vectors, is_ragged))                                                       \
             add_patch(rows, vectors <= MOST_VECTORS ? vectors : 1, is_ragged, p, row, column, ahead); \
     }
 EACH_SHAPE(DEFINE_PATCHES)

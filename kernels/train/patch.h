@@ -10,6 +10,11 @@ enum { MOST_ROWS = 6, SUMS = GEMM_ROWS * GEMM_VECTORS };
 
 INLINE int height_for(int64_t vectors) { return (int)min_i64(SUMS / vectors, MOST_ROWS); }
 
+/* A function of any other shape is never called, and stays empty. */
+INLINE bool is_patch(int rows, int vectors, bool is_ragged) {
+    return vectors <= MOST_VECTORS && rows <= height_for(vectors) && (LANES > 1 || !is_ragged);
+}
+
 INLINE int64_t next_width(int64_t rest) { return rest <= MOST_VECTORS * LANES ? rest : WIDTH; }
 
 /* The last two share their rows evenly: a low patch takes nearly as long as a full one. */

@@ -96,12 +96,11 @@ INLINE void make_patches(patch_shape shape, const summing_product *p, int64_t ro
     }
 }
 
-#define PATCH_FUNCTION(name, rows, vectors, is_ragged)                                     \
-    static void name(const summing_product *p, int64_t row, int64_t column, int64_t count, \
-                     lookahead *ahead) {                                                   \
-        patch_shape shape = {rows, vectors <= MOST_VECTORS ? vectors : 1, is_ragged};      \
-        if (vectors <= MOST_VECTORS && rows <= height_for(vectors))                        \
-            make_patches(shape, p, row, column, count, ahead);                             \
+#define PATCH_FUNCTION(name, rows, vectors, is_ragged)                                             \
+    static void name(const summing_product *p, int64_t row, int64_t column, int64_t count,         \
+                     lookahead *ahead) {                                                           \
+        patch_shape shape = {rows, vectors <= MOST_VECTORS ? vectors : 1, is_ragged};              \
+        if (is_patch(rows, vectors, is_ragged)) make_patches(shape, p, row, column, count, ahead); \
     }
 EACH_SHAPE(DEFINE_PATCHES)
 static void (*const patch_functions[4][MOST_ROWS][2])(const summing_product *, int64_t, int64_t, int64_t,

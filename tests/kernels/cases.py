@@ -137,7 +137,7 @@ def convolutions():
 def depthwise_convolutions():
     for (kernel, window), channels in product([*WINDOWS, ((3, 3), WIDE_PADS)], (3, 35)):
         yield depthwise((2, channels, 8, 45), kernel, **window)
-    for width, stride in product((1, 6, 7, 8, 14, 15), (1, 2)):
+    for width, stride in product((1, 6, 7, 8, 9, 14, 15), (1, 2)):
         yield depthwise((1, 16, 3, width), (3, 3), strides=(stride, stride), pads=(1, 1, 1, 1))
     # Down the columns: through padding on each side, with a last span that overlaps.
     for stride, pads in product((1, 2), [(0, 0, 1, 1), (3, 1, 4, 0)]):
