@@ -5,7 +5,8 @@
 #include "include/lite.h"
 #include "simd/narrow.h"
 
-enum { FEW_ROWS = 4, MOST_VECTORS = 4 };
+/* Plain C is bound by arithmetic from two rows on. */
+enum { FEW_ROWS = LANES == 1 ? 1 : 4, MOST_VECTORS = 4 };
 
 layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int64_t rows, int64_t columns,
                            int64_t taps, int64_t depth) {

@@ -176,10 +176,10 @@ depthwise_plan lite_plan_depthwise(planner *plan, const window *w, int64_t chann
     if (w->x.pad && !plan->refusal) PRODUCT(plan, w->x.pad < 0 ? -w->x.pad : w->x.pad, channels);
     if (plan->refusal) return layer;
 
-#define CHOOSE(taps_, stride_, pixels, vectors)                                                   \
-    if (!layer.convolve && w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1 &&  \
-        (vectors == 1 ||                                                                          \
-         (channels % (vectors * LANES) == 0 && 8 * round_up(w->x.out, pixels) <= 10 * w->x.out))) \
+#define CHOOSE(taps_, stride_, pixels, vectors)                                                  \
+    if (!layer.convolve && w->x.taps == taps_ && w->x.stride == stride_ && w->x.dilation == 1 && \
+        (vectors == 1 || (LANES > 1 && channels % (vectors * LANES) == 0 &&                      \
+                          8 * round_up(w->x.out, pixels) <= 10 * w->x.out)))                     \
         layer.convolve = row_##taps_##_##stride_##_##vectors;
     SPAN_SHAPES(CHOOSE)
     if (!layer.convolve) layer.convolve = row_0_0_1;
