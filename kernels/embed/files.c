@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -74,9 +75,16 @@ static bool write_all(void *descriptor, const void *data, size_t size) {
     return true;
 }
 
+/* With the permissions of the file at `path`, if there is one and the file system has any. */
+static bool fill_draft(int descriptor, const char *path, byte_source *source, const void *subject) {
+    struct stat facts;
+    if (!stat(path, &facts)) (void)!fchmod(descriptor, facts.st_mode & 0777);
+    return source(subject, write_all, &descriptor) && !fsync(descriptor);
+}
+
 /* The file gets its name only once it is whole, so a process that is killed leaves nothing behind. It returns
  * false where the system cannot do that. */
-static bool write_unnamed(const char *draft, byte_source *source, const void *subject) {
+static bool write_unnamed(const char *draft, const char *path, byte_source *source, const void *subject) {
     bool is_written = false;
 #ifdef O_TMPFILE
     char name[LONGEST_PATH];
@@ -85,11 +93,11 @@ static bool write_unnamed(const char *draft, byte_source *source, const void *su
     int descriptor = open(name, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (descriptor < 0) return false;
     snprintf(name, sizeof name, "/proc/self/fd/%d", descriptor);
-    is_written = source(subject, write_all, &descriptor) && !fsync(descriptor) &&
+    is_written = fill_draft(descriptor, path, source, subject) &&
                  !linkat(AT_FDCWD, name, AT_FDCWD, draft, AT_SYMLINK_FOLLOW);
     close(descriptor);
 #else
-    (void)draft, (void)source, (void)subject;
+    (void)draft, (void)path, (void)source, (void)subject;
 #endif
     return is_written;
 }
@@ -103,12 +111,16 @@ static lite_status put_in_place(const char *draft, const char *path, int cause, 
 }
 
 lite_status lite_replace_file(const char *path, byte_source *source, const void *subject, lite_error *error) {
-    char draft[LONGEST_PATH];
+    char draft[LONGEST_PATH], target[LONGEST_PATH];
     int descriptor = -1;
+    if (path && realpath(path, target)) path = target; /* a link stays one */
     if (!path || strlen(path) > sizeof draft - 32)
         return lite_fail(error, LITE_INPUT_ERROR, -1, "the path is NULL or too long");
+    struct stat facts;
+    if (!stat(path, &facts) && !S_ISREG(facts.st_mode))
+        return lite_fail(error, LITE_INPUT_ERROR, -1, "'%s' is not a plain file, and is left as it is", path);
     snprintf(draft, sizeof draft, "%s.%ld.part", path, (long)getpid());
-    if (write_unnamed(draft, source, subject)) return put_in_place(draft, path, 0, error);
+    if (write_unnamed(draft, path, source, subject)) return put_in_place(draft, path, 0, error);
     for (int attempt = 0; descriptor < 0; attempt++) {
         snprintf(draft, sizeof draft, "%s.%ld-%d.part", path, (long)getpid(), attempt);
         descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -116,7 +128,7 @@ lite_status lite_replace_file(const char *path, byte_source *source, const void 
             return lite_fail(error, LITE_INPUT_ERROR, -1, "'%s' cannot be written: %s", path,
                              strerror(errno));
     }
-    int cause = source(subject, write_all, &descriptor) && !fsync(descriptor) ? 0 : errno;
+    int cause = fill_draft(descriptor, path, source, subject) ? 0 : errno;
     if (close(descriptor) && !cause) cause = errno;
     return put_in_place(draft, path, cause, error);
 }

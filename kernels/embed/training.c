@@ -1,4 +1,5 @@
 /* Training in a session. The steps are the plan's; this sets what they read from the control block. */
+#include <float.h>
 #include <math.h>
 
 #include "embed/session.h"
@@ -200,7 +201,7 @@ double *lite_optimizer_param(const lite_session *session, const char *name) {
 
 bool lite_is_valid_param(const char *name, double value) {
     if (!strncmp(name, "beta", 4) && value >= 1) return false;
-    return value >= 0 && isfinite(value) &&
+    return value >= 0 && value <= FLT_MAX &&
            (strcmp(name, "step") || (value == floor(value) && value < 0x1p53));
 }
 
@@ -228,10 +229,10 @@ lite_status lite_session_set_optimizer_param(lite_session *session, const char *
     TRY(require_idle(session, error));
     TRY(find_param(session, name, &found, error));
     if (!lite_is_valid_param(name, value))
-        return lite_fail(
-            error, LITE_INPUT_ERROR, -1,
-            "%s cannot be %g. Each parameter is finite and not negative, a beta below 1, and the step whole",
-            name, value);
+        return lite_fail(error, LITE_INPUT_ERROR, -1,
+                         "%s cannot be %g. Each parameter is finite in float32 and not negative, a beta "
+                         "below 1, and the step whole",
+                         name, value);
     *found = value;
     return LITE_OK;
 }

@@ -307,7 +307,8 @@ int lite_session_is_trainable(const lite_session *session, const char *name);
 lite_status lite_session_get_weight(const lite_session *session, const char *name, void *data, size_t size,
                                     lite_error *error);
 
-/* One that does not train needs `mutable_weights`. The next run packs the weights again. */
+/* One that does not train needs `mutable_weights`. Floats must be finite. The next run packs the weights
+ * again. */
 lite_status lite_session_set_weight(lite_session *session, const char *name, const void *data, size_t size,
                                     lite_error *error);
 
@@ -369,7 +370,7 @@ size_t lite_session_state_size(const lite_session *session);
 lite_status lite_session_write_state(const lite_session *session, void *data, size_t size, lite_error *error);
 lite_status lite_session_read_state(lite_session *session, const void *data, size_t size, lite_error *error);
 
-/* The file is replaced atomically. */
+/* The file is replaced atomically, through any link, and keeps its permissions. */
 lite_status lite_session_save_state(const lite_session *session, const char *path, lite_error *error);
 lite_status lite_session_load_state(lite_session *session, const char *path, lite_error *error);
 

@@ -1,5 +1,6 @@
 """Training and states through the C library, held to `LiteSession` to the bit."""
 
+import os
 import struct
 from dataclasses import replace
 
@@ -220,6 +221,26 @@ def test_a_state_continues_in_c_and_in_python(library, config, steps, tmp_path):
     for seed in range(3):
         first.step(*images(4 - seed % 2, seed))
     np.testing.assert_array_equal(second.state(), first.state())
+
+
+def test_saving_keeps_links_permissions_and_special_files(library, tmp_path):
+    c = in_c(library, lite.TrainConfig("cross_entropy", lite.SGD(0.1)))
+    private, link, pipe = (tmp_path / name for name in ("private", "link", "pipe"))
+    private.touch(0o600)
+    link.symlink_to(private)
+    c.save_state(link)
+    assert link.is_symlink() and private.read_bytes() == c.state().tobytes()
+    assert private.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe)
+    with pytest.raises(lite.InputError, match="not a plain file"):
+        c.save_state(pipe)
+    assert pipe.is_fifo()
+
+
+def test_a_rate_must_fit_float32(library):
+    c = in_c(library, lite.TrainConfig("cross_entropy", lite.SGD(0.1)))
+    with pytest.raises(lite.InputError, match="finite in float32"):
+        c.set_optimizer_param("lr", 1e39)
 
 
 @pytest.mark.parametrize("trainable", [None, ["shift"]])
