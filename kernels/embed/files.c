@@ -110,10 +110,10 @@ static lite_status put_in_place(const char *draft, const char *path, int cause, 
     return lite_fail(error, LITE_RESOURCE_ERROR, -1, "'%s' cannot be written: %s", path, strerror(cause));
 }
 
-lite_status lite_replace_file(const char *path, byte_source *source, const void *subject, lite_error *error) {
-    char draft[LONGEST_PATH], target[LONGEST_PATH];
+static lite_status replace_target(const char *path, byte_source *source, const void *subject,
+                                  lite_error *error) {
+    char draft[LONGEST_PATH];
     int descriptor = -1;
-    if (path && realpath(path, target)) path = target; /* a link stays one */
     if (!path || strlen(path) > sizeof draft - 32)
         return lite_fail(error, LITE_INPUT_ERROR, -1, "the path is NULL or too long");
     struct stat facts;
@@ -131,4 +131,11 @@ lite_status lite_replace_file(const char *path, byte_source *source, const void 
     int cause = fill_draft(descriptor, path, source, subject) ? 0 : errno;
     if (close(descriptor) && !cause) cause = errno;
     return put_in_place(draft, path, cause, error);
+}
+
+lite_status lite_replace_file(const char *path, byte_source *source, const void *subject, lite_error *error) {
+    char *target = path ? realpath(path, NULL) : NULL;
+    lite_status status = replace_target(target ? target : path, source, subject, error);
+    free(target);
+    return status;
 }
