@@ -18,6 +18,8 @@ from lite.ops.shaping import inverse
 from lite.simplify.patterns import operand_orders
 
 rules = Rules()
+# A pass of its own, since these would take apart what the others recognise.
+last_rules = Rules()
 
 PLANES = "planes"  # not among the fusions that users switch: it goes with "transpose", and needs float32
 
@@ -193,6 +195,23 @@ def _weighted_gather(r: Rewriter, term: Value) -> tuple[Node, Value] | None:
     return None
 
 
+def _takes_all_in_order(gather: Node) -> bool:
+    """As a resize does along an axis that has its size already."""
+    x, indices = gather.inputs
+    if indices.shape != (x.shape[gather.attrs["axis"]],) or not indices.is_fixed or indices.content is None:
+        return False
+    return list(range(indices.count)) == list(indices.content.tolist())
+
+
+def _is_all(value: Value, number: float) -> bool:
+    return value.is_fixed and value.content is not None and bool((value.content == number).all())
+
+
+@last_rules.on("gather", fusion="resize")
+def _drop_idle_gather(r: Rewriter, node: Node) -> Value | None:
+    return node.inputs[0] if _takes_all_in_order(node) else None
+
+
 @rules.on("add", fusion="resize")
 def _recognise_interpolation(r: Rewriter, node: Node) -> Value | None:
     first, second = (_weighted_gather(r, term) for term in node.inputs)
@@ -202,5 +221,8 @@ def _recognise_interpolation(r: Rewriter, node: Node) -> Value | None:
     x, axis = a.inputs[0], a.attrs["axis"] % node.output.rank
     if b.inputs[0] is not x or b.attrs["axis"] % x.rank != axis or a.output.shape != b.output.shape:
         return None
+    for whole, share, rest in (a, a_weights, b_weights), (b, b_weights, a_weights):
+        if _takes_all_in_order(whole) and _is_all(share, 1) and _is_all(rest, 0):
+            return x
     shares = (r.op("reshape", weights, [-1]) for weights in (a_weights, b_weights))
     return r.op("blend", x, a.inputs[1], b.inputs[1], *shares, axis=axis)

@@ -90,6 +90,8 @@ def _optimized(graph: Graph, fusions_off: FusionsOff) -> Graph:
     if restating := _restating(graph):
         graph = Rules(*restating).apply(graph)
     graph = fusion.without(fusions_off).apply(lay_out.apply(graph))
+    if any(node.op == "gather" and node.output.shape == node.inputs[0].shape for node in graph.nodes):
+        graph = fuse.last_rules.without(fusions_off).apply(graph)
     if "attention" not in fusions_off and any(map(_multiplies_a_softmax, graph.nodes)):
         from lite.compiler import attention
 

@@ -108,6 +108,23 @@ def _take_in_padding(r: Rewriter, node: Node) -> Value | None:
     return r.redo(node, x, pads=tuple(a + b for a, b in zip(added, node.attrs["pads"] or [0] * len(added))))
 
 
+@rules.on("pad", fusion="padding")
+def _take_in_cropping(r: Rewriter, node: Node) -> Value | None:
+    """What is cut from around a transposed convolution's image need not be computed."""
+    layer, amounts = r.sole_producer(node.inputs[0], "conv_transpose"), node.inputs[1]
+    if not layer or layer.inputs[3] or layer.attrs["padding"] != "explicit" or any(layer.attrs["pads"]):
+        return None
+    if amounts.content is None or not amounts.is_fixed or 0 in node.output.shape:
+        return None
+    before, after = (-amounts.content.reshape(2, -1)).tolist()
+    if any(before[:2] + after[:2]) or min(before + after) < 0:
+        return None
+    ends = [cut - more for cut, more in zip(after[2:], layer.attrs["output_padding"] or [0] * len(after))]
+    r.absorb(layer)
+    pads = *before[2:], *(max(end, 0) for end in ends)
+    return r.redo(layer, pads=pads, output_padding=tuple(max(-end, 0) for end in ends))
+
+
 @rules.on("reshape")
 def _merge_reshapes(r: Rewriter, node: Node) -> Value | None:
     inner, shape = node.inputs[0].made_by("reshape", "flatten", "unsqueeze"), node.output.shape

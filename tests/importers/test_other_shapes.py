@@ -46,6 +46,24 @@ CASES = {
         (1, 1, 4, 2, 2),
         (1, 1, 5, 2, 2),
     ),
+    "transposed convolution to a set size": (
+        "y = ConvTranspose<strides=[2,3],output_shape=[9,18]>(x, w, b)",
+        {"w": noise(2, 3, 3, 2), "b": noise(3)},
+        IMAGES[0],
+        (1, 2, 5, 7),
+    ),
+    "transposed convolution to a set size, with the odd pad last": (
+        'y = ConvTranspose<strides=[2,2],auto_pad="SAME_UPPER",output_shape=[8,12]>(x, w, b)',
+        {"w": noise(2, 3, 3, 3), "b": noise(3)},
+        IMAGES[0],
+        (1, 2, 5, 7),
+    ),
+    "size of a range": (
+        f"{LAST_SIZE}; r = Range(zero, n, one); y = Size(r)",
+        {"last": -1, "zero": 0, "one": 1},
+        (2, 3),
+        (2, 5),
+    ),
     "spectrum of a set length": ("y = DFT(x, n)", {"n": 4}, (1, 4, 1), (1, 3, 1)),
 }
 
@@ -81,6 +99,34 @@ def test_parts_that_no_longer_add_up_are_refused(text):
     "text", ["y = Size(x)", "y = GatherElements(x, x)", "y = ScatterElements(x, x, x)", "y = Tile(x, two)"]
 )
 def test_a_vector_of_integers_is_not_taken_for_a_shape(text):
-    stored, wanted = (Net(text, x=Fed(np.arange(size)[::-1].copy()), two=[2]) for size in (9, 11))
+    stored, wanted = (Net(text, x=Fed(np.arange(size)[::-1].copy()), two=[2]) for size in (3, 11))
     model, feeds = lite.convert(bytes(stored), input_shapes={"x": [11]}), wanted.feeds()
     assert_same(lite.LiteSession(model).run(feeds), wanted.expected(feeds))
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+def test_an_old_softmax_covers_the_axes_that_had_one_element(op):
+    stored, wanted = (Net(f"y = {op}(x)", 11, x=shape) for shape in ((2, 3, 1, 1), (2, 3, 2, 4)))
+    session, feeds = stored.session(), wanted.feeds()
+    session.resize({"x": feeds["x"].shape})
+    assert_same(session.run(feeds), wanted.expected(feeds))
+
+
+def test_a_set_output_shape_costs_no_step_and_follows_free_sizes():
+    text, w = "c = ConvTranspose<strides=[2,2]{}>(x, w); y = Relu(c)", noise(2, 3, 3, 3)
+    shaped, padded = text.format(",output_shape=[8,12]"), text.format(",pads=[1,1,0,0]")
+    assert Net(shaped, x=IMAGES[0], w=w).kernels() == Net(padded, x=IMAGES[0], w=w).kernels()
+    free = Net(shaped, x=(1, 2, "H", "W"), w=w)
+    free.check(H=5, W=6)
+    with pytest.raises(lite.InputError):
+        free.session().run(free.feeds(H=2))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_to_the_size_that_it_has_takes_no_step(mode):
+    text = f'r = Resize<mode="{mode}">(x, , , z); y = Relu(r)'
+    for sizes, steps in ([1, 2, 4, 6], 1), ([1, 2, 8, 6], 2):
+        net = Net(text, x=IMAGES[0], z=sizes)
+        net.check()
+        assert len(net.kernels()) == steps
+    Net(f'y = Resize<mode="{mode}">(x, , , z)', x=IMAGES[0], z=[1, 2, 4, 6]).check()

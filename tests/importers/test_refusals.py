@@ -19,7 +19,10 @@ UNSUPPORTED = [
     (Net("y = DFT(x)", x=(1, 4, "N")), "real or complex"),
     (Net("y = Conv(x, w)", x=(1, 1, 2), w=("N", 1, 1)), "free dimensions in its weight"),
     (Net("y = ConvTranspose(x, w)", x=(1, 1, 2), w=(1, "N", 1)), "free dimensions in its weight"),
-    (Net("y = ConvTranspose<output_shape=[4]>(x, w)", x=(1, 1, "S"), w=noise(1, 1, 2)), "on free dimensions"),
+    (
+        Net("y = ConvTranspose<output_shape=[4]>(x, w)", x=(1, 1, 2), w=noise(1, 1, 2)),
+        "as large as its stride",
+    ),
     (Net("y = ConvTranspose<output_padding=[1]>(x, w)", x=(1, 1, 2), w=noise(1, 1, 2)), "as its stride"),
     (Net("s = Cast<to=7>(v); y = Reshape(x, s)", x=(6,), v=("N",)), "rank that depends on data"),
     (Net("y = Reshape(x, s)", x=(1,), s=[1] * 9), "more than 8 dimensions"),

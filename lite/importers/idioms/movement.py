@@ -16,8 +16,8 @@ _FIRST, _LAST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 def unless_minus_one(size: Term, otherwise: Term) -> Term:
     """A size that is known to be given stays as it is, so that later shapes can use its formula."""
-    if size.value.scalar is not None:
-        return otherwise if size.value.scalar == -1 else size
+    if size.literal is not None:
+        return otherwise if size.literal == -1 else size
     content = size.value.content
     is_given = content is not None and dims.is_never_negative(content.item())
     return size if is_given else size.equals(-1).choose(otherwise, size)
@@ -70,7 +70,7 @@ def _stretch(x: Term, axis: int, begin: Term | None, end: Term | None, step: int
     if not begin and not end and step == 1:
         return x
     end = end or number(x.b, _LAST if step > 0 else _FIRST)
-    if step < 0 and begin and (begin.value.scalar is None or begin.value.scalar < -1):
+    if step < 0 and begin and (begin.literal is None or begin.literal < -1):
         end = (begin < -x.size(axis)).choose(_LAST, end)  # backwards from before the start there is nothing
     bounds = vector(x.b, [begin or (0 if step > 0 else -1)]), vector(x.b, [end])
     return x.op("slice", *bounds, axes=(axis,), steps=(step,))

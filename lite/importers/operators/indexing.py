@@ -1,7 +1,6 @@
 """Ops that repeat, rearrange or pick elements by their positions."""
 
-from lite.graph import Builder, Value, dims
-from lite.graph.limits import MAX_RANK
+from lite.graph import OPS, Builder, Value, dims
 from lite.graph.op import require
 from lite.importers.findings import Unsupported
 from lite.importers.operators.node import Source, converts
@@ -10,10 +9,27 @@ from lite.importers.operators.types import element_dtype
 from lite.ops.checks import normal_axis, require_equal, require_shape
 
 
+def _keeps_its_shape(value: Value) -> bool:
+    """Whether no input's sizes have a say in its own, as for the result of Shape or a part of that."""
+    seen, pending = {value}, [value]
+    while pending:
+        value = pending.pop()
+        if not value or not value.rank or value.is_fixed or value.made_by("shape"):
+            continue
+        node = value.producer
+        if not node or not OPS[node.op].is_foldable:
+            return False
+        if any(node.inputs[i] and not node.inputs[i].is_fixed for i in OPS[node.op].shape_inputs):
+            return False
+        pending += set(node.inputs) - seen
+        seen.update(node.inputs)
+    return True
+
+
 @formula("Size")
 def _size(x: Term) -> Term:
-    """The length of what may be a shape is a literal, since by that an If picks its branch for a rank."""
-    if x.rank == 1 and x.value.dtype.name == "int64" and x.value.is_static and x.value.count <= MAX_RANK:
+    """The length of a shape is a literal, since by that an If picks its branch for a rank."""
+    if x.rank == 1 and x.value.is_static and _keeps_its_shape(x.value):
         return number(x.b, x.value.count)
     return x.count(range(x.rank))
 

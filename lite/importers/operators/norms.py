@@ -104,7 +104,7 @@ def _normalized(b: Builder, n: Source, attrs: dict[str, Any]) -> Value:
 def _softmax(b: Builder, n: Source) -> Value:
     op, x = "softmax" if n.op == "Softmax" else "log_softmax", n[0]
     axis = normal_axis(n.attrs.get("axis", -1 if n.opset >= 13 else 1), x.rank)
-    if n.opset >= 13 or all(size == 1 for size in x.shape[axis + 1 :]):
+    if n.opset >= 13 or axis == x.rank - 1:
         return b.op(op, x, axis=axis)
     # Before opset 13 it runs over all the axes from `axis` on.
     return b.op("reshape", b.op(op, b.op("flatten", x, axis=axis)), b.op("shape", x), allow_zero=True)

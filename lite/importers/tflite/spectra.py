@@ -51,6 +51,6 @@ def _rfft2d(n: Call) -> Term:
     require(x.rank >= 2, "it needs at least two axes")
     check_rank(x.rank + 1)
     z = n.onnx("DFT", x.op("unsqueeze", axes=(x.rank,)), columns, number(n.b, x.rank - 1), onesided=1)
-    if rows.value.scalar == 1:  # as a transform along one axis is written
+    if rows.literal == 1:  # as a transform along one axis is written
         return z.between(0, 1, x.rank - 2)
     return n.onnx("DFT", z, rows, number(n.b, x.rank - 2))
