@@ -11,7 +11,7 @@ from lite.errors import InputError
 from lite.format import Model
 from lite.format.gears import with_gears
 from lite.graph import Builder, Graph, Node, Role, Value
-from lite.quantization.editing import add_like
+from lite.graph.builder import add_like
 from lite.quantization.layers import weight_input
 from lite.session import Context, LiteSession
 from lite.session.sources import ModelSource, as_model

@@ -49,26 +49,36 @@ def is_depthwise(weight: Value, groups: int) -> bool:
     return weight.shape[:2] == (groups, 1) and groups > 1
 
 
+def pack_axes(shape: Sequence[int], output_axis: int, groups: int = 1) -> Attributes:
+    """Those of a pack. The first two axes of `shape` are the outputs and the depth, in either order."""
+    taps = math.prod(shape[2:])
+    axes = [(shape[0] // groups, shape[1] * taps), (shape[1], taps)]
+    return {
+        "groups": (groups, math.prod(shape) // groups),
+        "columns": axes[output_axis],
+        "taps": (taps, 1),
+        "depth": axes[1 - output_axis],
+    }
+
+
+def matrix_axes(shape: Sequence[int], transposed: bool) -> Attributes:
+    """Those of a product's right side, which has neither groups nor taps."""
+    axes = pack_axes(shape, 0 if transposed else 1)
+    return {"columns": axes["columns"], "depth": axes["depth"]}
+
+
+def depthwise_axes(shape: Sequence[int]) -> Attributes:
+    taps = math.prod(shape[2:])
+    return {"columns": (shape[0], taps), "taps": (taps, 1), "depth": (1, 0)}
+
+
 def _pack_filters(r: Rewriter, weight: Value, groups: int, transposed: bool = False) -> Value:
     """Transposed, they are those of the convolution that undoes this one's movement at stride 1."""
-    outputs, depth, *kernel = weight.sizes
-    taps = math.prod(kernel)
-    if is_depthwise(weight, groups):
-        return r.op(
-            "pack", weight, columns=(outputs, taps), taps=(taps, 1), depth=(1, 0), reverse_taps=transposed
-        )
-    axes = [(outputs // groups, depth * taps), (depth, taps)]
-    columns, rows = axes[::-1] if transposed else axes
-    group_axis = groups, weight.count // groups
-    return r.op(
-        "pack",
-        weight,
-        groups=group_axis,
-        columns=columns,
-        taps=(taps, 1),
-        depth=rows,
-        reverse_taps=transposed,
+    shape = weight.sizes
+    axes = (
+        depthwise_axes(shape) if is_depthwise(weight, groups) else pack_axes(shape, int(transposed), groups)
     )
+    return r.op("pack", weight, **axes, reverse_taps=transposed)
 
 
 def mirrored_pads(kernel: Sequence[int], window: Attributes) -> list[int] | None:
@@ -158,9 +168,8 @@ def _matmul(r: Rewriter, node: Node) -> Value:
     transpose_a, transpose_b = node.attrs["transpose_a"], node.attrs["transpose_b"]
     if b.rank == 2 and b.is_static and b.count and (b.is_fixed or not transpose_a):
         a = r.transpose(a, swap_last(a.rank, True)) if transpose_a else a
-        axes = [(b.sizes[0], b.sizes[1]), (b.sizes[1], 1)]
-        depth, columns = axes[::-1] if transpose_b else axes
-        return r.op("linear", a, r.op("pack", b, columns=columns, depth=depth), bias, columns=columns[0])
+        axes = matrix_axes(b.sizes, transpose_b)
+        return r.op("linear", a, r.op("pack", b, **axes), bias, columns=axes["columns"][0])
     if a.rank == b.rank == 2 and transpose_a and not transpose_b and not bias:
         return r.op("weight_grad", a, b)
     perms = {"perm_a": swap_last(a.rank, transpose_a), "perm_b": swap_last(b.rank, transpose_b)}

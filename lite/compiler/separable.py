@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from lite.compiler.lowering.elementwise import NO_ACTIVATION
 from lite.compiler.lowering.steps import Steps, lowers
 from lite.compiler.lowering.windows import image_axes, window_parameters
 from lite.graph import ABSENT, Node, Rewriter, Rules, TensorType, Value
@@ -15,7 +16,6 @@ from lite.ops.window import WINDOW_ATTRIBUTES, window_axes
 
 rules = Rules()
 
-_IDENTITY = (0, 0, 0)
 # Below this, bands of rows would overlap by too much, and the channels are cut instead.
 _LEAST_ROWS_IN_BANDS = 20
 
@@ -48,7 +48,7 @@ def _is_joinable(depthwise: Node) -> bool:
 
 
 def _activation(layer: Node | None) -> tuple[int, ...]:
-    return (layer and layer.attrs["activation"]) or _IDENTITY
+    return (layer and layer.attrs["activation"]) or NO_ACTIVATION
 
 
 def _joined(r: Rewriter, expansion: Node | None, depthwise: Node, projection: Node | None) -> Value:

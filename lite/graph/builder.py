@@ -72,6 +72,15 @@ class Builder:
         return Node(name, inputs, attrs, outputs, self.sources)
 
 
+def add_like(b: Builder, node: Node, inputs: Sequence[Value]) -> list[Value]:
+    """Adds a copy of `node` that reads `inputs`."""
+    b.sources = node.sources
+    outputs = b.node(node.op, inputs, node.attrs)
+    for old, new in zip(node.outputs, outputs):
+        new.name = old.name
+    return outputs
+
+
 def rebuild(
     graph: Graph,
     replacements: Mapping[Value, Value],

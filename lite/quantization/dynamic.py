@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lite.graph import Builder, Graph, Value
-from lite.quantization.editing import add_like
+from lite.graph.builder import add_like
 from lite.quantization.layers import Layer
 from lite.quantization.storage import integer_weights
 

@@ -1,8 +1,9 @@
 """Changing a graph that is going to be stored, where tensors must keep their names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from lite.graph import OPS, Array, Builder, Graph, Node, Rewriter, Rules, Value
+from lite.graph.builder import add_like
 
 
 def rewritten(graph: Graph, rules: Rules) -> Graph:
@@ -13,15 +14,6 @@ def rewritten(graph: Graph, rules: Rules) -> Graph:
         if new.producer and not new.name:
             new.name = old.name
     return result
-
-
-def add_like(b: Builder, node: Node, inputs: Sequence[Value]) -> list[Value]:
-    """Adds a copy of `node` that reads `inputs`."""
-    b.sources = node.sources
-    outputs = b.node(node.op, inputs, node.attrs)
-    for old, new in zip(node.outputs, outputs):
-        new.name = old.name
-    return outputs
 
 
 def substituted(graph: Graph, replacements: Mapping[Value, Value], b: Builder | None = None) -> Graph:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from lite.graph import Array, Builder, Graph, Role, Value
+from lite.graph.builder import add_like
 from lite.quantization import grids
-from lite.quantization.editing import add_like
 from lite.quantization.grids import Range
 from lite.quantization.layers import Layer
 from lite.quantization.placement import Placement

@@ -1,11 +1,10 @@
 """Layers on float activations whose weights stay 8-bit, 4-bit or float16 in memory."""
 
-import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from lite.compiler.legalize import is_depthwise, to_channels_first, to_channels_last
+from lite.compiler.legalize import is_depthwise, pack_axes, to_channels_first, to_channels_last
 from lite.compiler.narrow import Format
 from lite.compiler.ops import PANEL
 from lite.compiler.quantized import embeddings
@@ -47,18 +46,6 @@ def _compressed(value: Value) -> _Weight | None:
     return _Weight(numbers, scale, zero, axis, min(node.attrs["block_size"], value.sizes[axis]))
 
 
-def _axes(shape: tuple[int, ...], output_axis: int, groups: int) -> Attributes:
-    """Those of a pack. The first two axes of `shape` are the outputs and the depth, in either order."""
-    taps = math.prod(shape[2:])
-    axes = [(shape[0] // groups, shape[1] * taps), (shape[1], taps)]
-    return {
-        "groups": (groups, math.prod(shape) // groups),
-        "columns": axes[output_axis],
-        "taps": (taps, 1),
-        "depth": axes[1 - output_axis],
-    }
-
-
 def _pack_numbers(r: Rewriter, numbers: Value, form: Format, axes: Attributes) -> tuple[Value, int]:
     """Also gives what packing adds to each to make it unsigned."""
     signed = numbers.dtype.kind == "i"
@@ -74,10 +61,10 @@ def _format_of(numbers: Value) -> Format:
 
 
 def _pack(r: Rewriter, weight: _Weight, output_axis: int, groups: int = 1) -> _Packed:
-    axes, form = _axes(weight.numbers.sizes, output_axis, groups), _format_of(weight.numbers)
+    axes, form = pack_axes(weight.numbers.sizes, output_axis, groups), _format_of(weight.numbers)
     words, offset = _pack_numbers(r, weight.numbers, form, axes)
     if weight.block:
-        by_block = _axes(weight.scale.sizes, output_axis, groups)
+        by_block = pack_axes(weight.scale.sizes, output_axis, groups)
     else:
         columns, stride = axes["columns"][0], int(weight.axis is not None)
         by_block = {"groups": (groups, columns * stride), "columns": (columns, stride), "depth": (1, 0)}
@@ -91,7 +78,7 @@ def _pack(r: Rewriter, weight: _Weight, output_axis: int, groups: int = 1) -> _P
 def _pack_across(r: Rewriter, weight: _Weight, output_axis: int) -> _Packed:
     """For a matrix whose scales each serve neighbouring outputs, as in a backward pass."""
     shape, form = weight.numbers.sizes, _format_of(weight.numbers)
-    words, offset = _pack_numbers(r, weight.numbers, form, _axes(shape, output_axis, 1))
+    words, offset = _pack_numbers(r, weight.numbers, form, pack_axes(shape, output_axis, 1))
     scales, zeros = weight.scale, weight.zero and r.op("cast", weight.zero, to="float32")
     if weight.block and output_axis == 0:
         scales, zeros = r.transpose(scales, (1, 0)), zeros and r.transpose(zeros, (1, 0))

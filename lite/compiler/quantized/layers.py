@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from typing import NamedTuple
 
 import numpy as np
 
 from lite.compiler.fuse import as_channel_vector
-from lite.compiler.legalize import to_channels_first, to_channels_last
+from lite.compiler.legalize import (
+    depthwise_axes,
+    is_depthwise,
+    matrix_axes,
+    pack_axes,
+    to_channels_first,
+    to_channels_last,
+)
 from lite.compiler.lowering.elementwise import unary_parameters
 from lite.compiler.quantized.grids import Grid, activation_of
 from lite.compiler.quantized.ops import UINT8
@@ -96,10 +102,10 @@ def _matmul(r: Rewriter, node: Node) -> Value | None:
     )
     if not found:
         return None
-    axes = [(found.weight.sizes[0], found.weight.sizes[1]), (found.weight.sizes[1], 1)]
-    depth, columns = axes[::-1] if flipped else axes
-    packed = r.op("pack_integers", found.weight, found.weight_zeros, columns=columns, depth=depth)
-    return _layer(r, "integer_conv", node, found.x, packed, found, channels=(depth[0], columns[0]))
+    axes = matrix_axes(found.weight.sizes, flipped)
+    packed = r.op("pack_integers", found.weight, found.weight_zeros, **axes)
+    channels = axes["depth"][0], axes["columns"][0]
+    return _layer(r, "integer_conv", node, found.x, packed, found, channels=channels)
 
 
 @rules.on("conv")
@@ -109,24 +115,19 @@ def _conv(r: Rewriter, node: Node) -> Value | None:
         return None
     weight, groups = found.weight, node.attrs["groups"]
     outputs, depth, *kernel = weight.sizes
-    taps, window = math.prod(kernel), {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
+    window = {name: node.attrs[name] for name in WINDOW_ATTRIBUTES}
     is_small = (
         max(kernel) <= _MOST_TAPS
         and max(window["strides"], default=1) <= _LONGEST_STRIDE
         and max(window["dilations"], default=1) <= _LONGEST_DILATION
     )
-    if (outputs, depth) == (groups, 1) and groups > 1 and is_small and found.scale:
+    if is_depthwise(weight, groups) and is_small and found.scale:
         op, zeros = "integer_depthwise", found.weight_zeros and r.op("reshape", found.weight_zeros, [-1, 1])
         steps = r.op("cast", r.op("centre", r.op("flatten", weight), zeros), to="float32")
-        packed = r.op("pack", steps, columns=(outputs, taps), taps=(taps, 1), depth=(1, 0))
+        packed = r.op("pack", steps, **depthwise_axes(weight.sizes))
     else:
-        op, axes = (
-            "integer_conv",
-            {"columns": (outputs // groups, depth * taps), "taps": (taps, 1), "depth": (depth, taps)},
-        )
-        packed = r.op(
-            "pack_integers", weight, found.weight_zeros, groups=(groups, weight.count // groups), **axes
-        )
+        op = "integer_conv"
+        packed = r.op("pack_integers", weight, found.weight_zeros, **pack_axes(weight.sizes, 0, groups))
     x = to_channels_last(r, found.x)
     return to_channels_first(
         r, _layer(r, op, node, x, packed, found, kernel=kernel, channels=(groups * depth, outputs), **window)

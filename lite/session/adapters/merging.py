@@ -3,8 +3,8 @@
 import numpy as np
 
 from lite.graph import OPS, Array, Builder, Graph, Node, Role, Value
+from lite.graph.builder import add_like
 from lite.ops.shaping import inverse
-from lite.quantization.editing import add_like
 from lite.quantization.masters import evaluate
 from lite.train.lora.branches import adapters_in, without_adapters
 from lite.train.lora.layers import Layer, find_targets

@@ -13,6 +13,7 @@ import numpy as np
 
 from lite.errors import InputError
 from lite.graph import ABSENT, Array, Builder, Graph, Node, Role, Value
+from lite.graph.builder import add_like
 from lite.train.initialization import for_layer, generator
 from lite.train.lora.layers import A_SUFFIX, B_SUFFIX, Layer, Target, find_targets
 
@@ -142,9 +143,7 @@ def _branch(
 
 
 def _copy(b: Builder, node: Node, new: dict[Value, Value]) -> Node:
-    b.sources = node.sources
-    for old, output in zip(node.outputs, b.node(node.op, [new.get(v, v) for v in node.inputs], node.attrs)):
-        output.name, new[old] = old.name, output
+    new.update(zip(node.outputs, add_like(b, node, [new.get(v, v) for v in node.inputs])))
     return b.nodes[-1]
 
 
