@@ -1,7 +1,6 @@
 """What a `memory_budget` saves, and what it costs."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import lite
 from tools import zoo
 from tools.benchmark import measure
 from tools.benchmark.cases import Case
-from tools.benchmark.process import Job, Worker
+from tools.benchmark.process import Job, first_outputs
 from tools.benchmark.runtimes import LITE
 from tools.benchmark.tables import Table, ratios
 from tools.benchmark.trainers import Task, lite_session, load_lite
@@ -31,8 +30,7 @@ def tables(thread_counts: Sequence[int], rounds: int, starts: int, folder: Path)
                 name: Job(f"{name} on {title}, threads={threads}", partial(load_lite, file, each, threads))
                 for name, each in ((LITE.title, task), (NO_BUDGET, plain))
             }
-            with closing(Worker(jobs[NO_BUDGET])) as reference:
-                cases.append(Case(title, threads, jobs, reference.outputs))
+            cases.append(Case(title, threads, jobs, first_outputs(jobs[NO_BUDGET])))
             choices.append(_choices(file, task, threads))
     times, memory = measure.training(cases, rounds, starts)
     lines = [

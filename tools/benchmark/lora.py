@@ -1,7 +1,6 @@
 """The LoRA tables: adapters on distilgpt2, over 8-bit and float weights, beside PyTorch."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,10 +11,10 @@ from tools import zoo
 from tools.benchmark import measure
 from tools.benchmark.cases import Case
 from tools.benchmark.lora_trainers import MODEL, RANK, TOKENS, Task, lite_step, load, pytorch_step
-from tools.benchmark.process import Job, Worker
+from tools.benchmark.process import Job, first_outputs
 from tools.benchmark.runtimes import LITE
 from tools.benchmark.tables import Table
-from tools.benchmark.training import KEEP_HEAP
+from tools.benchmark.training import pytorch_jobs
 from tools.zoo import decoding
 
 __all__ = ["MODEL", "tables", "task"]
@@ -39,13 +38,8 @@ def tables(thread_counts: Sequence[int], rounds: int, starts: int, folder: Path)
     lite.quantize(floats, "weight").save(integers)
     cases = []
     for threads in thread_counts:
-        pytorch = partial(load, pytorch_step, work, threads)
-        peers = {
-            "PyTorch": Job(f"PyTorch on LoRA, threads={threads}", pytorch),
-            "PyTorch, heap kept": Job(f"PyTorch, heap kept, on LoRA, threads={threads}", pytorch, KEEP_HEAP),
-        }
-        with closing(Worker(peers["PyTorch"])) as reference:
-            expected = reference.outputs
+        peers = pytorch_jobs(f"on LoRA, threads={threads}", partial(load, pytorch_step, work, threads))
+        expected = first_outputs(peers["PyTorch"])
         for base, file, tolerance in ("8-bit", integers, _8_BIT_TOLERANCE), ("float", floats, _TOLERANCE):
             name = f"{LITE.title} on LoRA over {base} weights, threads={threads}"
             jobs = {LITE.title: Job(name, partial(load, lite_step, str(file), work, threads)), **peers}

@@ -1,7 +1,6 @@
 """A camera's frame to a classifier's tensor, beside OpenCV."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from tools.benchmark import measure
 from tools.benchmark.cases import Case
-from tools.benchmark.process import BenchmarkError, Job, Worker
+from tools.benchmark.process import BenchmarkError, Job, first_outputs
 from tools.benchmark.runtimes import LITE, Call
 from tools.benchmark.tables import Table
 
@@ -61,10 +60,7 @@ def table(thread_counts: Sequence[int], rounds: int) -> Table:
             for title, load in loads.items()
         }
 
-    tensors = []
-    for job in jobs(1).values():
-        with closing(Worker(job)) as worker:
-            tensors += worker.outputs
+    tensors = [tensor for job in jobs(1).values() for tensor in first_outputs(job)]
     levels = np.abs((tensors[0] - tensors[1]) / SCALE).max()
     if not levels <= MOST_LEVELS:
         raise BenchmarkError(

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -106,3 +106,8 @@ class Worker:
         if raised := re.match(_LAST_EXCEPTION, log):
             reason = re.sub(_PLACE_IN_SOURCE, "", " ".join(raised[1].split()))
         return BenchmarkError(f"{self._name}: {reason}\n{log}".rstrip())
+
+
+def first_outputs(job: Job) -> list[NDArray[Any]]:
+    with closing(Worker(job)) as worker:
+        return worker.outputs

@@ -3,14 +3,13 @@
 import hashlib
 import pickle
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tools.benchmark.process import Job, Worker
+from tools.benchmark.process import Job, first_outputs
 from tools.zoo.cache import cached
 
 Arrays = list[NDArray[Any]]
@@ -26,9 +25,4 @@ def remembered(model: Path, question: object, compute: Callable[[], Arrays]) -> 
 
 def reference_outputs(job: Job, model: Path) -> Arrays:
     """The first outputs of a peer's job on the model."""
-
-    def compute() -> Arrays:
-        with closing(Worker(job)) as worker:
-            return worker.outputs
-
-    return remembered(model, job.load, compute)
+    return remembered(model, job.load, lambda: first_outputs(job))

@@ -1,7 +1,6 @@
 """Work in which nearly every call has a new shape, so that compiling counts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from tools import zoo
 from tools.benchmark.cases import Case
-from tools.benchmark.process import Job, Worker
+from tools.benchmark.process import Job, first_outputs
 from tools.benchmark.runtimes import REFERENCE, Call, Run, Runtime
 from tools.zoo import decoding, samples
 
@@ -44,8 +43,7 @@ def stream_cases(
         name = f"{runtime.title} on {model}, threads={threads}"
         return Job(name, partial(_load, runtime, model, str(file), threads))
 
-    with closing(Worker(job(REFERENCE, zoo.path(model), max(thread_counts)))) as reference:
-        expected = reference.outputs
+    expected = first_outputs(job(REFERENCE, zoo.path(model), max(thread_counts)))
     files = {runtime: runtime.convert(zoo.path(model), folder) for runtime in runtimes}
     for threads in thread_counts:
         yield Case(

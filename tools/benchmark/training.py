@@ -1,6 +1,6 @@
 """The rows of the training tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from tools import zoo
 from tools.benchmark.cases import Case
 from tools.benchmark.process import Job
 from tools.benchmark.references import reference_outputs
-from tools.benchmark.runtimes import LITE
+from tools.benchmark.runtimes import LITE, Call
 from tools.benchmark.trainers import Task, load_lite, load_pytorch
 from tools.zoo import samples
 
@@ -35,13 +35,18 @@ def training_cases(model: str, thread_counts: Sequence[int], folder: Path) -> It
 
 def training_case(title: str, task: Task, converted: Path, threads: int) -> Case:
     where = f"on {title}, threads={threads}"
-    pytorch = partial(load_pytorch, task, threads)
     jobs = {
         LITE.title: Job(f"{LITE.title} {where}", partial(load_lite, str(converted), task, threads)),
-        "PyTorch": Job(f"PyTorch {where}", pytorch),
-        "PyTorch, heap kept": Job(f"PyTorch, heap kept, {where}", pytorch, KEEP_HEAP),
+        **pytorch_jobs(where, partial(load_pytorch, task, threads)),
     }
     return Case(title, threads, jobs, reference_outputs(jobs["PyTorch"], zoo.path(task.model)))
+
+
+def pytorch_jobs(where: str, load: Callable[[], Call]) -> dict[str, Job]:
+    return {
+        "PyTorch": Job(f"PyTorch {where}", load),
+        "PyTorch, heap kept": Job(f"PyTorch, heap kept, {where}", load, KEEP_HEAP),
+    }
 
 
 def tasks(model: str) -> dict[str, Task]:
