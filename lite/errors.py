@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
+import numbers
+import os
 from collections.abc import Callable, Iterable
 from typing import ParamSpec, TypeVar
 
@@ -98,6 +101,42 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
         return InputError(f"There is no {kind} named {name!r}. Use one of {names}.")
     nearest = difflib.get_close_matches(str(name), names, n=5, cutoff=0)
     return InputError(f"There is no {kind} named {name!r}. The nearest are {nearest}.")
+
+
+def is_among(given: object, choices: Iterable[object]) -> bool:
+    """As `in`, for an argument that may be anything: an array would be compared by element."""
+    return not getattr(given, "ndim", 0) and any(given == choice for choice in choices)
+
+
+def checked_flag(name: str, given: object) -> bool:
+    """Truth alone would take "no" for True."""
+    if not is_among(given, (False, True)):
+        raise InputError(f"`{name}` must be True or False, not {given!r}.")
+    return bool(given)
+
+
+def as_float(given: object) -> float:
+    """NaN for what is no real number, or is beyond a float."""
+    if isinstance(given, bool) or not isinstance(given, numbers.Real):
+        return math.nan
+    try:
+        return float(given)
+    except OverflowError:
+        return math.nan
+
+
+def refuse_bad_path(source: object) -> None:
+    """Refuses a path that no file can have. What is no path at all is left to the caller."""
+    if isinstance(source, str | os.PathLike):
+        try:
+            is_possible = b"\0" not in os.fsencode(source)
+        except UnicodeEncodeError:
+            is_possible = False
+        if not is_possible:
+            raise InputError(
+                f"The path {os.fspath(source)!r} has a NUL, or a character that the system cannot encode. "
+                "Leave that out."
+            )
 
 
 def out_of_memory() -> ResourceError:

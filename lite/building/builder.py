@@ -9,7 +9,7 @@ import numpy as np
 from lite.building import arguments
 from lite.building.draft import Draft, Layer
 from lite.building.operands import operands
-from lite.errors import InputError
+from lite.errors import InputError, checked_flag
 from lite.format import Model, TensorInfo
 from lite.graph import Graph, Role, Value, dims
 from lite.train.checks import real_number, whole_number
@@ -167,7 +167,7 @@ class ModelBuilder:
         return value
 
     def _new_weights(self, layer: Layer, shape: tuple[int, ...], bias: bool) -> list[Value]:
-        shapes = {"weight": shape, "bias": shape[:1]} if bias else {"weight": shape}
+        shapes = {"weight": shape, "bias": shape[:1]} if checked_flag("bias", bias) else {"weight": shape}
         fan_in = math.prod(shape[1:])
         return [
             layer.weight(part, for_layer(generator(self._seed, f"{layer.name}.{part}"), sizes, fan_in))

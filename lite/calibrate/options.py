@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from lite.calibrate.histogram import METHODS
-from lite.errors import InputError, unknown_name
+from lite.errors import InputError, is_among, unknown_name
 from lite.train.checks import real_number
 
 MODES = ("static", "dynamic", "weight", "fp16")
 
 
 def check_mode(mode: Any, bits: Any, has_data: bool, max_error: Any) -> None:
-    if mode not in MODES:
+    if not is_among(mode, MODES):
         raise unknown_name("mode", mode, MODES)
-    if bits not in (8, 4):
+    if not is_among(bits, (8, 4)):
         raise InputError(f"`bits` must be 8 or 4, not {bits!r}.")
     if bits == 4 and mode != "weight":
         raise InputError(f"4 bits are for the mode 'weight', not {mode!r}. Change one of them.")
@@ -29,7 +29,7 @@ def check_mode(mode: Any, bits: Any, has_data: bool, max_error: Any) -> None:
 def range_method(mode: str, method: Any, percentile: Any) -> tuple[str, float]:
     if mode != "static" and (method is not None or percentile is not None):
         raise InputError(f"`method` and `percentile` are for the mode 'static', not {mode!r}. Drop them.")
-    if method is not None and method not in METHODS:
+    if method is not None and not is_among(method, METHODS):
         raise unknown_name("calibration method", method, METHODS)
     if percentile is None:
         return method or "mse", 99.99

@@ -1,13 +1,12 @@
 """Finds the first layer at which two models, or a model and ONNX Runtime, part."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lite.compiler.cuts import QUANTIZED
 from lite.debug.layers import Results, checked_feeds, inner_values, run_in_lite, run_in_onnxruntime
 from lite.debug.matching import Lookalikes, distance, layouts
-from lite.errors import InputError
+from lite.errors import InputError, as_float
 from lite.format import Model, TensorInfo
 from lite.graph import Array, Graph, Value
 from lite.graph.ir import needed_nodes
@@ -75,9 +74,9 @@ def _loaded(source: ModelSource) -> Model:
 
 def _checked_tolerance(given: object, models: Sequence[Model], context: Context | None) -> float:
     if given is not None:
-        if isinstance(given, bool) or not isinstance(given, numbers.Real) or not float(given) >= 0:
+        if not (tolerance := as_float(given)) >= 0:
             raise InputError(f"`tolerance` must be None or a number from 0 up, not {given!r}.")
-        return float(given)
+        return tolerance
     graphs = [model.graph for model in models]
     if any(node.op in QUANTIZED for graph in graphs for node in graph.nodes):
         return _QUANTIZED_TOLERANCE

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -46,7 +47,7 @@ class Trace(Watcher):
         if os.path.isdir(self.path) or not os.path.isdir(os.path.dirname(self.path)):
             code = errno.EISDIR if os.path.isdir(self.path) else errno.ENOENT
             raise OSError(code, os.strerror(code), os.fspath(path))
-        self._events: deque[_Event] = deque(maxlen=int(max_events))
+        self._events: deque[_Event] = deque(maxlen=min(int(max_events), sys.maxsize))
         self._run, self._thread, self._run_start = -1, 0, 0.0
         self._start()
 

@@ -5,7 +5,7 @@ import os
 import struct
 import zlib
 
-from lite.errors import InputError, ModelError
+from lite.errors import InputError, ModelError, refuse_bad_path
 from lite.format.files import PathLike
 from lite.format.flat import Table
 from lite.format.layout import EXTENT, ModelField, ValueField
@@ -43,6 +43,7 @@ def _content(source: object) -> mmap.mmap | bytes:
         return bytes(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A model to verify is a path or bytes, not {type(source).__name__}.")
+    refuse_bad_path(source)
     with open(source, "rb") as file:
         try:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

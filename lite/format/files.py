@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
 
-from lite.errors import InputError
+from lite.errors import InputError, refuse_bad_path
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -15,6 +15,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def require_path(path: object) -> None:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"The path must be a str or a Path, not {type(path).__name__}.")
+    refuse_bad_path(path)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lite.errors import InputError, UnsupportedError
+from lite.errors import InputError, UnsupportedError, refuse_bad_path
 from lite.graph import ABSENT, Builder, Dim, Gradients, ShapeError, TensorType, Value
 from lite.graph.op import Internal, register, require
 from lite.ops.elementwise import DTYPES
@@ -56,6 +56,7 @@ def register_op(
         raise InputError(f"`shape_rule` must be a function, not {type(shape_rule).__name__}.")
     if library is not None and not isinstance(library, str | os.PathLike):
         raise InputError(f"`library` must be a path, not {type(library).__name__}.")
+    refuse_bad_path(library)
     for argument, given in [("function", function), *[("gradient", gradient)] * (gradient is not None)]:
         if not (callable(given) or (isinstance(given, str) and library is not None)):
             raise InputError(
@@ -66,7 +67,8 @@ def register_op(
 
 
 def unregister_op(domain: str, name: str) -> None:
-    if _DEFINITIONS.pop(_key(domain, name), None) is None:
+    are_names = isinstance(domain, str) and isinstance(name, str)
+    if not are_names or _DEFINITIONS.pop(_key(domain, name), None) is None:
         raise InputError(f"No op {name!r} is registered in the domain {domain!r}.")
 
 

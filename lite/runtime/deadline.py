@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import numbers
 import time
 from collections.abc import Callable
 from typing import Any
 
-from lite.errors import Cancelled, InputError
+from lite.errors import Cancelled, InputError, as_float
 
 
 class Deadline:
@@ -21,12 +20,7 @@ class Deadline:
         if isinstance(seconds, Deadline):
             vars(self).update(vars(seconds))
             return
-        if (
-            isinstance(seconds, bool)
-            or not isinstance(seconds, numbers.Real)
-            or math.isnan(seconds)
-            or float(seconds) < 0
-        ):
+        if not as_float(seconds) >= 0:
             raise InputError(f"`timeout` must be None or a number of seconds, not {seconds!r}.")
         self._seconds = float(seconds)
         self._is_cancelled = is_cancelled

@@ -7,7 +7,7 @@ import itertools
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
-from lite.errors import InputError, StateError
+from lite.errors import InputError, StateError, checked_flag
 from lite.graph import Array
 from lite.serving.description import ModelDescription, describe
 from lite.serving.server import Server, serve
@@ -99,7 +99,7 @@ class Executor:
     def memory_usage(self, *, peak: bool = False) -> MemoryUsage:
         """That of all the models together: now, or when its total was highest."""
         memory = self._open().memory
-        return memory.peak() if peak else memory.usage()
+        return memory.peak() if checked_flag("peak", peak) else memory.usage()
 
     def trim(self) -> None:
         self._open()

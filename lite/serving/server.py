@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from lite.errors import Cancelled, InputError, LiteError, StateError, unknown_name
+from lite.errors import Cancelled, InputError, LiteError, StateError, checked_flag, unknown_name
 from lite.format.bundles import caller_names
 from lite.runtime import Deadline
 from lite.serving.intake import Joiner, whole_requests
@@ -117,7 +117,7 @@ class Server:
         Accepted requests are run if `drain`, for `timeout` seconds at most. The rest get `Cancelled`.
         """
         deadline = Deadline.after(timeout)
-        self._stop(drain)
+        self._stop(checked_flag("drain", drain))
         if not self._background.may_wait():
             return
         try:

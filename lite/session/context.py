@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from lite.errors import InputError
+from lite.errors import InputError, checked_flag, is_among
 from lite.runtime import CpuInfo
 from lite.runtime.pool import MAX_THREADS
 
@@ -53,10 +53,11 @@ class Context(_Settings):
     ) -> "Context":
         if threads is not None and not is_whole(threads, 1, MAX_THREADS):
             raise InputError(f"`threads` must be None or from 1 to {MAX_THREADS}, not {threads!r}.")
-        if precision not in PRECISIONS:
+        if not is_among(precision, PRECISIONS):
             raise InputError(f"`precision` must be one of {PRECISIONS}, not {precision!r}.")
         if memory_limit is not None and not is_whole(memory_limit, 1):
             raise InputError(f"`memory_limit` must be None or a number of bytes, not {memory_limit!r}.")
+        optimize = checked_flag("optimize", optimize)
         return super().__new__(
             cls, threads, _checked_bind(bind), precision, memory_limit, optimize, _checked_cache(cache)
         )

@@ -4,10 +4,10 @@ import errno
 import os
 from collections.abc import Sequence
 
-from lite.errors import InputError
+from lite.errors import InputError, is_among
 from lite.exporters import OTHER_FORMATS
 from lite.format import Model
-from lite.format.files import PathLike
+from lite.format.files import PathLike, require_path
 from lite.graph.naming import checked_outputs, cut
 from lite.quantization.layers import find_layers
 from lite.quantization.masters import without_masters
@@ -18,16 +18,15 @@ from lite.session.adapters.merging import merged
 
 
 def check_options(model_type: str, quantization: str) -> None:
-    if model_type not in ("inference", "train"):
+    if not is_among(model_type, ("inference", "train")):
         raise InputError(f"`model_type` must be 'inference' or 'train', not {model_type!r}.")
-    if quantization not in ("default", "none", "weight"):
+    if not is_among(quantization, ("default", "none", "weight")):
         raise InputError(f"`quantization` must be 'default', 'none' or 'weight', not {quantization!r}.")
 
 
 def full_path(path: PathLike, model_type: str) -> str:
     """The path with .lite added if it names no format. It is checked now, before any long work."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"The path must be a str or a Path, not {type(path).__name__}.")
+    require_path(path)
     path = os.fspath(path)
     folder, name = os.path.split(path)
     if not name:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lite.errors import StateError, reporting_memory
+from lite.errors import StateError, checked_flag, reporting_memory
 from lite.format.files import PathLike
 from lite.graph import Array
 from lite.session.weight_methods import WeightMethods
@@ -173,6 +173,7 @@ class Learning(WeightMethods):
         from lite.session.training.fit import Fit
 
         path = None if checkpoint is None else full_path(checkpoint, "train")
+        shuffle = None if shuffle is None else checked_flag("shuffle", shuffle)
         return Fit(
             access=self._in_modes,
             batches=self._batches(data, labels, batch_size, shuffle),
@@ -180,10 +181,10 @@ class Learning(WeightMethods):
             epochs=epochs,
             callbacks=callbacks,
             patience=patience,
-            restore_best=restore_best,
+            restore_best=checked_flag("restore_best", restore_best),
             save_checkpoint=None if path is None else lambda: self.export(path, "train"),
             checkpoint_every=checkpoint_every,
-            progress=progress,
+            progress=checked_flag("progress", progress),
             cache_limit=cache_limit,
         ).run()
 

@@ -6,7 +6,15 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lite.errors import InputError, StateError, out_of_memory, reporting_memory, unknown_name
+from lite.errors import (
+    InputError,
+    StateError,
+    checked_flag,
+    is_among,
+    out_of_memory,
+    reporting_memory,
+    unknown_name,
+)
 from lite.format import Model, TensorInfo
 from lite.graph import Array
 from lite.runtime import Deadline
@@ -117,7 +125,7 @@ class LiteSession(Learning):
     def bind_thread(self, bind: bool) -> None:
         """Binds the pool to the context's cores, or to the fastest if it names none; or unbinds it."""
         with self._guard:
-            self._open().device.bind_threads(bind)
+            self._open().device.bind_threads(checked_flag("bind", bind))
 
     @reporting_memory
     def profile(self, inputs: Any, runs: int = 10) -> list[NodeProfile]:
@@ -132,7 +140,7 @@ class LiteSession(Learning):
     def memory_usage(self, *, peak: bool = False) -> MemoryUsage:
         """What it holds now, or what it held when the total was highest."""
         self._compiled()
-        return self._open().usage(peak)
+        return self._open().usage(checked_flag("peak", peak))
 
     def trim(self) -> None:
         """Frees cached programs, spare working memory and the model's mapped pages."""
@@ -197,7 +205,7 @@ class LiteSession(Learning):
         """The model's outputs that the node makes."""
         outputs = self._compiled().model.structure.outputs
         makers = {output: value.producer.name for output, value in outputs.items() if value.producer}
-        if name not in makers.values():
+        if not is_among(name, makers.values()):
             raise unknown_name("output node", name, dict.fromkeys(makers.values()))
         return [tensor for output, tensor in self.get_outputs().items() if makers.get(output) == name]
 

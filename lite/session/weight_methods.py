@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lite.errors import InputError, reporting_memory
+from lite.errors import InputError, refuse_bad_path, reporting_memory
 from lite.format.files import PathLike
 from lite.graph import Array
 from lite.session.base import SessionBase
@@ -54,6 +54,7 @@ class WeightMethods(SessionBase):
         if not isinstance(source, str | os.PathLike | bytes):
             raise InputError(f"A state is a path or bytes, not {type(source).__name__}.")
         if not isinstance(source, bytes):
+            refuse_bad_path(source)
             with open(source, "rb") as file:
                 source = file.read()
         with self._own_weights():

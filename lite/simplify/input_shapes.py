@@ -4,7 +4,7 @@ import itertools
 import operator
 from collections.abc import Mapping, Sequence
 
-from lite.errors import InputError, ModelError, unknown_name
+from lite.errors import InputError, ModelError, is_among, unknown_name
 from lite.graph import Builder, Dim, Graph, Node, Shape, Size, Value, dims
 from lite.graph.builder import Operand, rebuild
 
@@ -13,7 +13,7 @@ def parse_shape(name: str, shape: Sequence[int | str | None]) -> Shape:
     """A shape as users write it: a str names a free dimension, and None or -1 is one without a name."""
 
     def parse(axis: int, size: int | str | None) -> Size:
-        if size is None or isinstance(size, str) or size == -1:
+        if size is None or isinstance(size, str) or is_among(size, [-1]):
             return Dim.symbol(size if size and isinstance(size, str) else f"{name}:{axis}")
         if not 0 <= operator.index(size) < 1 << 63:
             raise TypeError

@@ -1,32 +1,21 @@
 """Checks on settings."""
 
-import math
 import numbers
 from collections.abc import Iterable
 from typing import Any
 
-from lite.errors import InputError
+from lite.errors import InputError, as_float
 
 LARGEST_SETTING = 3.4e38  # the kernels take their settings in float32
 
 
 def real_number(name: str, value: Any, least: float = 0, below: float = LARGEST_SETTING) -> float:
-    number = _as_float(value)
+    number = as_float(value)
     if not least <= number < below:
         raise InputError(
             f"`{name}` must be a finite number, at least {least} and below {below}, not {value!r}."
         )
     return number
-
-
-def _as_float(value: object) -> float:
-    """NaN for what is no real number, or is beyond a float."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        return math.nan
-    try:
-        return float(value)
-    except OverflowError:
-        return math.nan
 
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:

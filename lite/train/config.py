@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
-from lite.errors import InputError, unknown_name
+from lite.errors import InputError, is_among, unknown_name
 from lite.train.checks import glob_list, real_number, settle, whole_number
 from lite.train.lora.settings import LoRA
 from lite.train.optimizers import SGD, Adam, AdamW, Optimizer
@@ -29,7 +29,7 @@ class Loss:
     axis: int | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in LOSS_KINDS:
+        if not is_among(self.kind, LOSS_KINDS):
             raise unknown_name("loss", self.kind, LOSS_KINDS)
         settle(
             self,
@@ -71,6 +71,8 @@ class TrainConfig:
     memory_budget: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.output is not None and not isinstance(self.output, str):
+            raise InputError(f"`output` must be the name of a tensor, not {self.output!r}.")
         if isinstance(self.loss, Mapping):
             if not self.loss or self.output is not None:
                 raise InputError("A dict of losses must name at least one output, and goes without `output`.")
@@ -85,9 +87,7 @@ class TrainConfig:
             raise InputError(f"`lora` must be None or a lite.LoRA, not {self.lora!r}.")
         if self.lora and self.quantization_aware and not self.trainable:
             raise InputError("With `lora`, `quantization_aware` is for what `trainable` names. Name some.")
-        if self.output is not None and not isinstance(self.output, str):
-            raise InputError(f"`output` must be the name of a tensor, not {self.output!r}.")
-        if self.batch_norm not in ("frozen", "train"):
+        if not is_among(self.batch_norm, ("frozen", "train")):
             raise InputError(f"`batch_norm` must be 'frozen' or 'train', not {self.batch_norm!r}.")
         if self.clip_norm is not None:
             settle(self, clip_norm=real_number("clip_norm", self.clip_norm, least=1e-30))

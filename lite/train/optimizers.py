@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from lite.errors import InputError
+from lite.errors import InputError, checked_flag
 from lite.train.checks import real_number, settle
 
 
@@ -26,7 +26,12 @@ class Optimizer:
         if not isinstance(self.groups, Mapping) or not all(isinstance(glob, str) for glob in self.groups):
             raise InputError("`groups` must be a dict of rates by glob, such as {'fc.*': 0.1}.")
         groups = {glob: real_number(f"groups[{glob!r}]", rate) for glob, rate in self.groups.items()}
-        settle(self, lr=real_number("lr", self.lr), groups=groups, maximize=bool(self.maximize))
+        settle(
+            self,
+            lr=real_number("lr", self.lr),
+            groups=groups,
+            maximize=checked_flag("maximize", self.maximize),
+        )
         if groups and not self.lr:
             raise InputError("With `groups`, `lr` must be above 0. To freeze weights, use `trainable`.")
 
@@ -43,7 +48,7 @@ class SGD(Optimizer):
         numbers = {
             name: real_number(name, getattr(self, name)) for name in ("momentum", "dampening", "weight_decay")
         }
-        settle(self, **numbers, nesterov=bool(self.nesterov))
+        settle(self, **numbers, nesterov=checked_flag("nesterov", self.nesterov))
         if self.nesterov and (self.dampening or not self.momentum):
             raise InputError("`nesterov` needs a momentum, and no dampening.")
 
@@ -66,7 +71,7 @@ class Adam(Optimizer):
             self,
             **numbers,
             betas=tuple(real_number("betas", beta, below=1) for beta in (first, second)),
-            amsgrad=bool(self.amsgrad),
+            amsgrad=checked_flag("amsgrad", self.amsgrad),
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from lite.compiler import CompiledGraph
 from lite.compiler.budget.planner import Budget, BudgetedGraph
-from lite.errors import InputError, UnsupportedError, reporting_memory
+from lite.errors import InputError, UnsupportedError, checked_flag, is_among, reporting_memory
 from lite.format import Model, plan
 from lite.format.gears import with_gears
 from lite.format.plan import Place, Plan, Space
@@ -58,9 +58,9 @@ def compile(
     """
     if not isinstance(target, str) or target not in TARGETS:
         raise InputError(f"`target` must be one of {list(TARGETS)}, not {target!r}.")
-    if precision not in TARGETS[target]:
+    if not is_among(precision, TARGETS[target]):
         raise InputError(f"For {target}, `precision` must be one of {TARGETS[target]}, not {precision!r}.")
-    model = as_model(model)
+    model, optimize = as_model(model), checked_flag("optimize", optimize)
     trains = train is not None or model.training is not None
     sets = _listed(input_shapes)
     if any(sets):
