@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from lite.cli.inputs import add_inputs
+from lite.cli.inputs import add_inputs, files_read
 from lite.cli.made_up import complete_feeds
 from lite.cli.measure import peak_rss, percentiles_ms, time_call, time_warm_calls
 from lite.cli.options import add_context, add_input_shape, add_model, context, count, refuse_overwriting
@@ -32,11 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    if options.trace:
-        refuse_overwriting(options.trace, [options.model], "--trace")
     start = time.perf_counter()
     with LiteSession(options.model, context(options)._replace(precision=options.precision)) as session:
         load_seconds = time.perf_counter() - start
+        if options.trace:
+            refuse_overwriting(options.trace, files_read(options, session.model), "--trace")
         feeds = complete_feeds(session.model, options)
         session.resize({name: array.shape for name, array in feeds.items()})
         first_seconds = time_call(lambda: session.run(feeds))

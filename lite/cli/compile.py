@@ -37,6 +37,7 @@ def run(options: argparse.Namespace) -> None:
             sets.append({})
         sets[-1][name] = shape
     model = import_model(options.model)
+    refuse_overwriting(target, model.other_files)
     plan = compile(
         model, options.target, sets, config, precision=options.precision, optimize=not options.no_optimize
     )

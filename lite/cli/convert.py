@@ -86,6 +86,7 @@ def run(options: argparse.Namespace) -> None:
         gears=_gears(options),
         verbose=options.verbose,
     )
+    refuse_overwriting(target, model.other_files)
     with stage("write", options.verbose):
         write_model(model, target)
     note_written(target)

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
-from lite.cli.inputs import add_inputs
+from lite.cli.inputs import add_inputs, files_read
 from lite.cli.made_up import complete_feeds
 from lite.cli.options import add_context, add_input_shape, add_model, context, refuse_overwriting
 from lite.cli.preprocess import preprocess_rows
@@ -65,7 +65,7 @@ def run(options: argparse.Namespace) -> None:
 def _write_page(model: Model, options: argparse.Namespace) -> None:
     from lite.debug.page import write_page
 
-    refuse_overwriting(options.html, [options.model], "--html")
+    refuse_overwriting(options.html, files_read(options, model), "--html")
     feeds = complete_feeds(model, options)
     write_page(model, options.html, feeds, context=context(options), title=os.path.basename(options.model))
     note(f"Wrote {options.html}.")

@@ -65,6 +65,12 @@ def read_feeds(
     return feeds
 
 
+def files_read(options: argparse.Namespace, model: Model) -> list[str]:
+    """The model's and the inputs', which no result may overwrite."""
+    names = [info.name for info in model.inputs]
+    return [options.model, *model.other_files, *(_split(argument, names)[1] for argument in options.inputs)]
+
+
 class _Source(NamedTuple):
     name: str | None  # None: the next input that nothing names
     path: str

@@ -37,7 +37,7 @@ def context(options: argparse.Namespace) -> Context:
 
 def refuse_overwriting(target: str, sources: Iterable[str], option: str = "-o") -> None:
     for source in sources:
-        if os.path.exists(target) and os.path.samefile(target, source):
+        if os.path.exists(target) and os.path.exists(source) and os.path.samefile(target, source):
             raise InputError(f"The result would overwrite {source!r}. Name another file with {option}.")
 
 

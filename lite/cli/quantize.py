@@ -61,6 +61,7 @@ def run(options: argparse.Namespace) -> None:
         )
     shapes = dict(options.input_shape)
     model = convert(options.model, input_shapes=shapes) if shapes else import_model(options.model)
+    refuse_overwriting(target, model.other_files)
     samples = None if options.calibration is None else read_calibration(options, model)
     small = quantize(
         model,

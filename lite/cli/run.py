@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Mapping, Sequence
 
-from lite.cli.inputs import add_inputs, read_feeds
+from lite.cli.inputs import add_inputs, files_read, read_feeds
 from lite.cli.options import add_context, add_input_shape, add_model, context, count, refuse_overwriting
 from lite.cli.ranking import class_count, print_best
 from lite.cli.shapes import with_shapes
@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> None:
         if missing := [f"{i.name!r} ({type_text(i)})" for i in model.inputs if i.name not in feeds]:
             raise InputError(f"No file was given for {', '.join(missing)}. Add each as NAME=FILE.")
         if options.output:
-            sources = (options.model, options.labels, *(feed.path for feed in feeds.values()))
+            sources = (*files_read(options, model), options.labels)
             refuse_overwriting(options.output, filter(None, sources))
         session.resize({name: feed.array.shape for name, feed in feeds.items()})
         outputs = session.run({name: feed.array for name, feed in feeds.items()})

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import BinaryIO, NamedTuple
 
-from lite.errors import InputError, reporting_memory
+from lite.errors import InputError, refuse_bad_path, reporting_memory
 from lite.format.files import PathLike, atomic_write
 from lite.format.layout import TrainingRecord
 from lite.format.mapping import MappedFile
@@ -47,7 +47,7 @@ class Model:
         # Whether some inputs or outputs may be the parts of one: see bundles.py.
         self.has_bundles = any("::" in name for name in (*(v.name for v in graph.inputs), *graph.outputs))
         self.is_live = False  # whether training, or another process, changes its weights after all
-        self.is_one_file = True  # whether it was read from no other
+        self.other_files: tuple[str, ...] = ()  # that it was read from, beside its own
         self.file: MappedFile | None = None
         self._mapping: mmap.mmap | None = None
         for weight in graph.weights():
@@ -62,6 +62,7 @@ class Model:
             return cls(*read_model(memoryview(bytes(source))))
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"A model is a path or bytes, not {type(source).__name__}.")
+        refuse_bad_path(source)
         with open(source, "rb") as file:
             try:
                 mapped = MappedFile(file)

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from lite.errors import InputError
+from lite.errors import InputError, refuse_bad_path
 from lite.format import Model
 from lite.format.files import PathLike
 from lite.format.layout import has_identifier
@@ -44,15 +44,28 @@ def import_model(
     signature: str | None = None,
 ) -> Model:
     """Reads a model in any format, cut at `outputs`."""
+    return import_with_layout(source, outputs, fallback_shapes, weights, signature)[0]
+
+
+def import_with_layout(
+    source: ModelFile,
+    outputs: Sequence[str] | None,
+    fallback_shapes: Mapping[str, Shape] | None,
+    weights: ModelFile | None,
+    signature: str | None,
+) -> tuple[Model, str | None]:
+    """Also gives the usual layout of images in the source's format. A .lite file has none."""
+    refuse_bad_path(source)
+    refuse_bad_path(weights)
     if _is_pipe(source):  # it gives its bytes only once
         source = open_file(source).data
     if weights is None and signature is None and _is_lite(source):
         model = Model.load(source)
         if outputs is None:
-            return model
+            return model, None
         from lite.graph.naming import cut
 
-        return model.with_graph(cut(model.graph, outputs))
+        return model.with_graph(cut(model.graph, outputs)), None
     file = open_file(source)
     check_file_size(len(file.data))
     kind = _importer_of(file)
@@ -65,15 +78,7 @@ def import_model(
     importer = importlib.import_module(f"lite.importers.{kind}")
     with reading(len(file.data) + (len(second.data) if second else 0)):
         imported: Model = importer.import_file(request)
-    return imported
-
-
-def usual_layout(source: ModelFile) -> str | None:
-    """That of images in the source's format. A .lite file has none, and a pipe cannot be read again."""
-    if _is_pipe(source):
-        return None
-    kind = _importer_of(open_file(source))
-    return None if kind == "lite" else "NCHW" if kind in ("onnx", "caffe") else "NHWC"
+    return imported, "NCHW" if kind in ("onnx", "caffe") else "NHWC"
 
 
 def _importer_of(file: File) -> str:

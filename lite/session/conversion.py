@@ -8,12 +8,12 @@ from lite.compiler.cuts import is_dynamic
 from lite.compiler.plan import Plan
 from lite.data.frames import with_preprocess
 from lite.data.preprocess import Preprocess
-from lite.errors import InputError, ModelError, ResourceError, reporting_memory
+from lite.errors import InputError, ModelError, ResourceError, checked_flag, reporting_memory
 from lite.format import Model
 from lite.format.gears import with_gears
 from lite.graph.fusions import checked_switches, fusions_off, with_switches
 from lite.graph.naming import checked_outputs
-from lite.importers import ModelFile, import_model, usual_layout
+from lite.importers import ModelFile, import_with_layout
 from lite.runtime import LoadedProgram, Pool
 from lite.session.feeds import bind_symbols
 from lite.session.gearing import GearsOption, geared, parse_gears
@@ -70,14 +70,16 @@ def convert(
     _refuse_cut_away(results, wanted)
     switches = checked_switches({} if fusions is None else fusions)
     declared = None if gears is None else parse_gears(gears)
+    verbose = checked_flag("verbose", verbose)
 
     with stage("import", verbose):
-        model = source = import_model(path, wanted, shapes, weights, signature)
+        source, usual_layout = import_with_layout(path, wanted, shapes, weights, signature)
+    model = source
     with stage("adapt", verbose):
         if shapes:
             model = model.with_graph(with_input_shapes(model.graph, shapes))
         if any([*inputs, *results]):
-            model = model.with_graph(with_edges(model.graph, inputs, results, usual_layout(path)))
+            model = model.with_graph(with_edges(model.graph, inputs, results, usual_layout))
         if preprocess is not None:
             model = with_preprocess(model if declared is None else with_gears(model, []), preprocess)
         if switches:
@@ -88,6 +90,7 @@ def convert(
             model = geared(model, declared)
     with stage("compile", verbose):
         _check_that_it_compiles(model)
+    model.other_files = source.other_files
     return model
 
 

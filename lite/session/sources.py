@@ -8,6 +8,7 @@ import time
 import weakref
 from typing import TypeAlias
 
+from lite.errors import refuse_bad_path
 from lite.format import Model
 from lite.format.files import PathLike
 from lite.format.layout import has_identifier
@@ -36,7 +37,7 @@ def open_model(source: ModelSource) -> Model:
         return model
     model = import_model(source)
     watch(model)
-    if key is None or not model.is_one_file or any(node.op == "custom" for node in model.graph.nodes):
+    if key is None or model.other_files or any(node.op == "custom" for node in model.graph.nodes):
         return model
     if isinstance(key, int):
         _BYTES[model] = source
@@ -51,6 +52,7 @@ def _identity(source: object) -> int | tuple[int, ...] | None:
         return id(source) if has_identifier(source[:8]) else None
     if not isinstance(source, str | os.PathLike):
         return None
+    refuse_bad_path(source)
     file = os.stat(source)
     if not stat.S_ISREG(file.st_mode):
         return None

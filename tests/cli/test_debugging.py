@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 
@@ -24,6 +25,27 @@ def test_html(cli, pair):
     assert '"shapes":[["a",[3,7]],["b",[3,7]]]' in Path("page.html").read_text()
     assert "overwrite" in cli.error("info", pair, "--html", pair)
     assert "--html" in cli.error("info", pair, "a.npy")
+
+
+@pytest.mark.parametrize(("command", "option"), [("bench", "--trace"), ("info", "--html"), ("run", "-o")])
+@pytest.mark.parametrize("argument", ["x.npy", "x=x.npy"])
+def test_an_input_is_not_overwritten(cli, classifier, command, option, argument):
+    before = Path("x.npy").read_bytes()
+    assert "overwrite" in cli.error(command, classifier, argument, option, "./x.npy")
+    assert Path("x.npy").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["bench --trace", "info --html", "run x.npy -o", "convert -o", "compile -o", "quantize --mode fp16 -o"],
+)
+def test_the_models_data_file_is_not_overwritten(cli, classifier, command):
+    onnx.save(
+        onnx.load(classifier), classifier, save_as_external_data=True, location="w.lite", size_threshold=0
+    )
+    before, (name, *options) = Path("w.lite").read_bytes(), command.split()
+    assert "overwrite" in cli.error(name, classifier, *options, "w.lite")
+    assert Path("w.lite").read_bytes() == before
 
 
 def test_trace(cli, classifier):

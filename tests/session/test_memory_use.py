@@ -85,6 +85,24 @@ def test_a_file_that_changes_is_read_again(kind, tmp_path):
         assert_same(sessions[-1].run(net.feeds()), net.expected(net.feeds()))
 
 
+def test_a_data_file_that_only_a_function_reads_is_read_again(tmp_path):
+    proto = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 17, "own": 1]>
+        net (float[2] x) => (float[2] y) { y = own.Shift(x) }
+        <domain: "own", opset_import: ["": 17]>
+        Shift (a) => (b) { c = Constant<value=float[2] {0, 0}>() b = Add(a, c) }""")
+    tensor = proto.functions[0].node[0].attribute[0].t
+    tensor.ClearField("float_data")
+    tensor.data_location = tensor.EXTERNAL
+    tensor.external_data.add(key="location", value="c")
+    (tmp_path / "model").write_bytes(proto.SerializeToString())
+    sessions = []
+    for shift in noise(2), noise(2, seed=1):
+        shift.tofile(tmp_path / "c")
+        settle()
+        sessions.append(lite.LiteSession(tmp_path / "model", ONE_THREAD))
+        assert_same(sessions[-1].run(noise(2)), {"y": noise(2) + shift})
+
+
 def resident_bytes_of(path):
     with open("/proc/self/smaps") as file:
         lines = file.read().partition(os.fspath(path))[2].splitlines()

@@ -39,11 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     model = import_model(options.model)
     resumes = model.training is not None and not options.restart
-    target, checkpoint = checked_targets(options, resumes)
+    target, checkpoint = checked_targets(options, resumes, model.other_files)
     loop.complete(options, model.metadata if resumes else {})
     config = recipe.resumed(options, model) if resumes else recipe.objective(options)
     if options.save_adapters is not None:
-        check_adapter_file(options, config, target, checkpoint)
+        check_adapter_file(options, config, target, checkpoint, *model.other_files)
     if options.input_shape:
         model = convert(options.model, input_shapes=dict(options.input_shape))
 

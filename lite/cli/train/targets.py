@@ -4,6 +4,7 @@ import argparse
 import errno
 import os
 import tempfile
+from collections.abc import Sequence
 
 from lite.errors import InputError
 from lite.format.adapters import check_package
@@ -11,9 +12,11 @@ from lite.session.exporting import full_path
 from lite.train import TrainConfig
 
 
-def checked_targets(options: argparse.Namespace, resumes: bool) -> tuple[str, str | None]:
+def checked_targets(
+    options: argparse.Namespace, resumes: bool, model_files: Sequence[str]
+) -> tuple[str, str | None]:
     """The paths of the result and of the checkpoint."""
-    data = [path for path in (options.data, options.validation) if isinstance(path, str)]
+    data = [path for path in (options.data, options.validation, *model_files) if isinstance(path, str)]
     default = f"{os.path.splitext(options.model)[0]}-tuned.lite"
     target = _checked(options.output or default, "inference", [options.model, *data], "-o")
     if options.checkpoint is None:

@@ -18,6 +18,7 @@ class Files(NamedTuple):
 
     prototxt: Fields | None
     caffemodel: Fields | None
+    second_path: str | None
 
 
 def read_files(request: Request) -> Files:
@@ -34,6 +35,7 @@ def read_files(request: Request) -> Files:
     return Files(
         parse_text(bytes(text.data), text.what) if text else None,
         parse_binary(bytes(binary.data), binary.what, only_weights=bool(text)) if binary else None,
+        second.path if second else None,
     )
 
 

@@ -47,7 +47,7 @@ def import_file(request: Request) -> Model:
     # Naming the outputs drops the inputs that only the losses read.
     wanted = request.outputs if request.outputs is not None else outputs or None
     model = Model(_Net(layers, files).main_graph(inputs, outputs, wanted))
-    model.is_one_file = not (files.prototxt and files.caffemodel)
+    model.other_files = (files.second_path,) if files.second_path else ()
     return model
 
 

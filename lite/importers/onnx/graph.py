@@ -18,7 +18,7 @@ from lite.importers.onnx.four_bits import FOUR_BIT_TYPES
 from lite.importers.onnx.functions import Functions
 from lite.importers.onnx.protos import default_opset, text
 from lite.importers.onnx.scope import Frame, OnnxFindings, Scope
-from lite.importers.onnx.tensors import has_external_data
+from lite.importers.onnx.tensors import data_files
 from lite.importers.operators.bundles import Bundle, Form, Packed, parts_of
 from lite.importers.operators.types import element_dtype
 
@@ -34,7 +34,7 @@ def import_file(request: Request) -> Model:
     proto = _parse(path or request.file.data)
     graph = _main_graph(proto, path, request.fallback_shapes, request.outputs)
     model = Model(graph, {text(entry.key): text(entry.value) for entry in proto.metadata_props})
-    model.is_one_file = not has_external_data(proto.graph)
+    model.other_files = data_files(proto, path) if path else ()
     return model
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from lite.errors import ModelError
 from lite.graph import Array, DType
 from lite.graph.limits import allow_file
 from lite.importers.findings import check_rank
+from lite.importers.onnx.protos import text
 from lite.importers.operators.types import element_dtype
 
 
@@ -29,12 +31,31 @@ def read_tensor(tensor: onnx.TensorProto, model_path: str | None) -> Array:
     return np.require(array, dtype, ["C", "A"])
 
 
-def has_external_data(graph: onnx.GraphProto) -> bool:
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
-    tensors = [*graph.initializer, *(each.t for each in attributes if each.type == each.TENSOR)]
-    return any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in tensors) or any(
-        has_external_data(each.g) for each in attributes if each.type == each.GRAPH
-    )
+def data_files(model: onnx.ModelProto, model_path: str) -> tuple[str, ...]:
+    """The files that its tensors name, whether or not those tensors are used."""
+    tensors = _tensors(model.graph.initializer, model.graph.node)
+    for function in model.functions:
+        tensors += _tensors((), function.node, function.attribute_proto)
+    outside = (tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL)
+    names = {
+        text(entry.value) for tensor in outside for entry in tensor.external_data if entry.key == "location"
+    }
+    return tuple(os.path.join(os.path.dirname(model_path), name) for name in sorted(names))
+
+
+def _tensors(
+    initializers: Iterable[onnx.TensorProto],
+    nodes: Iterable[onnx.NodeProto],
+    defaults: Iterable[onnx.AttributeProto] = (),
+) -> list[onnx.TensorProto]:
+    """All those of a graph or a function, and of the graphs inside it."""
+    found = list(initializers)
+    for each in [*defaults, *(attribute for node in nodes for attribute in node.attribute)]:
+        if each.type == each.TENSOR:
+            found.append(each.t)
+        elif each.type == each.GRAPH:
+            found += _tensors(each.g.initializer, each.g.node)
+    return found
 
 
 def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: str | None) -> Array:
