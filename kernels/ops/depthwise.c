@@ -217,7 +217,7 @@ static void convolve_one_row(const depthwise_plan *layer, const depthwise_slice 
 void lite_depthwise_rows(const depthwise_plan *layer, const depthwise_slice *slice, int64_t y, int64_t rows,
                          float *out) {
     int64_t width = layer->window.x.out;
-    if (layer->by_columns && !layer->prefetches && rows > 1) {
+    if (layer->by_columns && !layer->prefetches) {
         layer->by_columns(layer, slice, y, rows, out);
         activate_rows(&layer->activation, out, rows * width, slice->channels, slice->out_stride);
         return;

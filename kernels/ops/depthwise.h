@@ -22,7 +22,7 @@ struct depthwise_plan {
     window window;
     activation activation;
     void (*convolve)(const image_row *);
-    depthwise_function *by_columns; /* for two rows or more, with no activation but a clip; or NULL */
+    depthwise_function *by_columns; /* with no activation but a clip; or NULL */
     bool prefetches;
 };
 

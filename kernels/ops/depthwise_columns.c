@@ -1,6 +1,7 @@
 /* 3 x 3 depthwise layers where there are registers for all nine taps and for two rows of sums. A span of
  * pixels goes down the image, so each input is loaded once, and the stores are spread among the products. The
- * sums are in the order of depthwise.c's. */
+ * sums are in the order of depthwise.c's. But padding is multiplied here and skipped there, which an infinite
+ * weight shows, so all the rows of a step go one way. */
 #include "ops/depthwise.h"
 #include "ops/pack.h"
 #include "ops/rows.h"
@@ -68,7 +69,7 @@ INLINE void descend(span_shape shape, descent *d, int64_t rows, int64_t n) {
     if (shape.stride == 1) {
         take_row(shape, TOP | MIDDLE, d, n);
         for (int64_t row = 2; row < rows; row++) take_row(shape, TOP | MIDDLE | BOTTOM, d, n);
-        take_row(shape, MIDDLE | BOTTOM, d, n);
+        if (rows > 1) take_row(shape, MIDDLE | BOTTOM, d, n);
     } else {
         for (;; take_row(shape, TOP | BOTTOM, d, n)) {
             take_row(shape, MIDDLE, d, n);
@@ -132,7 +133,7 @@ depthwise_function *lite_choose_columns(const window *w) {
     bool is_square = w->y.taps == TAPS && w->x.taps == TAPS && w->y.stride == w->x.stride;
     bool is_dense = w->x.stride <= 2 && w->y.dilation == 1 && w->x.dilation == 1;
     bool pads_little = w->x.pad <= 1 && window_origin(&w->x, w->x.out - 1) + TAPS <= w->x.in + 1;
-    if (!is_square || !is_dense || !pads_little) return NULL;
+    if (!is_square || !is_dense || !pads_little || w->y.out == 1) return NULL;
     if (spans_fit(w->x.out, 7, 12)) return w->x.stride == 1 ? columns_1_7 : columns_2_7;
     if (spans_fit(w->x.out, 5, 8) && w->x.stride == 1) return columns_1_5;
     if (spans_fit(w->x.out, 4, 3)) return w->x.stride == 1 ? columns_1_4 : columns_2_4;

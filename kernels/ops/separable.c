@@ -128,8 +128,10 @@ static void plan_separable(void *self, planner *plan) {
     lite_writes(plan, OUT, PRODUCT(plan, counts.out_pixels, columns), sizeof(float));
     lite_require(plan, step->expands || step->projects, "it has no pointwise layer");
     step->depthwise = lite_plan_depthwise(plan, w, channels, step->params.after_taps);
+    if (plan->refusal) return;
+    if (w->x.out >= PRODUCT_PIXELS) step->depthwise.by_columns = NULL; /* it makes a row at a time */
     if (step->projects && columns > 3 * channels) plan->row_floats = columns;
-    if (!plan->refusal) choose_tiles(step, plan);
+    choose_tiles(step, plan);
 }
 
 /* One tile's place and scratch. */

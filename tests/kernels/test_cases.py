@@ -2,13 +2,15 @@
 
 import functools
 
+import numpy as np
 import pytest
 
 import lite
 from lite.graph.program import Kernel
 from lite.runtime.native import ffi, lib
+from tests.kernels.case import op, w, x
 from tests.kernels.cases import CASES
-from tests.kernels.workloads import FLOW_KERNELS, all_steps
+from tests.kernels.workloads import FLOW_KERNELS, all_steps, forward
 
 
 @functools.cache
@@ -29,6 +31,13 @@ def test_matches_the_reference_and_ignores_the_thread_count(case, isa):
     case.check(alone, expected)
     for threads in (2, 3):
         assert run(model, feeds, threads).tobytes() == alone.tobytes(), f"{threads} threads differ from 1"
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_infinite_weight_meets_padding_alike_on_any_threads(stride, isa):
+    taps = w(256, 1, 3, 3, planted=(np.inf,) * 99)
+    case = op("conv", x(1, 256, 16, 28), taps, groups=256, pads=(1, 1, 1, 1), strides=(stride, stride))
+    forward(case).run_on_any_threads()
 
 
 def test_cases_have_distinct_names():

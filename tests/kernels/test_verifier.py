@@ -201,6 +201,7 @@ def test_every_operand_is_held_against_its_region(kernel, isa):
         (Kernel.CONV, {"x_stride": 0}, "a size is not positive"),
         (Kernel.CONV, {"y_dilation": HUGE}, "a size is too large"),
         (Kernel.SEPARABLE, {"y_dilation": 2}, "its rows are dilated"),
+        (Kernel.SEPARABLE, {"channels": HUGE}, "a size is too large"),
         (Kernel.DEPTHWISE, {"x_pad": -2 * HUGE}, "the padding is too large"),
         (Kernel.PREPROCESS, {"channels": 4}, "an image has 1 or 3 channels"),
         (Kernel.PREPROCESS, {"type": 2}, "the type is unknown"),
