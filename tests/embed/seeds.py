@@ -8,6 +8,7 @@ import lite
 from lite.graph.program import NOWHERE, Kernel, Step, encode
 from tests.control import nets as control
 from tests.embed.plans import compiled
+from tests.kernels import test_16_bits
 from tests.kernels.workloads import all_steps
 from tests.support.embeddings import embedding, lookups
 from tests.support.frames import mirror
@@ -64,8 +65,14 @@ def write_steps(folder):
     """Each operand has a region of its own. Returns the files by kernel."""
     folder.mkdir(parents=True, exist_ok=True)
     flow = [Step(Kernel.JUMP, [(0, 0)] * 3, (0,), ()), Step(Kernel.TRAP, [], (), ())]
+    narrow = [
+        step
+        for case in test_16_bits.CASES
+        for precision in ("bf16", "fp16")
+        for step in test_16_bits.compiled(case, precision).steps
+    ]
     contents = defaultdict(set)
-    for step in [*all_steps(), *flow]:
+    for step in [*all_steps(), *narrow, *flow]:
         operands = [place if place == NOWHERE else (i, 0) for i, place in enumerate(step.operands)]
         contents[step.kernel].add(encode([step._replace(operands=operands)]).tobytes())
     files = defaultdict(list)

@@ -24,9 +24,10 @@ _FLAGS = ["-std=c11", "-gline-tables-only", "-w", "-pthread", "-fno-math-errno",
 _FLAGS += ["-DLITE_COMPACT", "-D_Pragma(text)=", f"-I{KERNELS}"]
 # Tracing comparisons too would only feed libFuzzer's own mutator.
 _COVERAGE = ["-fsanitize-coverage=inline-8bit-counters,pc-table"]
-_IS_X86 = platform.machine() == "x86_64"
-_AVX2 = ["-DLITE_BUILD_AVX2", "-mavx2", "-mfma", "-mf16c", "-include", str(HERE / "masked_loads.h")]
-_VECTOR = _AVX2 if _IS_X86 else ["-DLITE_BUILD_NEON"]
+_X86 = ["-mavx2", "-mfma", "-mf16c", "-include", str(HERE / "masked_loads.h")]
+_AVX2 = ["-DLITE_BUILD_AVX2", *_X86]
+_AVX512 = ["-DLITE_BUILD_AVX512", *_X86, "-mavx512f", "-mavx512bw", "-mavx512vl"]
+_VECTOR_BUILDS = [_AVX2, _AVX512] if platform.machine() == "x86_64" else [["-DLITE_BUILD_NEON"]]
 
 
 def _units() -> list[tuple[Path, list[str]]]:
@@ -34,14 +35,8 @@ def _units() -> list[tuple[Path, list[str]]]:
     for kind, name in re.findall(r"^(\w+) (\S+)$", (KERNELS / "sources.txt").read_text(), re.MULTILINE):
         units.append((KERNELS / name, _COVERAGE))
         if kind == "vector":
-            units.append((KERNELS / name, _COVERAGE + _VECTOR))
+            units += [(KERNELS / name, _COVERAGE + flags) for flags in _VECTOR_BUILDS]
     return units
-
-
-def _stand_ins() -> list[str]:
-    """The registry names AVX-512's kernels, which are neither built nor chosen."""
-    names = re.findall(r"VECTOR\(\d+, (\w+)\)", (KERNELS / "runtime/registry.c").read_text())
-    return [f"-Wl,--defsym=lite_kernel_{name}_avx512=lite_kernel_{name}_avx2" for name in names if _IS_X86]
 
 
 def build(folder: Path, instruments: list[str], jobs: int) -> Path:
@@ -61,6 +56,6 @@ def build(folder: Path, instruments: list[str], jobs: int) -> Path:
     units, program = _units(), folder / "fuzzer"
     with ThreadPoolExecutor(jobs) as pool:
         objects = list(pool.map(compile_unit, range(len(units)), units))
-    flags += ["-fsanitize=fuzzer", *LINK_FLAGS, *_stand_ins()]
+    flags += ["-fsanitize=fuzzer", *LINK_FLAGS]
     subprocess.run(["clang", *objects, *flags, "-lm", "-o", os.fspath(program)], check=True)
     return program

@@ -18,7 +18,7 @@ typedef struct {
 
 /* Any bytes will do for each of these. */
 typedef struct {
-    uint8_t is_scalar, threads, cache;
+    uint8_t isa, threads, cache;
     union {
         uint8_t is_misaligned, is_mapped; /* a step's operands; a plan */
     };

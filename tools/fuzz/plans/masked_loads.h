@@ -1,5 +1,5 @@
-/* ASan does not see a masked load. Included before each AVX2 file, this reads its two ends in the open too.
- */
+/* Clang's ASan checks each lane of AVX-512's masked loads and stores, but does not see AVX2's masked load.
+ * Included before each vector file, this reads its two ends in the open too. */
 #include <immintrin.h>
 
 static inline __m256 load_masked_visibly(const float *from, __m256i mask) {

@@ -3,7 +3,8 @@
 #include "fuzz.h"
 #include "runtime/program.h"
 
-enum { MOST_BYTES = 1 << 20 };
+/* Winograd's weight_grad takes 1.5 MB of scratch for a layer of any size. */
+enum { MOST_BYTES = 1 << 20, MOST_SCRATCH = 2 << 20 };
 
 /* A step's time can grow as the product of two operands' sizes. */
 static bool is_affordable(const lite_program *program) {
@@ -13,7 +14,7 @@ static bool is_affordable(const lite_program *program) {
         largest = max_i64(largest, program->needs[i].size);
     }
     return largest <= MOST_BYTES && largest * second <= (int64_t)1 << 33 &&
-           program->scratch_bytes <= MOST_BYTES;
+           program->scratch_bytes <= MOST_SCRATCH;
 }
 
 static bool holds(const uint8_t *data, size_t size, const uint8_t pattern[PATTERN_BYTES]) {

@@ -7,9 +7,13 @@ static int64_t cache_bytes;
  */
 int64_t __wrap_lite_l2_bytes(void) { return cache_bytes; }
 
-static lite_isa choose_isa(bool is_scalar) {
-    if (!is_scalar && lite_isa_available(LITE_ISA_AVX2)) return LITE_ISA_AVX2;
-    return !is_scalar && lite_isa_available(LITE_ISA_NEON) ? LITE_ISA_NEON : LITE_ISA_SCALAR;
+/* 0 is the widest. AVX2 stands in for what an x86 CPU lacks. */
+static lite_isa choose_isa(uint8_t choice) {
+    if (choice % 2) return LITE_ISA_SCALAR;
+    lite_isa wanted = choice % 4 == 0 ? LITE_ISA_AVX512 : choice % 8 == 2 ? LITE_ISA_AVX2 : LITE_ISA_AVX_VNNI;
+    if (lite_isa_available(wanted)) return wanted;
+    if (lite_isa_available(LITE_ISA_AVX2)) return LITE_ISA_AVX2;
+    return lite_isa_available(LITE_ISA_NEON) ? LITE_ISA_NEON : LITE_ISA_SCALAR;
 }
 
 bool try_input(const uint8_t *data, size_t size) {
@@ -18,7 +22,7 @@ bool try_input(const uint8_t *data, size_t size) {
     conditions given;
     size = split_input(data, size, &given);
     cache_bytes = (int64_t[]){512 << 10, 2 << 20, 64 << 10, 4 << 10}[given.cache % 4];
-    lite_isa isa = choose_isa(given.is_scalar % 2);
+    lite_isa isa = choose_isa(given.isa);
 
     uint8_t *copy = memcpy(allocate_exactly(size), data, size);
     bool ran = is_plan(copy, size) ? try_plan(copy, size, &given, isa, pool)
