@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lite
+from lite.importers import sniff
 from tests.support.nets import Net, assert_same, small_cnn
 
 
@@ -69,3 +70,10 @@ def test_a_model_may_come_through_a_pipe(is_converted):
         model = lite.convert(f"/dev/fd/{reader}", input_layout="NHWC")
     feeds = net.feeds()
     assert_same(lite.LiteSession(model).run(feeds["x"].transpose(0, 2, 3, 1)), net.expected(feeds))
+
+
+def test_a_layout_option_tells_the_format_once(monkeypatch):
+    told, format_of = [], sniff.format_of
+    monkeypatch.setattr(sniff, "format_of", lambda *given: told.append(given) or format_of(*given))
+    model = lite.convert(bytes(Net("y = Relu(x)", x=(1, 2, 3, 4))), input_layout="NHWC")
+    assert (list(model.inputs[0].shape), len(told)) == ([1, 3, 4, 2], 1)
