@@ -4,6 +4,7 @@
 #include "ops/pool.h"
 
 enum { IN, OUT };
+enum { PICKED = LANES >= 8 ? 2 * PANEL : PANEL };
 
 typedef struct {
     struct {
@@ -64,9 +65,41 @@ INLINE void pool_tile(bool maximum, const integer_pool_step *step, const kernel_
     }
 }
 
+/* Where the bytes keep their grid, the largest is the result. Compilers take a vector of them in one
+ * instruction. */
+static void pick_largest(const integer_pool_step *step, const kernel_call *call, int64_t tile) {
+    const window w = step->params.pool.window;
+    int64_t channels = step->params.pool.channels;
+    int64_t first = tile * step->per_tile, end = min_i64(first + step->per_tile, step->pixels);
+    pixel at = pixel_at(&w, first);
+    for (int64_t index = first; index < end; index++, next_pixel(&w, &at)) {
+        const uint8_t *image = (uint8_t *)call->operands[IN] + at.image * w.y.in * w.x.in * channels;
+        tap_range down = taps_inside(&w.y, at.y), across = taps_inside(&w.x, at.x);
+        for (int64_t next = 0; next < channels; next += PICKED) {
+            int64_t c = min_i64(next, channels - PICKED);
+            uint8_t most[PICKED] = {0};
+            for (int64_t i = down.first; i < down.end; i++) {
+                int64_t row = (down.origin + i * w.y.dilation) * w.x.in + across.origin;
+                for (int64_t j = across.first; j < across.end; j++) {
+                    const uint8_t *from = image + (row + j * w.x.dilation) * channels + c;
+                    for (int k = 0; k < PICKED; k++) most[k] = from[k] > most[k] ? from[k] : most[k];
+                }
+            }
+            memcpy((uint8_t *)call->operands[OUT] + index * channels + c, most, PICKED);
+        }
+    }
+}
+
+static bool keeps_grid(const integer_pool_step *step) {
+    const byte_grid *grid = &step->params.grid;
+    return grid->scale == 1 && grid->zero == step->params.zero && grid->low == 0 && grid->high == 255;
+}
+
 static void run_integer_pool(const void *self, const kernel_call *call, int64_t tile) {
     const integer_pool_step *step = self;
-    if (step->params.pool.function == POOL_MAX) {
+    if (step->params.pool.function == POOL_MAX && keeps_grid(step) && step->params.pool.channels >= PICKED) {
+        pick_largest(step, call, tile);
+    } else if (step->params.pool.function == POOL_MAX) {
         pool_tile(true, step, call, tile);
     } else {
         pool_tile(false, step, call, tile);

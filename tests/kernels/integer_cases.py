@@ -190,6 +190,7 @@ def stretches():
             yield between(
                 f"{name}-{attrs}", partial(one_node, name, **window, **attrs), (2, 21, 9, 7), dtype=dtype
             )
+        yield between("wide-max_pool", partial(one_node, "max_pool", **window), (2, 75, 9, 7), dtype=dtype)
         mean = partial(one_node, "reduce_mean", axes=(2, 3), keep_dims=False)
         yield between("mean", mean, (2, 40, 7, 7), dtype=dtype, scale=0.01)
 

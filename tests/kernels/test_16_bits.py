@@ -35,7 +35,7 @@ CASES = [
     conv(9, (20, 3, 7, 7), pads=(3, 3, 3, 3), strides=(2, 2)).then("relu"),
     conv(5, (18, 64, 3, 3), pads=(1, 1, 1, 1)),
     # Whole vectors of pairs are rounded during the first 64 columns' products, in strips of 5 and 6 rows.
-    conv(7, (64, 32, 3, 3), pads=(1, 1, 1, 1)).then("relu"),
+    conv(7, (64, 32, 3, 2), pads=(1, 1, 1, 1)).then("relu"),
     conv(7, (150, 576, 1, 1)),
     conv(4, (18, 67, 3, 3)),  # depth blocks start in the middle of a pair
     conv(3, (5, 545, 2, 1)),
@@ -73,6 +73,12 @@ def test_factors_are_rounded_and_sums_are_not(case, precision):
     matrix = model.graph.nodes[0].inputs[1]
     matrix.data, feeds["x0"] = rounded(matrix.data, precision), rounded(feeds["x0"], precision)
     case.check(compiled(case, precision).run_on_any_threads()["y0"], case.expect(model, feeds))
+
+
+def test_a_layer_that_suits_winograd_stays_in_float32():
+    case = conv(12, (32, 48, 3, 3), pads=(1, 1, 1, 1))
+    model, feeds = case.build()
+    case.check(compiled(case, "bf16").run()["y0"], case.expect(model, feeds))
 
 
 def test_a_scale_is_folded_in_before_the_rounding(precision):
