@@ -11,7 +11,7 @@
 
 #include "runtime/error.h"
 
-enum { LONGEST_PATH = 4096, DRAFT_ATTEMPTS = 100 };
+enum { LONGEST_PATH = 4096, LONGEST_SUFFIX = 48, DRAFT_ATTEMPTS = 100 };
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
@@ -87,7 +87,7 @@ static bool fill_draft(int descriptor, const char *path, byte_source *source, co
 static bool write_unnamed(const char *draft, const char *path, byte_source *source, const void *subject) {
     bool is_written = false;
 #ifdef O_TMPFILE
-    char name[LONGEST_PATH];
+    char name[LONGEST_PATH + LONGEST_SUFFIX];
     const char *slash = strrchr(draft, '/');
     snprintf(name, sizeof name, "%.*s.", slash ? (int)(slash - draft) + 1 : 0, draft);
     int descriptor = open(name, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
@@ -112,9 +112,9 @@ static lite_status put_in_place(const char *draft, const char *path, int cause, 
 
 static lite_status replace_target(const char *path, byte_source *source, const void *subject,
                                   lite_error *error) {
-    char draft[LONGEST_PATH];
+    char draft[LONGEST_PATH + LONGEST_SUFFIX];
     int descriptor = -1;
-    if (!path || strlen(path) > sizeof draft - 32)
+    if (!path || strlen(path) >= LONGEST_PATH)
         return lite_fail(error, LITE_INPUT_ERROR, -1, "the path is NULL or too long");
     struct stat facts;
     if (!stat(path, &facts) && !S_ISREG(facts.st_mode))
@@ -134,8 +134,6 @@ static lite_status replace_target(const char *path, byte_source *source, const v
 }
 
 lite_status lite_replace_file(const char *path, byte_source *source, const void *subject, lite_error *error) {
-    char *target = path ? realpath(path, NULL) : NULL;
-    lite_status status = replace_target(target ? target : path, source, subject, error);
-    free(target);
-    return status;
+    char target[LONGEST_PATH];
+    return replace_target(path && realpath(path, target) ? target : path, source, subject, error);
 }
