@@ -187,8 +187,9 @@ class Range(Op):
 
     def infer(self, start: Value, limit: Value, step: Value) -> TensorType:
         require_same_dtype(start, limit, step)
+        # A size that is still free is checked once it is known.
         require(
-            all(v.is_static and v.count == 1 for v in (start, limit, step)), "each input must be one number"
+            all(v.count == 1 for v in (start, limit, step) if v.is_static), "each input must be one number"
         )
         require(step.scalar != 0, "the step is 0")
         if start.content is None or limit.content is None or step.scalar is None:
