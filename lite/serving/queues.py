@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import queue
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from lite.errors import InputError, StateError
 from lite.runtime import Deadline
 from lite.session.context import is_whole
+from lite.session.forks import Inherited
 from lite.session.snapshots import snapshot
 
 
@@ -126,7 +125,7 @@ class Pipe:
         # Each server that reads it has an event, since it may be waiting for several queues.
         self.readers: list[threading.Event] = []
         self.is_for_one_input = False
-        _PIPES.add(weakref.ref(self, _PIPES.discard))
+        _PIPES.add(self)
 
     def has_room(self) -> bool:
         return len(self.messages) < self.capacity
@@ -199,13 +198,4 @@ class Pipe:
         self.writers, self.readers = [], []
 
 
-_PIPES: set[weakref.ref[Pipe]] = set()
-
-
-def _leave_all_to_parent() -> None:
-    for reference in _PIPES.copy():
-        if pipe := reference():
-            pipe.leave_to_parent()
-
-
-os.register_at_fork(after_in_child=_leave_all_to_parent)
+_PIPES = Inherited(Pipe.leave_to_parent)

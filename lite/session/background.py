@@ -5,16 +5,15 @@ from __future__ import annotations
 import atexit
 import contextlib
 import math
-import os
 import threading
 import traceback
-import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from lite.errors import Cancelled, ResourceError, StateError
 from lite.runtime import Deadline
+from lite.session.forks import Inherited
 from lite.session.guard import Guard
 from lite.session.snapshots import snapshot
 
@@ -112,7 +111,7 @@ class Background:
         self.guard = guard  # the one that its runs take
         self._refusal: str | None = None
         self._reset()
-        _ALL.add(weakref.ref(self, _ALL.discard))
+        _ALL.add(self)
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
@@ -233,27 +232,14 @@ def background_of(session: LiteSession) -> Background:
     return session._background or vars(session).setdefault("_background", Background(guard))
 
 
-# Unlike a WeakSet, a plain set can be copied while other threads add to it.
-_ALL: set[weakref.ref[Background]] = set()
-
-
-def _alive() -> list[Background]:
-    return [background for reference in _ALL.copy() if (background := reference())]
+_ALL = Inherited(Background._after_fork)
 
 
 @atexit.register
 def _stop_all() -> None:
-    for background in _alive():
+    for background in _ALL.alive():
         background.close("The interpreter is exiting")
     deadline = Deadline(_EXIT_SECONDS)
     for thread in threading.enumerate():
         if isinstance(thread, _Thread) and thread.is_alive():
             thread.join(deadline.left())
-
-
-def _leave_all_to_parent() -> None:
-    for background in _alive():
-        background._after_fork()
-
-
-os.register_at_fork(after_in_child=_leave_all_to_parent)

@@ -4,11 +4,11 @@ import contextlib
 import fcntl
 import mmap
 import os
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from lite.errors import InputError, ResourceError, StateError
+from lite.session.forks import Inherited
 
 LOCKS = ("writer", "turn", "readers", "journal")
 
@@ -41,7 +41,7 @@ class Folder:
             file = open(os.open(name, os.O_RDWR | flags, 0o600, dir_fd=self._descriptor), "r+b", buffering=0)  # noqa: SIM115
         except FileNotFoundError:
             raise StateError(f"The shared weights {self._name!r} were unlinked. Make them again.") from None
-        _FILES.add(weakref.ref(file, _FILES.discard))
+        _FILES.add(file)
         return file
 
     def map(self, name: str) -> mmap.mmap:
@@ -49,18 +49,8 @@ class Folder:
             return mmap.mmap(file.fileno(), 0)
 
 
-# Unlike a WeakSet, a plain set can be copied while other threads add to it.
-_FILES: set[weakref.ref[Any]] = set()
-
-
-def _close_inherited() -> None:
-    """A forked child shares its parent's locks. It could free them, or keep them past the parent's death."""
-    for reference in _FILES.copy():
-        if file := reference():
-            file.close()
-
-
-os.register_at_fork(after_in_child=_close_inherited)
+# A forked child shares its parent's locks. It could free them, or keep them past the parent's death.
+_FILES: Inherited[Any] = Inherited(lambda file: file.close())
 
 
 class Locks:
