@@ -230,20 +230,10 @@ static void multiply(const float **rows, int64_t row_count, int64_t depth, const
     lite_sweep(&product, NULL, 0, depth);
 }
 
-/* Asks for some keys and their values, whose rows may lie too far apart for the hardware to follow. */
-static void prefetch_keys(const attention_step *step, const head *h, int64_t first, int64_t count) {
-    for (int i = KEY; i <= VALUE; i++) {
-        strided_matrix m = h->inputs[i];
-        for (int64_t key = first; m.column_stride == 1 && key < min_i64(first + count, step->params.keys);
-             key++)
-            prefetch_floats(m.data, key * m.row_stride, i == KEY ? step->params.depth : step->params.width);
-    }
-}
-
 static void attend_in_blocks(const attention_step *step, const head *h, int64_t first, float *memory) {
     int64_t depth = step->params.depth, width = step->params.width, block = step->block_keys;
     int64_t queries = min_i64(step->tile_queries, step->params.queries - first);
-    int64_t padded = round_up(queries, GROUP), share = divide_up(block, padded / GROUP);
+    int64_t padded = round_up(queries, GROUP);
     attention_scratch s;
     lay_out(step, memory, &s);
     for (int64_t i = 0; i < block; i++) s.key_rows[i] = s.keys + i * depth;
@@ -267,7 +257,6 @@ static void attend_in_blocks(const attention_step *step, const head *h, int64_t 
             multiply(s.key_rows, keys, depth, s.queries + query * depth, lanes, NULL, s.scores);
             if (h->inputs[MASK].data)
                 add_mask(&s, from_element(h->inputs[MASK], first + query, key), count, keys);
-            prefetch_keys(step, h, key + block + query / GROUP * share, share);
             for (int64_t lane = 0; lane < lanes; lane += LANES) weigh_block(&s, query + lane, keys, width);
             multiply(s.value_rows, width, keys, s.weights, lanes, sums, sums);
         }
