@@ -5,7 +5,7 @@
 #include "include/lite.h"
 #include "simd/narrow.h"
 
-/* Plain C is bound by arithmetic from two rows on. */
+/* Each count of rows has loops of its own, which plain C leaves out to stay small. */
 enum { FEW_ROWS = LANES == 1 ? 1 : 4, MOST_VECTORS = 4 };
 
 layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int64_t rows, int64_t columns,

@@ -20,7 +20,6 @@ typedef struct {
         layer_result result;
     } params;
     int64_t width, band, bands, panels, panels_per_tile, panel_tiles;
-    bool takes_quads;
 } integer_depthwise_step;
 
 static void plan_integer_depthwise(void *self, planner *plan) {
@@ -37,7 +36,6 @@ static void plan_integer_depthwise(void *self, planner *plan) {
     lite_reads(plan, PACKED, plan_packed_size(plan, counts.taps, channels), sizeof(float));
     plan_layer_result(plan, &step->params.result, channels, PRODUCT(plan, counts.out_pixels, channels));
     if (plan->refusal) return;
-    step->takes_quads = has_vnni() && step->params.result.kind == RESULT_BYTES && suits_quads(w);
     step->width = (round_up(w->x.out, SPAN) - 1) * w->x.stride + (w->x.taps - 1) * w->x.dilation + 1;
     plan->scratch_bytes = PRODUCT(plan, w->y.taps, step->width, PANEL, sizeof(float));
     /* A band's bytes should stay in the level 2 cache from one panel to the next. */
@@ -145,7 +143,7 @@ static void run_integer_depthwise(const void *self, const kernel_call *call, int
     int64_t band = tile / step->panel_tiles % step->bands, image = tile / step->panel_tiles / step->bands;
     int64_t end = min_i64(first + step->panels_per_tile * PANEL, channels);
 #if defined(VNNI_TARGET)
-    if (step->takes_quads) {
+    if (lite_has_avx512_vnni() && result->kind == RESULT_BYTES && suits_quads(w)) {
         int64_t top = band * step->band;
         byte_band lines = {w, result, channels, image, top, min_i64(top + step->band, w->y.out)};
         while (first < end && lite_convolve_line(&lines, call, first)) first += LINE;

@@ -1,5 +1,5 @@
 /* Integer layers with AVX-512 VNNI, whose sums go from registers straight to bytes. Where VNNI_TARGET is
- * defined, it is the attribute of functions that run only if has_vnni. */
+ * defined, it is the attribute of functions that run only if lite_has_avx512_vnni. */
 #ifndef LITE_OPS_VNNI_H
 #define LITE_OPS_VNNI_H
 
@@ -17,8 +17,6 @@ INLINE bool suits_quads(const window *w) {
 #else
 #define VNNI_TARGET __attribute__((target("avx512vnni")))
 #endif
-
-INLINE bool has_vnni(void) { return lite_has_avx512_vnni(); }
 
 /* The instruction's own type. GCC would keep a sum of any other twice, once as each, and spill. */
 typedef int32_t lane_sums __attribute__((vector_size(sizeof(vi))));
@@ -57,10 +55,6 @@ typedef struct {
 
 /* Does a LINE of channels, unless their weights less their zero points are too large for signed bytes. */
 bool lite_convolve_line(const byte_band *band, const kernel_call *call, int64_t channel);
-
-#else
-
-INLINE bool has_vnni(void) { return false; }
 
 #endif
 

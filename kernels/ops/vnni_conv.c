@@ -23,7 +23,7 @@ static int64_t spread_panel_bytes(const integer_conv_step *step) {
 }
 
 bool lite_plan_by_lines(integer_conv_step *step, planner *plan) {
-    if (!has_vnni() || step->params.result.kind != RESULT_BYTES || step->params.has_weight_zeros)
+    if (!lite_has_avx512_vnni() || step->params.result.kind != RESULT_BYTES || step->params.has_weight_zeros)
         return false;
     const window *w = &step->params.window;
     int64_t rows = max_i64(BATCH_BYTES / step->row_bytes, LEAST_BATCH);
