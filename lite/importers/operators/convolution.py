@@ -27,8 +27,6 @@ def _conv_transpose(b: Builder, n: Source) -> Value:
     window, rank = window_of(n), n[0].rank - 2
     strides, dilations = window["strides"] or (1,) * rank, window["dilations"] or (1,) * rank
     extra = n.attrs.get("output_padding", (0,) * rank)
-    # What the output would be without padding, beyond size * stride.
-    totals = [(k - 1) * d + 1 + e - s for k, d, e, s in zip(n[1].sizes[2:], dilations, extra, strides)]
     if any(e >= s for e, s in zip(extra, strides)):
         raise Unsupported(_TOO_MUCH_PADDING)
     attrs = window | {"groups": n.attrs.get("group", 1), "output_padding": extra}
@@ -41,6 +39,8 @@ def _conv_transpose(b: Builder, n: Source) -> Value:
             whole, n.attrs["output_shape"][-rank:], spare, window["padding"] != "same_upper"
         ).value
     if window["padding"] != "explicit":
+        # What the output would be without padding, beyond size * stride.
+        totals = [(k - 1) * d + 1 + e - s for k, d, e, s in zip(n[1].sizes[2:], dilations, extra, strides)]
         totals = [max(total, 0) for total in totals]
         before = [(total + (window["padding"] != "same_upper")) // 2 for total in totals]
         attrs |= {"padding": "explicit", "pads": (*before, *(t - a for t, a in zip(totals, before)))}
