@@ -23,6 +23,8 @@ enum { GRANULE_QUADS = ROW_GRANULE / QUAD, BLOCK_GRANULE = WIDE_ROWS * ROW_GRANU
 
 WITH_AVX2 void lite_transform_avx2_blocks(const winograd_blocks *blocks);
 WITH_AVX2 void lite_multiply_avx2_blocks(const winograd_blocks *blocks, const int8_t *weights);
+WITH_AVX2 const widened_gemm *lite_choose_split_gemm(widened_tile *wide, const uint8_t *const *rows,
+                                                     int64_t count, const int8_t *weights);
 
 WITH_AVX2 INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256(from); }
 WITH_AVX2 INLINE void store_256(void *to, __m256i value) { _mm256_storeu_si256(to, value); }
@@ -85,8 +87,7 @@ WITH_AVX2 INLINE void add_fip_quad(int rows, int vectors, __m256i sums[WIDE_ROWS
 
 WITH_AVX2 INLINE void fip_microkernel(int rows, int vectors, widened_tile *w, const __m256i *excess,
                                       __m256i *to, int64_t apart) {
-    for (int64_t line = 0; line < w->prefetch_lines; line++, w->prefetch += CACHE_LINE)
-        __builtin_prefetch((void *)w->prefetch, 0, 2);
+    prefetch_next_panel(w);
     __m256i sums[WIDE_ROWS][2];
     UNROLLED_FOR (int r = 0; r < rows; r++) {
         __m256i start = splat_pair(w->starts + r);

@@ -32,12 +32,22 @@ typedef struct {
     vf low, high; /* in steps from the zero point */
     vi zero;
     bool away;
+#if defined(LITE_BUILD_AVX2)
+    vi zero_halves, low_bytes;
+#endif
 } requantizer;
 
 INLINE requantizer requantizer_of(const quant_params *quant) {
-    return (requantizer){vf_splat((float)(quant->low - quant->zero)),
-                         vf_splat((float)(quant->high - quant->zero)), vi_splat((int32_t)quant->zero),
-                         quant->rounding == ROUND_HALF_AWAY};
+    return (requantizer){
+        .low = vf_splat((float)(quant->low - quant->zero)),
+        .high = vf_splat((float)(quant->high - quant->zero)),
+        .zero = vi_splat((int32_t)quant->zero),
+        .away = quant->rounding == ROUND_HALF_AWAY,
+#if defined(LITE_BUILD_AVX2)
+        .zero_halves = _mm256_set1_epi16((short)quant->zero),
+        .low_bytes = _mm256_set1_epi8((char)min_i64(quant->low, quant->high)),
+#endif
+    };
 }
 
 /* `n` may be over PANEL, here and below. Lanes past it are 0. */
@@ -96,6 +106,32 @@ INLINE void store_steps(uint8_t *to, int64_t n, const requantizer *r, const vf s
     vi bytes[PANEL_VECTORS];
     round_to_bytes(PANEL_VECTORS, r, steps, bytes);
     store_bytes(to, n, bytes);
+}
+
+/* This is store_steps for two panels. AVX2 adds the zero point and raises to the lower bound once they are
+ * narrow. NaN, and whatever is too low for an integer, converts to the lowest one. */
+INLINE void store_two_panels(uint8_t *first, uint8_t *second, int64_t n, const requantizer *r,
+                             const vf steps[2 * PANEL_VECTORS]) {
+    vi whole[2 * PANEL_VECTORS];
+#if defined(LITE_BUILD_AVX2)
+    if (n >= PANEL) {
+        vf within[4];
+        UNROLLED_FOR (int v = 0; v < 4; v++) within[v] = vf_min(r->high, steps[v]);
+        if (r->away) {
+            UNROLLED_FOR (int v = 0; v < 4; v++) within[v] = vf_set_bits(within[v], vi_splat(1));
+        }
+        UNROLLED_FOR (int v = 0; v < 4; v++) whole[v] = vi_nearest(within[v]);
+        UNROLLED_FOR (int v = 0; v < 2; v++)
+            whole[v] = _mm256_adds_epi16(_mm256_packs_epi32(whole[2 * v], whole[2 * v + 1]), r->zero_halves);
+        vi bytes = _mm256_max_epu8(_mm256_packus_epi16(whole[0], whole[1]), r->low_bytes);
+        bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        _mm256_storeu2_m128i((__m128i *)second, (__m128i *)first, bytes);
+        return;
+    }
+#endif
+    round_to_bytes(2 * PANEL_VECTORS, r, steps, whole);
+    store_bytes(first, n, whole);
+    store_bytes(second, n, whole + PANEL_VECTORS);
 }
 
 INLINE void load_floats(const float *from, int64_t n, vf floats[PANEL_VECTORS]) {

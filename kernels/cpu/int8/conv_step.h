@@ -87,9 +87,7 @@ INLINE void store_two_rows(const panel_constants *c, const requantizer *quant, c
     UNROLLED_FOR (int v = 0; v < COUNT; v++) steps[v] = vf_from_integers(whole[v]);
     UNROLLED_FOR (int v = 0; v < COUNT; v++)
         steps[v] = vf_fused(steps[v], c->terms.scale[v % PANEL_VECTORS], c->terms.bias[v % PANEL_VECTORS]);
-    round_to_bytes(COUNT, quant, steps, whole);
-    store_bytes(to, n, whole);
-    store_bytes(to + stride, n, whole + PANEL_VECTORS);
+    store_two_panels(to, to + stride, n, quant, steps);
 }
 
 /* `kind` is a constant wherever this is inlined. `offset` is that of the row block's first result. */

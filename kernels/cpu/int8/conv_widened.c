@@ -5,8 +5,6 @@
 
 /* These bound a tile's size. Widening or transforming its weights costs as much as multiplying a few rows. */
 enum { MIN_ROWS = 16, MAX_ROWS = 256, MIN_BLOCKS = 16, MAX_BLOCKS = 64, TRANSFORM_COST = 4 };
-/* Rows are gathered, and later requantized, in batches of this many. */
-enum { BATCH_ROWS = 32 };
 enum {
     ROW_SUMS_BYTES = PANEL * sizeof(int32_t),
     BLOCK_SUMS_BYTES = BLOCK_SIDE * BLOCK_SIDE * ROW_SUMS_BYTES
@@ -65,9 +63,9 @@ typedef struct {
 static row_scratch lay_out(const integer_conv_step *step) {
     int64_t quads = divide_up(step->length, QUAD), rows = step->tiling.tile_rows;
     row_scratch at = {.sums = quads * QUAD_BYTES * (int64_t)sizeof(int16_t)};
-    at.rows = at.sums + BATCH_ROWS * ROW_SUMS_BYTES;
+    at.rows = at.sums + WIDE_BATCH * ROW_SUMS_BYTES;
     at.spare = at.rows + rows * wide_row_length(quads) * (int64_t)sizeof(int16_t);
-    at.starts = at.spare + BATCH_ROWS * step->row_bytes;
+    at.starts = at.spare + WIDE_BATCH * step->row_bytes;
     at.totals = at.starts + rows * (int64_t)sizeof(int32_t);
     at.end = at.totals + rows * (int64_t)sizeof(int32_t);
     return at;
@@ -114,11 +112,12 @@ INLINE void finish_blocks(int kind, const integer_conv_step *step, const kernel_
     int64_t columns = step->params.columns;
     requantizer quant = requantizer_of(&step->params.result.quant);
     pixel block = pixel_at(&b->window, b->first);
+    int8_microkernel_args s = {0};
     for (int64_t i = 0; i < b->count; i++, next_pixel(&b->window, &block)) {
         int64_t top = block.y * BLOCK_SIDE, left = block.x * BLOCK_SIDE;
         for (int64_t y = 0; y < BLOCK_SIDE && top + y < w->y.out; y++) {
-            int8_microkernel_args s = {.row_count = min_i64(w->x.out - left, BLOCK_SIDE),
-                                       .sums = b->sums + (i * BLOCK_SIDE + y) * BLOCK_SIDE * PANEL};
+            s.row_count = min_i64(w->x.out - left, BLOCK_SIDE);
+            s.sums = b->sums + (i * BLOCK_SIDE + y) * BLOCK_SIDE * PANEL;
             int64_t at = (block.image * w->y.out + top + y) * w->x.out + left;
             finish_row_block(kind, step, call, &s, constants, &quant, at * columns + column,
                              min_i64(columns - column, PANEL));
@@ -146,17 +145,30 @@ static void run_blocks(const integer_conv_step *step, const kernel_call *call, g
     }
 }
 
-static void widen_tile(const integer_conv_step *step, const kernel_call *call, gemm_place at,
-                       const widened_tile *wide, uint8_t *spare, int32_t *totals) {
-    for (int64_t first = 0; first < at.rows; first += BATCH_ROWS) {
-        int64_t count = min_i64(at.rows - first, BATCH_ROWS);
-        const uint8_t *rows[BATCH_ROWS];
+INLINE const int8_t *panel_weights(const integer_conv_step *step, const kernel_call *call, int64_t group,
+                                   int64_t column) {
+    return (const int8_t *)packed_panel(step, call, group, column) + sizeof(panel_header);
+}
+
+/* Returns the GEMM that it has prepared the rows for. */
+static const widened_gemm *widen_tile(const integer_conv_step *step, const kernel_call *call, gemm_place at,
+                                      widened_tile *wide, uint8_t *spare, int32_t *totals) {
+    const widened_gemm *gemm = step->gemm.wide;
+    for (int64_t first = 0; first < at.rows; first += WIDE_BATCH) {
+        int64_t count = min_i64(at.rows - first, WIDE_BATCH);
+        const uint8_t *rows[WIDE_BATCH];
         lite_find_rows(step, call, at.batch_index, at.row + first, count, rows, spare);
         for (int64_t r = count; r % WIDE_ROWS; r++) rows[r] = rows[0];
-        step->gemm.wide->widen_rows(wide, rows, first, count);
+        if (first == 0 && gemm->choose_faster) {
+            const widened_gemm *faster =
+                gemm->choose_faster(wide, rows, count, panel_weights(step, call, at.batch_index, at.column));
+            if (faster) gemm = faster;
+        }
+        gemm->widen_rows(wide, rows, first, count);
         for (int64_t r = 0; step->params.has_weight_zeros && r < count; r++)
             totals[first + r] = lite_total_of_row(rows[r], step->length);
     }
+    return gemm;
 }
 
 static void run_rows(const integer_conv_step *step, const kernel_call *call, gemm_place at) {
@@ -172,25 +184,26 @@ static void run_rows(const integer_conv_step *step, const kernel_call *call, gem
                               ? 0
                               : divide_up(step->panel_bytes / CACHE_LINE, divide_up(at.rows, WIDE_ROWS)),
     };
-    widen_tile(step, call, at, &wide, (uint8_t *)scratch + parts.spare, totals);
+    const widened_gemm *gemm = widen_tile(step, call, at, &wide, (uint8_t *)scratch + parts.spare, totals);
 
     requantizer quant = requantizer_of(&step->params.result.quant);
     int64_t columns = step->params.columns, stride = step->params.groups * columns;
+    int8_microkernel_args s = {.sums = sums};
     for (int64_t column = at.column; column < at.column + at.columns; column += PANEL) {
         const char *packed = packed_panel(step, call, at.batch_index, column);
         panel_constants c = constants_of(step, call, at.batch_index, column);
         int32_t excess[PANEL];
-        step->gemm.wide->widen_panel(&wide, (const int8_t *)packed + sizeof(panel_header), excess);
+        gemm->widen_panel(&wide, (const int8_t *)packed + sizeof(panel_header), excess);
         FOR_PANEL(v) c.offset[v] = vi_sub(c.offset[v], vi_load(excess + v * LANES));
         wide.is_half = columns - column <= PANEL / 2;
         wide.prefetch = (uintptr_t)packed + (uintptr_t)step->panel_bytes;
-        for (int64_t first = 0; first < at.rows; first += BATCH_ROWS) {
-            int8_microkernel_args s = {.row_count = min_i64(at.rows - first, BATCH_ROWS), .sums = sums};
-            step->gemm.wide->multiply_rows(&wide, first, s.row_count, sums);
+        for (int64_t first = 0; first < at.rows; first += WIDE_BATCH) {
+            s.row_count = min_i64(at.rows - first, WIDE_BATCH);
+            int64_t offset = (at.row + first) * stride + at.batch_index * columns + column;
+            gemm->multiply_rows(&wide, first, s.row_count, sums);
             for (int64_t r = 0; step->params.has_weight_zeros && r < s.row_count; r++)
                 subtract_weight_zeros(sums + r * PANEL, &c, totals[first + r]);
-            WITH_RESULT_KIND(step->params.result.kind, finish_row_block, step, call, &s, &c, &quant,
-                             (at.row + first) * stride + at.batch_index * columns + column,
+            WITH_RESULT_KIND(step->params.result.kind, finish_row_block, step, call, &s, &c, &quant, offset,
                              min_i64(columns - column, PANEL));
         }
     }

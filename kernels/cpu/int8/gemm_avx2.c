@@ -131,7 +131,7 @@ WITH_AVX2 static void widen_rows(const widened_tile *wide, const uint8_t *const 
     }
 }
 
-WITH_AVX2 static void widen_panel(const widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]) {
+WITH_AVX2 static void widen_panel(widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]) {
     __m256i *to = (__m256i *)wide->weights, totals[2] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
     for (int64_t left = wide->quads; left; left--, weights += QUAD_BYTES, to += 4) {
         UNROLLED_FOR (int v = 0; v < 2; v++) {
@@ -156,8 +156,12 @@ WITH_AVX2 static void multiply_rows(widened_tile *wide, int64_t first, int64_t c
     wide->prefetch = w.prefetch;
 }
 
-static const widened_gemm wide_avx2 = {widen_rows, widen_panel, multiply_rows, lite_transform_avx2_blocks,
-                                       lite_multiply_avx2_blocks};
+static const widened_gemm wide_avx2 = {widen_rows,
+                                       widen_panel,
+                                       multiply_rows,
+                                       lite_transform_avx2_blocks,
+                                       lite_multiply_avx2_blocks,
+                                       lite_choose_split_gemm};
 
 int8_gemm lite_avx2_int8_gemm(void) { return (int8_gemm){microkernel_avx2, &wide_avx2}; }
 

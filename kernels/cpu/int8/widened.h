@@ -7,7 +7,8 @@
 #include "cpu/common/window.h"
 #include "cpu/int8/gemm.h"
 
-enum { WIDE_ROWS = 4 };
+/* Rows are widened, and later multiplied, in the same batches of WIDE_BATCH. */
+enum { WIDE_ROWS = 4, WIDE_BATCH = 32 };
 
 /* A tile's widened rows, which are multiplied by one panel at a time. */
 typedef struct {
@@ -20,9 +21,18 @@ typedef struct {
      * buffer. */
     uintptr_t prefetch;
     int64_t prefetch_lines;
+    /* These are split_avx2.c's: the limit on sums of weights, the panel as it is packed, and the number of
+     * its outliers. */
+    int64_t limit, outliers;
+    const int8_t *panel;
 } widened_tile;
 
 INLINE int64_t wide_row_length(int64_t quads) { return (quads * QUAD + ROW_GRANULE - 1) & -ROW_GRANULE; }
+
+INLINE void prefetch_next_panel(widened_tile *w) {
+    for (int64_t line = 0; line < w->prefetch_lines; line++, w->prefetch += CACHE_LINE)
+        __builtin_prefetch((void *)w->prefetch, 0, 2);
+}
 
 /* Winograd's F(2x2, 3x3) in integers: a block of 2 x 2 outputs takes 16 multiplications for each pair of
  * channels instead of 36, and has the same sums. */
@@ -50,13 +60,18 @@ struct widened_gemm {
      * multiple. */
     void (*widen_rows)(const widened_tile *wide, const uint8_t *const *rows, int64_t first, int64_t count);
     /* Each column's sums will be too large by its `excess`. */
-    void (*widen_panel)(const widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]);
+    void (*widen_panel)(widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]);
     void (*multiply_rows)(widened_tile *wide, int64_t first, int64_t count, int32_t *sums);
 
     /* These two are NULL where Winograd's algorithm is not offered. */
     void (*transform_blocks)(const winograd_blocks *blocks);
     /* Multiplies the transformed blocks by one panel, and prefetches the next panel. */
     void (*multiply_blocks)(const winograd_blocks *blocks, const int8_t *weights);
+
+    /* Given a tile's first batch and first panel, this may return a GEMM that is faster on such data. It may
+     * be NULL. */
+    const widened_gemm *(*choose_faster)(widened_tile *wide, const uint8_t *const *rows, int64_t count,
+                                         const int8_t *weights);
 };
 
 #endif

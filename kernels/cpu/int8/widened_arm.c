@@ -16,11 +16,6 @@ INLINE void *row_block(const widened_tile *wide, int64_t row) {
     return wide->rows + row * wide_row_length(wide->quads);
 }
 
-INLINE void prefetch_share(widened_tile *wide) {
-    for (int64_t line = 0; line < wide->prefetch_lines; line++, wide->prefetch += CACHE_LINE)
-        __builtin_prefetch((void *)wide->prefetch, 0, 2);
-}
-
 /* ---- ARMv8.0 ---- */
 
 /* A block of rows becomes [quads][WIDE_ROWS][QUAD]. */
@@ -41,7 +36,7 @@ static void widen_rows(const widened_tile *wide, const uint8_t *const *rows, int
 }
 
 /* The weights become [depth][PANEL]. */
-static void widen_panel(const widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]) {
+static void widen_panel(widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]) {
     int16_t *to = wide->weights;
     for (int64_t left = wide->quads; left; left--, weights += QUAD_BYTES) {
         int8x16x4_t bytes = vld4q_s8(weights);
@@ -61,7 +56,7 @@ INLINE void add_widened(int32x4_t sums[2], int16x8_t right, int16x8_t left, int 
 static void multiply_widened_rows(widened_tile *wide, int64_t first, int64_t count, int32_t *out) {
     enum { LOADS = 2 * QUAD };
     for (int64_t row = 0; row < count; row += WIDE_ROWS, out += WIDE_ROWS * PANEL) {
-        prefetch_share(wide);
+        prefetch_next_panel(wide);
         int32x4_t sums[WIDE_ROWS][PANEL_VECTORS] = {0};
         const int16_t *rows = row_block(wide, first + row), *weights = wide->weights;
         for (int64_t left = wide->quads; left; left--, rows += WIDE_ROWS * QUAD, weights += QUAD * PANEL) {
@@ -96,7 +91,7 @@ static void pair_rows(const widened_tile *wide, const uint8_t *const *rows, int6
 }
 
 /* The weights become [pairs of quads][PANEL][2][QUAD]. An odd quad is paired with zeros. */
-static void pair_panel(const widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]) {
+static void pair_panel(widened_tile *wide, const int8_t *weights, int32_t excess[PANEL]) {
     const int32_t *from = (const int32_t *)weights;
     int32_t *to = (int32_t *)wide->weights;
     for (int64_t left = wide->quads; left > 0; left -= 2, from += PANEL) {
@@ -134,7 +129,7 @@ WITH_I8MM INLINE void add_pairs(int steps, int32x4_t sums[ROW_PAIRS][COLUMN_PAIR
 
 WITH_I8MM static void multiply_paired_rows(widened_tile *wide, int64_t first, int64_t count, int32_t *out) {
     for (int64_t row = 0; row < count; row += WIDE_ROWS) {
-        prefetch_share(wide);
+        prefetch_next_panel(wide);
         int32x4_t sums[ROW_PAIRS][COLUMN_PAIRS] = {0};
         const uint8_t *rows = row_block(wide, first + row);
         const int8_t *weights = (const int8_t *)wide->weights;

@@ -98,6 +98,39 @@ def exact_sums():
     yield sums("conv", (1, 5, 6, 6), (5, 1, 3, 3), "int8", "int8", groups=5, pads=(1, 1, 1, 1))
 
 
+def outliers():
+    """AVX2 sums four products in 16 bits, and splits off the weights and the top bits that would overflow."""
+
+    def product(shape, bytes_, weights, large_bytes=(), large_weights=()):
+        rows, depth, columns = shape
+        operands = (
+            x(rows, depth, dtype="uint8", span=bytes_, planted=large_bytes),
+            w(depth, columns, dtype="int8", span=weights, planted=large_weights),
+        )
+        name = f"outliers-{shape}-{bytes_}-{weights}-{len(large_bytes)}-{len(large_weights)}"
+        return Case(name, lambda b, *sides: b.op("matmul", *(b.op("centre", s) for s in sides)), operands)
+
+    # These are just within the limits, and just past them.
+    for byte, weight in (255, 32), (255, 33), (127, 64), (127, 65), (128, 64):
+        yield from (product((17, 64, 16), (byte, byte), (n, n)) for n in (weight, -weight))
+    for shape in (33, 1021, 40), (70, 1026, 21), (19, 1032, 33), (65, 1037, 64):
+        for sign in 1, -1:
+            large = (127, -128, 100 * sign, 65 * sign)
+            yield product(shape, (250, 255), (32 * sign,) * 2, large_weights=large * 3)
+            yield product(shape, (120, 127), (64 * sign,) * 2, (255, 128) * 40, large * 9)
+        yield product(shape, (0, 127), (-64, 64), (255, 200) * 50, (127, -128) * 200)
+
+    # The first rows and the first panel choose the method, and nothing after them is like them.
+    def unlike(b, first_rows, rows, first_panel, panels):
+        left, right = b.op("concat", first_rows, rows, axis=0), b.op("concat", first_panel, panels, axis=1)
+        return b.op("matmul", b.op("centre", left), b.op("centre", right))
+
+    for most in 32, 64:
+        left = x(32, 77, dtype="uint8", span=(0, 127)), x(13, 77, dtype="uint8")
+        right = w(77, 16, dtype="int8", span=(-most, most)), w(77, 40, dtype="int8")
+        yield Case(f"outliers-everywhere-{most}", unlike, (*left, *right))
+
+
 def matmuls():
     for rows, depth, columns in (1, 1, 1), (1, 130, 70), (5, 3, 8), (13, 24, 24), (200, 65, 257):
         yield layer("matmul", (rows, depth), (depth, columns))
@@ -281,7 +314,15 @@ def conversions():
 
 
 # These must stay on integer kernels.
-FAMILIES = exact_sums, matmuls, dynamic_layers, convolutions, transposed_convolutions, elementwise_and_pools
+FAMILIES = (
+    exact_sums,
+    outliers,
+    matmuls,
+    dynamic_layers,
+    convolutions,
+    transposed_convolutions,
+    elementwise_and_pools,
+)
 
 
 def integer_layers():
