@@ -86,6 +86,25 @@ def _has_parallel_branches(graph: Graph, target: Target) -> bool:
     return len(set(convs) - others) < len(convs)
 
 
+def _reshapes_a_product(graph: Graph, _: Target) -> bool:
+    products = (node.inputs[0].made_by("matmul") for node in graph.nodes if node.op == "reshape")
+    return any(product and product.inputs[1].is_fixed for product in products)
+
+
+def _transposes_a_reshape(graph: Graph, target: Target) -> bool:
+    return "transpose" not in target.fusions_off and any(
+        node.op == "transpose" and node.inputs[0].made_by("reshape") for node in graph.nodes
+    )
+
+
+def _scales_channels(graph: Graph, _: Target) -> bool:
+    return any(
+        node.op == "batch_norm" or (node.op == "mul" and any(x.is_fixed for x in node.inputs))
+        for node in graph.nodes
+        if not node.output.is_fixed
+    )
+
+
 def _uses_int8(graph: Graph, target: Target) -> bool:
     return "integer" not in target.fusions_off and _has(graph, *_INT8)
 
@@ -165,6 +184,7 @@ OPTIMIZED = (
     Pass("weights in blocks", _has_blocks, "blocks:rules"),
     Pass("decoder fusion", _may_be_a_decoder, "decoder:rules"),
     Pass("cache attention", _appends, "cache_reads:before_layout"),
+    Pass("reshapes after layers", _reshapes_a_product, "reshapes:after_layers"),
     Pass("parallel branches", _has_parallel_branches, "branches:rules"),
     Pass("layout", _uses_no_int8, "layout:all_rules"),
     Pass("layout with int8", _uses_int8, "quantized.integer:layout_rules"),
@@ -178,6 +198,8 @@ OPTIMIZED = (
     Pass("GPU partitions", lambda graph, target: target.gpu is not None, "gpu:run"),
     Pass("attention with a safe softmax", partial(_multiplies_result_of, "where"), "attention:safe_softmax"),
     Pass("attention operands", lambda graph, target: _has(graph, "attention"), "attention:in_place"),
+    Pass("joined transposes", _transposes_a_reshape, "reshapes:between_transposes"),
+    Pass("scales and shifts", _scales_channels, "affine:rules"),
     Pass("depthwise backward", _trains_depthwise, "depthwise_backward:run"),
     Pass("reduced precision", _is_reduced_precision, "precision:run"),
     Pass("packed weight reuse", _packs_a_matrix_twice, "reuse_packed:rules"),

@@ -51,6 +51,16 @@ def _drop_neutral_operand(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
+@rules.on("pad")
+def _drop_empty_padding(r: Rewriter, node: Node) -> Value | None:
+    amounts = node.inputs[1]
+    return (
+        node.inputs[0]
+        if amounts.is_fixed and amounts.content is not None and not amounts.content.any()
+        else None
+    )
+
+
 @rules.on("if")
 def _take_known_branch(r: Rewriter, node: Node) -> list[Value] | None:
     condition, *captures = node.inputs

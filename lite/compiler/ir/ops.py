@@ -69,6 +69,17 @@ class FoldNorm(Internal):
 
 # `activation` is empty, or the parameters of a unary function: see kernels/cpu/elementwise/unary.h.
 @register
+class Affine(Internal):
+    name = "affine"
+    inputs = "x scale shift"
+    attributes = {"activation": ()}
+
+    def infer(self, x: Value, scale: Value, shift: Value, **_: Any) -> TensorType:
+        require_shape(scale, x.shape[-1:], "the scale")
+        return x.type
+
+
+@register
 class Linear(Internal):
     name = "linear"
     inputs = "x packed bias? residual?"

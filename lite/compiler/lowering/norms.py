@@ -43,6 +43,13 @@ def _fold_norm(steps: Steps, node: Node) -> None:
     steps.call(Kernel.FOLD_NORM, node.inputs + node.outputs, node.output.count, real(node.attrs["epsilon"]))
 
 
+@lowers("affine", in_place=(0,))
+def _affine(steps: Steps, node: Node) -> None:
+    y = node.output
+    params = *as_matrix(y, -1), *node.attrs["activation"]
+    steps.call(Kernel.CHANNEL_AFFINE, [*node.inputs, y], *params, flops=2 * y.count)
+
+
 @lowers("batch_norm", in_place=(0,))
 def _batch_norm(steps: Steps, node: Node) -> None:
     """Lowers a batch norm that no layer has fused."""

@@ -112,6 +112,29 @@ def _through_merged_space(r: Rewriter, node: Node) -> Value | None:
     )
 
 
+@rules.on("reshape")
+def _through_norm_of_all(r: Rewriter, node: Node) -> Value | None:
+    """A group norm of one group takes each sample whole, so the order of its elements does not matter."""
+    norm = r.sole_producer(node.inputs[0], "layer_norm")
+    flatten = norm and norm.inputs[0].made_by("reshape")
+    if not (norm and flatten) or any(norm.inputs[1:]):
+        return None
+    x, flat = flatten.inputs[0], flatten.output
+    perm = _perm_of(x)
+    is_whole = dims.product(flat.shape[: norm.attrs["axis"]]) == x.shape[0] if perm else False
+    if (
+        not perm
+        or perm[0]
+        or not is_whole
+        or x.shape != node.output.shape
+        or not dims.are_determined(x.shape)
+    ):
+        return None
+    x = r.transpose(x, inverse(perm))
+    normal = r.redo(norm, r.redo(flatten, x, flat.shape, allow_zero=True))
+    return r.transpose(r.redo(node, normal, x.shape, allow_zero=True), perm)
+
+
 @rules.on("transpose")
 def _into_expand(r: Rewriter, node: Node) -> Value | None:
     """Moves a transpose up through an expand, since the expand's input is the smaller tensor."""

@@ -106,11 +106,11 @@ CASES = {
     # Near misses
     "norm after activation": (
         image(f"c = {CONV}; r = Relu(c); out = {norm('r')}"),
-        "conv fold_norm channel_affine",
+        "conv channel_affine",
     ),
     "norm after residual": (
         image(f"c = {CONV}; a = Add(c, x); out = {norm('a')}"),
-        "conv fold_norm channel_affine",
+        "conv channel_affine",
     ),
     "scale after residual": (image(f"c = {CONV}; a = Add(c, x); out = Mul(a, channels)"), "conv binary"),
     "residual after activation": (image(f"c = {CONV}; r = Relu(c); out = Add(r, x)"), "conv binary"),
