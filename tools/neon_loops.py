@@ -48,13 +48,15 @@ class HotLoop(NamedTuple):
     function: str
     instruction: str
     cores: Cores = ARMV9
+    through: str = ""  # an instruction that the loop must have too
 
 
 HOT_LOOPS = [
     HotLoop("float32 GEMM", "gemm/gemm_f32.c", "multiply_5_rows", "fmla"),
     HotLoop("small-K GEMM", "gemm/small_k_f32.c", "plain_4", "fmla"),
     HotLoop("float16 GEMM", "gemm/gemm_f16.c", "add_in_fp16", "fmla"),
-    HotLoop("int8 GEMM, ARMv8.0", "int8/widened_arm.c", "multiply_widened_rows", "smlal", ARMV8_0),
+    HotLoop("bfloat16 GEMM", "gemm/gemm_bf16.c", "multiply_5_rows", "bfdot"),
+    HotLoop("int8 GEMM, ARMv8.0", "int8/widened_arm.c", "multiply_widened", "smlal", ARMV8_0),
     HotLoop("int8 GEMM, sdot", "int8/gemm_arm.c", "microkernel_sdot", "sdot", ARMV8_2),
     HotLoop("int8 GEMM, i8mm", "int8/widened_arm.c", "multiply_paired_rows", "usmmla"),
     HotLoop("few int8 rows, ARMv8.0", "int8/gemm_arm.c", "microkernel_armv8", "smlal", ARMV8_0),
@@ -66,6 +68,7 @@ HOT_LOOPS = [
     HotLoop("depthwise 5 x 5", "conv/depthwise_f32.c", "row_5_1_.", "fmla"),
     HotLoop("depthwise 7 x 7", "conv/depthwise_f32.c", "row_7_1_1", "fmla"),
     HotLoop("int8 depthwise", "int8/depthwise.c", ".*", "fmla"),
+    HotLoop("int8 depthwise, sdot", "int8/depthwise_quads.c", ".*", "sdot", ARMV8_2, "fcvtns"),
     HotLoop("attention's softmax", "attention/attention_f32.c", ".*", "fmla"),
 ]
 
@@ -107,6 +110,8 @@ def basic_blocks(text: str, function: str) -> dict[str, Block]:
 
     for number, line in enumerate(text.splitlines()):
         line = re.split(r"//|#(?:NO_)?APP", line)[0].strip()
+        line = re.sub(r"(\.16b, 0x)f{14}", r"\1", line)  # gcc extends a byte's sign, which LLVM refuses
+        line = re.sub(r"^(b\S* |)(\d)[bf]?(:?)$", r"\1.Linline\2\3", line)  # inline assembly's labels
         if line.endswith(":"):
             if not line.startswith("."):
                 is_wanted = bool(re.fullmatch(rf"{function}(\..*)?:", line))
@@ -141,7 +146,9 @@ def instructions_of(loop: HotLoop, compiler: str) -> list[str]:
         return sum(line.startswith(loop.instruction) for line in instructions)
 
     blocks = basic_blocks(assembly(loop.source, compiler), loop.function)
-    found = (shortest_loop(blocks, block) for block in blocks.values() if products(block.instructions))
+    wanted = loop.through or loop.instruction
+    starts = (b for b in blocks.values() if any(line.startswith(wanted) for line in b.instructions))
+    found = (shortest_loop(blocks, block) for block in starts)
     return max(found, key=lambda body: (products(body), -len(body)))
 
 

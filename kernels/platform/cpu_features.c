@@ -13,10 +13,8 @@ bool lite_has_arm_feature(arm_feature feature) {
         unsigned long word;
         int bit;
     } places[] = {
-        [ARM_FP16] = {AT_HWCAP, 10},
-        [ARM_DOT_PRODUCT] = {AT_HWCAP, 20},
-        [ARM_I8MM] = {AT_HWCAP2, 13},
-        [ARM_CRC32] = {AT_HWCAP, 7},
+        [ARM_FP16] = {AT_HWCAP, 10},  [ARM_DOT_PRODUCT] = {AT_HWCAP, 20}, [ARM_I8MM] = {AT_HWCAP2, 13},
+        [ARM_BF16] = {AT_HWCAP2, 14}, [ARM_CRC32] = {AT_HWCAP, 7},
     };
     return getauxval(places[feature].word) >> places[feature].bit & 1;
 }
@@ -26,9 +24,8 @@ bool lite_has_arm_feature(arm_feature feature) {
 
 bool lite_has_arm_feature(arm_feature feature) {
     static const char *const names[] = {
-        [ARM_FP16] = "hw.optional.arm.FEAT_FP16",
-        [ARM_DOT_PRODUCT] = "hw.optional.arm.FEAT_DotProd",
-        [ARM_I8MM] = "hw.optional.arm.FEAT_I8MM",
+        [ARM_FP16] = "hw.optional.arm.FEAT_FP16", [ARM_DOT_PRODUCT] = "hw.optional.arm.FEAT_DotProd",
+        [ARM_I8MM] = "hw.optional.arm.FEAT_I8MM", [ARM_BF16] = "hw.optional.arm.FEAT_BF16",
         [ARM_CRC32] = "hw.optional.armv8_crc32",
     };
     int answer = 0;
@@ -99,6 +96,7 @@ int lite_isa_available(lite_isa isa) {
 }
 
 int lite_has_bf16(lite_isa isa) {
+    if (isa == LITE_ISA_NEON) return lite_has_arm_feature(ARM_BF16);
     bool has_it = isa == LITE_ISA_AVX512 && lite_isa_available(isa);
 #if defined(__x86_64__) && !defined(LITE_EMULATE_AVX512)
     has_it = has_it && __builtin_cpu_supports("avx512bf16");

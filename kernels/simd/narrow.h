@@ -10,6 +10,7 @@
 #ifndef LITE_SIMD_NARROW_H
 #define LITE_SIMD_NARROW_H
 
+#include "platform/cpu_features.h"
 #include "simd/float16.h"
 #include "simd/simd.h"
 
@@ -57,6 +58,22 @@ INLINE vf vf_from_bfloat16(vi words) { return vreinterpretq_f32_u32(vshlq_n_u32(
 INLINE vf vf_load_float16(const uint16_t *from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
 
 #define FP16_ISA LITE_ISA_NEON
+#define BF16_ISA LITE_ISA_NEON
+#define BF16_TARGET WITH_BF16
+
+BF16_TARGET INLINE vf vf_round_to_pairs(vf first, vf second) {
+    vf pairs;
+    __asm__("bfcvtn %0.4h, %1.4s\n\tbfcvtn2 %0.8h, %2.4s" : "=&w"(pairs) : "w"(first), "w"(second));
+    return pairs;
+}
+BF16_TARGET INLINE vf vf_dot_pairs(vf a, vf b, vf c) {
+    __asm__("bfdot %0.4s, %1.8h, %2.8h" : "+w"(c) : "w"(a), "w"(b));
+    return c;
+}
+BF16_TARGET INLINE vf vf_dot_pairs_lane(vf a, int lane, vf b, vf c) {
+    BY_ONE_OF_4_LANES("bfdot %0.4s, %1.8h, %2.2h", lane, a, b, c);
+    return c;
+}
 
 #elif defined(LITE_BUILD_SIMD128)
 

@@ -58,7 +58,7 @@ from lite.train.step import LOSS, PREDICTION
 from lite.train.update import SCALES, Block
 
 # With the precisions that have kernels on each.
-TARGETS = {"aarch64": ("fp32", "fp16"), "x86_64": ("fp32", "bf16"), "wasm32": ("fp32",)}
+TARGETS = {"aarch64": ("fp32", "fp16", "bf16"), "x86_64": ("fp32", "bf16"), "wasm32": ("fp32",)}
 
 Shapes = Mapping[str, Sequence[int]]
 

@@ -31,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=N",
         help="leave a size free, up to N: a dimension, INPUT:AXIS, or a node whose size depends on data",
     )
-    add(
-        "--precision", choices=PRECISIONS, default="fp32", help="fp16 for aarch64 or the GPU, bf16 for x86_64"
-    )
+    add("--precision", choices=PRECISIONS, default="fp32", help="fp16 for aarch64 or the GPU, bf16 for a CPU")
     add("--device", choices=DEVICES, default="cpu", help="gpu runs there every node that can")
     add("--no-optimize", action="store_true", help="keep each node apart, for callbacks")
     add("--no-text", action="store_true", help="leave out a language model's tokenizer and chat format")

@@ -33,7 +33,7 @@ def test_python_ops_are_refused_by_node_and_no_library_is_opened():
         ({"input_shapes": {"x": (1, 3, 8, 8), "z": (1,)}, "train": lite.TrainConfig()}, "'z'"),
         ({"input_shapes": {"x": (1, 3)}}, "as many"),
         ({"target": "riscv64"}, "aarch64"),
-        ({"precision": "bf16"}, "For aarch64"),
+        ({"precision": "bf16", "target": "wasm32"}, "For wasm32"),
         ({"train": "sgd"}, "TrainConfig"),
     ],
 )

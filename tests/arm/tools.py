@@ -5,7 +5,7 @@ import subprocess
 
 from tests.kernels.child import ROOT
 
-# ARMv8.0; then with float16 and dot products; then with i8mm too.
+# ARMv8.0; then with float16 and dot products; then with i8mm and bfloat16 too.
 CPUS = ["cortex-a53", "cortex-a76", "max"]
 TOOLCHAIN = f"-DCMAKE_TOOLCHAIN_FILE={ROOT}/cmake/aarch64-linux-gnu.cmake"
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]

@@ -52,6 +52,4 @@ def test_the_matrix_products_are_near_their_peak(name):
     found = neon_loops.simulate(GEMMS[name])
     assert found.spills == 0
     assert found.out_of_order >= 0.85
-    if "i8mm" in name and found.in_order < 0.70:
-        pytest.xfail("on the simulated A510 a load cannot finish before the multiplication ahead of it")
     assert found.in_order >= 0.70

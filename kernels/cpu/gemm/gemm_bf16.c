@@ -6,6 +6,7 @@
 #if defined(BF16_TARGET)
 #define MICROKERNEL_TARGET BF16_TARGET
 #define MICROKERNEL_FMA vf_dot_pairs
+#define MICROKERNEL_FMA_LANE vf_dot_pairs_lane
 #endif
 #include "cpu/gemm/microkernel.h"
 

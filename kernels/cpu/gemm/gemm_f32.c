@@ -67,11 +67,12 @@ static int64_t take_compressed(microkernel_args *s, const gemm_tile *tile, int64
 static void multiply_in_16_bits(const microkernel_args *s, const gemm_tile *tile, int64_t rows,
                                 int64_t done) {
 #if defined(BF16_TARGET)
-    if (tile->compressed->is_native) {
+    if (tile->compressed->is_native && tile->compressed->form.format == WEIGHTS_BFLOAT16) {
         lite_microkernel_bf16(s, rows, tile->columns, done % 2);
         return;
     }
-#elif defined(FP16_ISA)
+#endif
+#if defined(FP16_ISA)
     if (tile->compressed->is_native) {
         lite_microkernel_f16(s, rows, tile->columns);
         return;

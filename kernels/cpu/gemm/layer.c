@@ -46,8 +46,9 @@ layer_plan lite_plan_layer(planner *plan, weight_form form, int64_t groups, int6
 
 #if defined(BF16_TARGET)
     m->is_native = form.format == WEIGHTS_BFLOAT16 && lite_has_bf16(BF16_ISA);
-#elif defined(FP16_ISA)
-    m->is_native = form.in_fp16 && lite_has_fp16(FP16_ISA);
+#endif
+#if defined(FP16_ISA)
+    m->is_native |= form.in_fp16 && lite_has_fp16(FP16_ISA);
 #endif
     layer.tiling =
         lite_plan_sized_gemm(plan, groups, rows, columns, length, m->is_native ? 2 : sizeof(float));

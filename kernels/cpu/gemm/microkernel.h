@@ -1,16 +1,9 @@
-/* The GEMM's microkernels, which keep a tile of up to GEMM_ROWS x GEMM_VECTORS accumulators in registers. A
- * file that includes this may first define MICROKERNEL_FMA as another multiply-add, and MICROKERNEL_TARGET as
- * the function attribute that it needs. */
+/* The GEMM's microkernels, which keep a tile of up to GEMM_ROWS x GEMM_VECTORS accumulators in registers. */
 #ifndef LITE_CPU_GEMM_MICROKERNEL_H
 #define LITE_CPU_GEMM_MICROKERNEL_H
 
 #include "cpu/gemm/stepping.h"
 #include "cpu/gemm/tile.h"
-
-#ifndef MICROKERNEL_FMA
-#define MICROKERNEL_FMA vf_fma
-#define MICROKERNEL_TARGET
-#endif
 
 enum { WIDTH = GEMM_VECTORS * LANES };
 #if defined(MULTIPLIES_BY_LANE)
@@ -56,7 +49,7 @@ MICROKERNEL_TARGET INLINE void multiply_add_unrolled(int rows, int vectors, vf s
                                                      const float *const left[GEMM_ROWS], int64_t k,
                                                      const float *packed, int64_t panel_stride) {
 #if defined(MULTIPLIES_BY_LANE)
-    multiply_add_by_lanes(rows, vectors, sums, left, k, packed, panel_stride);
+    multiply_add_by_lanes(rows, vectors, 5, sums, left, k, packed, panel_stride);
 #else
     UNROLLED_FOR (int u = 0; u < DEPTH_UNROLL; u++)
         multiply_add(rows, vectors, sums, left, k + u, packed + u * PANEL, panel_stride);

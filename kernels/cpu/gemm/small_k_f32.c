@@ -48,7 +48,7 @@ INLINE void add_products(int rows, microkernel_shape shape, vf sums[MAX_ROWS][MA
     int64_t k = s->start, end = k + s->depth, panel_stride = s->panel_stride;
 #if defined(MULTIPLIES_BY_LANE)
     for (; !shape.gathers && rows <= GEMM_ROWS && k + LANES <= end; k += LANES, packed += LANES * PANEL)
-        multiply_add_by_lanes(rows, vectors, sums, left, k, packed, panel_stride);
+        multiply_add_by_lanes(rows, vectors, 1, sums, left, k, packed, panel_stride);
     if (k == end) return;
 #elif defined(STEPS_POINTERS)
     if (!shape.gathers) {

@@ -5,6 +5,13 @@
 #include "cpu/elementwise/unary.h"
 #include "cpu/gemm/pack.h"
 
+/* A file that includes this may first define other multiply-adds, and the attribute that they need. */
+#ifndef MICROKERNEL_FMA
+#define MICROKERNEL_FMA vf_fma
+#define MICROKERNEL_FMA_LANE vf_fma_lane
+#define MICROKERNEL_TARGET
+#endif
+
 typedef struct compressed_matrix compressed_matrix;
 
 /* The tile computes out = f(rows x packed + bias + initial). A row of the left matrix is `runs` runs of
@@ -51,18 +58,21 @@ INLINE vf load_packed(const float *packed, int vector, int64_t panel_stride) {
 }
 
 #if defined(MULTIPLIES_BY_LANE)
-/* Multiplies LANES elements of each row, from `k` on, by as many rows of weights. Each vector of weights is
- * loaded while the one before it is multiplied. */
-INLINE void multiply_add_by_lanes(int rows, int vectors, vf sums[][GEMM_VECTORS], const float *const left[],
-                                  int64_t k, const float *packed, int64_t panel_stride) {
-    vf next = vf_load(packed), a[GEMM_ROWS];
+/* Multiplies LANES elements of each row, from `k` on, by as many rows of weights. Those are loaded `ahead`
+ * vectors at a time, before they are needed. The best number for an in-order core comes from simulation. */
+MICROKERNEL_TARGET INLINE void multiply_add_by_lanes(int rows, int vectors, int ahead,
+                                                     vf sums[][GEMM_VECTORS], const float *const left[],
+                                                     int64_t k, const float *packed, int64_t panel_stride) {
+    vf right[LANES * GEMM_VECTORS], a[GEMM_ROWS];
+    right[0] = vf_load(packed);
     UNROLLED_FOR (int r = 0; r < rows; r++) a[r] = vf_load(left[r] + k);
     UNROLLED_FOR (int i = 0; i < LANES * vectors; i++) {
-        vf right = next;
-        if (i + 1 < LANES * vectors)
-            next = load_packed(packed + (i + 1) / vectors * PANEL, (i + 1) % vectors, panel_stride);
+        UNROLLED_FOR (int next = i + 1; next <= i + ahead; next++) {
+            if (i % ahead == 0 && next < LANES * vectors)
+                right[next] = load_packed(packed + next / vectors * PANEL, next % vectors, panel_stride);
+        }
         UNROLLED_FOR (int r = 0; r < rows; r++)
-            sums[r][i % vectors] = vf_fma_lane(a[r], i / vectors, right, sums[r][i % vectors]);
+            sums[r][i % vectors] = MICROKERNEL_FMA_LANE(a[r], i / vectors, right[i], sums[r][i % vectors]);
     }
 }
 #endif

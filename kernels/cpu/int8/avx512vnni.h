@@ -7,10 +7,6 @@
 #include "cpu/int8/conv_step.h"
 #include "platform/cpu_features.h"
 
-INLINE bool suits_quads(const window *w) {
-    return w->y.taps == 3 && w->x.taps == 3 && w->x.stride <= 2 && w->x.dilation == 1;
-}
-
 #if defined(LITE_BUILD_AVX512)
 
 #if defined(LITE_EMULATE_AVX512)
@@ -48,17 +44,6 @@ bool lite_plan_vnni_conv(integer_conv_step *step, planner *plan);
 double lite_most_vnni_conv_scratch(const window *w, double row_bytes, gemm_tile_bound tile);
 void lite_run_vnni_conv(const integer_conv_step *step, const kernel_call *call, gemm_place at);
 void lite_run_vnni_gemv(const integer_conv_step *step, const kernel_call *call);
-
-/* Some output rows of a depthwise layer whose window passes suits_quads. */
-typedef struct {
-    const window *window;
-    const layer_result *result;
-    int64_t channels, image, first_row, end_row;
-} byte_band;
-
-/* Computes one byte vector of channels. Returns false if their weights, less their zero points, do not fit in
- * int8. */
-bool lite_vnni_depthwise(const byte_band *band, const kernel_call *call, int64_t channel);
 
 #endif
 

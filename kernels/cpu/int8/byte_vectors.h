@@ -1,5 +1,5 @@
 /* Requantizes a byte vector: as many bytes as the instruction set narrows best at once. That is 64 on
- * AVX-512, which packs four float vectors together most cheaply, and two panels elsewhere.
+ * AVX-512, which packs four float vectors together most cheaply, two panels on AVX2, and one elsewhere.
  *
  * AVX-512's pack instructions work within each 128-bit quarter. So the four float vectors are in "pack
  * order": the first has the first four elements of each quarter, the second the next four, and so on. */
@@ -75,25 +75,26 @@ INLINE void store_vector_steps(uint8_t *to, int64_t n, const vector_requantizer 
 
 #else
 
-enum { BYTE_LANES = 2 * PANEL, FLOAT_VECTORS = 2 * PANEL_VECTORS };
+enum { BYTE_LANES = LANES == 8 ? 2 * PANEL : PANEL, FLOAT_VECTORS = BYTE_LANES / LANES };
 
 typedef requantizer vector_requantizer;
 #define vector_requantizer_of requantizer_of
 
 INLINE void load_vector_steps(const uint8_t *from, int64_t n, int64_t zero, vf steps[FLOAT_VECTORS]) {
-    load_steps(from, n, vi_splat((int32_t)zero), steps);
-    load_steps(from + min_i64(n, PANEL), max_i64(n - PANEL, 0), vi_splat((int32_t)zero),
-               steps + PANEL_VECTORS);
+    UNROLLED_FOR (int at = 0; at < BYTE_LANES; at += PANEL)
+        load_steps(from + min_i64(n, at), max_i64(n - at, 0), vi_splat((int32_t)zero), steps + at / LANES);
 }
 
 INLINE void store_vector_steps(uint8_t *to, int64_t n, const vector_requantizer *r,
                                const vf steps[FLOAT_VECTORS]) {
+#if defined(LITE_BUILD_AVX2)
     if (n >= BYTE_LANES) {
         store_two_panels(to, to + PANEL, PANEL, r, steps);
         return;
     }
-    store_steps(to, n, r, steps);
     if (n > PANEL) store_steps(to + PANEL, n - PANEL, r, steps + PANEL_VECTORS);
+#endif
+    store_steps(to, n, r, steps);
 }
 
 #endif

@@ -87,8 +87,12 @@ enum { MAX_ROUNDED = 2 };
  * added after the rounding, or an odd one would send halves the other way. */
 INLINE void round_to_bytes(int count, const requantizer *r, const vf *steps, vi *bytes) {
     vf within[MAX_ROUNDED * PANEL_VECTORS];
+#if defined(LITE_BUILD_NEON) /* there vf_max and vf_min take two instructions each */
+    UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vminq_f32(vmaxnmq_f32(steps[v], r->low), r->high);
+#else
     UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_max(steps[v], r->low);
     UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_min(within[v], r->high);
+#endif
     if (r->away) {
         UNROLLED_FOR (int v = 0; v < count; v++) within[v] = vf_set_bits(within[v], vi_splat(1));
     }

@@ -7,7 +7,7 @@
  * A band of rows is done a panel of channels at a time. Each input row is widened once, with its padding,
  * into a ring buffer that stays in the level 1 cache. */
 #include "cpu/common/window.h"
-#include "cpu/int8/avx512vnni.h"
+#include "cpu/int8/depthwise_quads.h"
 #include "cpu/int8/layer.h"
 
 enum { SPAN = LANES == 1 ? 1 : 7 };
@@ -187,11 +187,11 @@ static void run_integer_depthwise(const void *self, const kernel_call *call, int
             first = tile % step->panel_tiles * step->panels_per_tile * PANEL;
     int64_t band = tile / step->panel_tiles % step->bands, image = tile / step->panel_tiles / step->bands;
     int64_t end = min_i64(first + step->panels_per_tile * PANEL, channels);
-#if defined(VNNI_TARGET)
-    if (lite_has_avx512_vnni() && result->kind == RESULT_BYTES && suits_quads(w)) {
+#if defined(QUADS_TARGET)
+    if (has_quads() && result->kind == RESULT_BYTES && suits_quads(w)) {
         int64_t top = band * step->band;
         byte_band rows = {w, result, channels, image, top, min_i64(top + step->band, w->y.out)};
-        while (first < end && lite_vnni_depthwise(&rows, call, first)) first += BYTE_LANES;
+        while (first < end && lite_depthwise_by_quads(&rows, call, first)) first += BYTE_LANES;
         if (first >= end) return;
     }
 #endif
