@@ -51,8 +51,8 @@ static void plan_conv(void *self, planner *plan) {
 
     bool is_planar = step->params.is_planar;
     if (step->params.form.format == WEIGHTS_FLOAT32 && (groups == 1 || !is_planar)) {
-        step->winograd = (winograd_plan){*w, depth, columns, .activation = step->params.activation};
-        if (groups == 1 && !is_planar && lite_plan_winograd(plan, &step->winograd)) {
+        step->winograd = (winograd_plan){*w, groups, depth, columns, .activation = step->params.activation};
+        if (!is_planar && lite_plan_winograd(plan, &step->winograd)) {
             lite_require(plan, HAS_WINOGRAD, LACKS("Winograd convolution"));
             step->algorithm = WINOGRAD;
             return;

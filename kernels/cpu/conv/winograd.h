@@ -8,12 +8,12 @@
 
 typedef struct {
     window window;
-    int64_t depth, columns;
+    int64_t groups, depth, columns;
     activation activation;
     int64_t patches, tile_patches, tile_columns, column_tiles;
 } winograd_plan;
 
-/* Plans a convolution of one group whose operands have been checked, if this algorithm is the faster. The
+/* Plans a convolution whose operands have been checked, if this algorithm is the faster. The
  * choice does not depend on the number of threads, so neither do the results. */
 #define lite_plan_winograd PER_ISA(lite_plan_winograd)
 bool lite_plan_winograd(planner *plan, winograd_plan *layer);

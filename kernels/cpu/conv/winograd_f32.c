@@ -160,19 +160,21 @@ INLINE void store_patch(const float *sums, int64_t stride, const patch_place *at
     }
 }
 
+/* `column` counts through all the groups. */
 static void store_patches(const winograd_plan *layer, const kernel_call *call, int64_t first, int64_t column,
                           int64_t count, buffers b) {
     const window *w = &layer->window;
     const activation *f = &layer->activation;
+    int64_t channels = layer->groups * layer->columns;
     pixel p = corner_of(w, first);
     for (int64_t patch = 0; patch < b.patches; patch++, next_corner(w, &p)) {
-        int64_t offset = ((p.image * w->y.out + p.y) * w->x.out + p.x) * layer->columns + column;
+        int64_t offset = ((p.image * w->y.out + p.y) * w->x.out + p.x) * channels + column;
         patch_place at = {
             .bias = optional_at(call->operands[BIAS], column),
             .residual = optional_at(call->operands[RESIDUAL], offset),
             .out = (float *)call->operands[OUT] + offset,
-            .row_stride = w->x.out * layer->columns,
-            .columns = layer->columns,
+            .row_stride = w->x.out * channels,
+            .columns = channels,
             .height = min_i64(PATCH, w->y.out - p.y),
             .width = min_i64(PATCH, w->x.out - p.x),
             .low = activation_low(f),
@@ -189,22 +191,26 @@ static void store_patches(const winograd_plan *layer, const kernel_call *call, i
 }
 
 void lite_run_winograd(const winograd_plan *layer, const kernel_call *call, int64_t tile) {
-    int64_t first = tile / layer->column_tiles * layer->tile_patches, depth = layer->depth;
+    int64_t group = tile / layer->column_tiles % layer->groups, depth = layer->depth;
+    int64_t first = tile / layer->column_tiles / layer->groups * layer->tile_patches;
+    const float *packed =
+        (float *)call->operands[PACKED] + group * round_up(layer->columns, PANEL) * TAPS * TAPS * depth;
     buffers b = buffers_in(call->scratch, min_i64(layer->tile_patches, layer->patches - first), depth);
-    lite_transform_patches(&layer->window, call->operands[IN], depth, depth, first, b.patches, b.inputs);
+    lite_transform_patches(&layer->window, (float *)call->operands[IN] + group * depth, layer->groups * depth,
+                           depth, first, b.patches, b.inputs);
 
     int64_t column = tile % layer->column_tiles * layer->tile_columns, tap_stride = depth * PANEL;
     for (int64_t end = min_i64(column + layer->tile_columns, layer->columns); column < end; column += WIDTH) {
         int64_t count = min_i64(WIDTH, end - column), start = column_offset(column, tap_stride);
         for (int64_t k = 0; k < depth; k += BLOCK) {
-            weight_block from = {(float *)call->operands[PACKED] + start + k * PANEL, tap_stride,
-                                 min_i64(BLOCK, depth - k), divide_up(count, LANES)};
+            weight_block from = {packed + start + k * PANEL, tap_stride, min_i64(BLOCK, depth - k),
+                                 divide_up(count, LANES)};
             int64_t upcoming = k + BLOCK < depth
                                    ? BLOCK * PANEL
                                    : column_offset(column + WIDTH, tap_stride) - start - k * PANEL;
             multiply_block(&b, b.inputs + k / BLOCK * POINTS * b.input_stride, from, k == 0, upcoming);
         }
-        store_patches(layer, call, first, column, count, b);
+        store_patches(layer, call, first, group * layer->columns + column, count, b);
     }
 }
 
@@ -212,7 +218,8 @@ void lite_run_winograd(const winograd_plan *layer, const kernel_call *call, int6
 
 bool lite_plan_winograd(planner *plan, winograd_plan *layer) {
     const window *w = &layer->window;
-    if (!has_patches(w)) return false;
+    /* Narrower groups share cache lines, which makes the transforms dearer than the model below says. */
+    if (!has_patches(w) || (layer->groups > 1 && min_i64(layer->depth, layer->columns) < PANEL)) return false;
     int64_t patches = layer->patches = count_patches(w);
 
     double depth = (double)layer->depth, columns = (double)round_up(layer->columns, LANES);
@@ -228,7 +235,8 @@ bool lite_plan_winograd(planner *plan, winograd_plan *layer) {
     int64_t patch_tiles = divide_up(patches, min_i64(max_i64(fitting, MIN_TILE_PATCHES), MAX_TILE_PATCHES));
     int64_t column_tiles = 1, most_column_tiles = divide_up(layer->columns, GRANULE);
     /* Cutting the patches repeats the weights' transform, and cutting the columns the inputs'. */
-    while (patch_tiles * column_tiles % plan->threads && patch_tiles * column_tiles < 4 * plan->threads) {
+    for (int64_t tiles;
+         (tiles = layer->groups * patch_tiles * column_tiles) % plan->threads && tiles < 4 * plan->threads;) {
         bool cuts_patches =
             patches / (patch_tiles + 1) * INPUT_COST > layer->columns / column_tiles * WEIGHT_COST;
         if (cuts_patches || (column_tiles == most_column_tiles && patch_tiles < patches)) {
@@ -242,7 +250,7 @@ bool lite_plan_winograd(planner *plan, winograd_plan *layer) {
     layer->tile_patches = divide_up(patches, patch_tiles);
     layer->tile_columns = round_up(divide_up(layer->columns, column_tiles), GRANULE);
     layer->column_tiles = divide_up(layer->columns, layer->tile_columns);
-    plan->tiles = divide_up(patches, layer->tile_patches) * layer->column_tiles;
+    plan->tiles = layer->groups * divide_up(patches, layer->tile_patches) * layer->column_tiles;
     plan->scratch_bytes = scratch_floats(layer->tile_patches, layer->depth) * (int64_t)sizeof(float);
     return true;
 }

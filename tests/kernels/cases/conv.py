@@ -57,6 +57,7 @@ def convolutions():
         ((3, 40, 6, 6), 48, (4, 3, 2, 3)),
     ]:
         yield conv(image, outputs, (3, 3), pads=pads)
+    yield conv((2, 96, 13, 15), 105, (3, 3), 3, pads=(1, 1, 1, 1)).then("add", x(2, 105, 13, 15)).then("silu")
     # Direct convolution: planar and channels-last; bands that are a part of a row, and a short last band.
     for channels in 2, 6:
         yield conv((1, channels, 2, 950), 9, (2, 3), pads=(1, 2, 0, 1))
