@@ -54,11 +54,8 @@ def _drop_neutral_operand(r: Rewriter, node: Node) -> Value | None:
 @rules.on("pad")
 def _drop_empty_padding(r: Rewriter, node: Node) -> Value | None:
     amounts = node.inputs[1]
-    return (
-        node.inputs[0]
-        if amounts.is_fixed and amounts.content is not None and not amounts.content.any()
-        else None
-    )
+    is_empty = amounts.is_fixed and amounts.content is not None and not amounts.content.any()
+    return node.inputs[0] if is_empty else None
 
 
 @rules.on("if")

@@ -97,6 +97,11 @@ double lite_most_widened_conv_scratch(const integer_conv_step *step, const plann
     return (double)max_i64(blocks, lay_out(&lowest).end + rows);
 }
 
+INLINE const int8_t *panel_weights(const integer_conv_step *step, const kernel_call *call, int64_t group,
+                                   int64_t column) {
+    return (const int8_t *)packed_panel(step, call, group, column) + sizeof(panel_header);
+}
+
 static panel_constants constants_of(const integer_conv_step *step, const kernel_call *call, int64_t group,
                                     int64_t column) {
     panel_constants constants;
@@ -139,15 +144,9 @@ static void run_blocks(const integer_conv_step *step, const kernel_call *call, g
     step->gemm.wide->transform_blocks(&b);
     for (int64_t column = at.column; column < at.column + at.columns; column += PANEL) {
         panel_constants constants = constants_of(step, call, 0, column);
-        step->gemm.wide->multiply_blocks(
-            &b, (const int8_t *)packed_panel(step, call, 0, column) + sizeof(panel_header));
+        step->gemm.wide->multiply_blocks(&b, panel_weights(step, call, 0, column));
         WITH_RESULT_KIND(step->params.result.kind, finish_blocks, step, call, &b, &constants, column);
     }
-}
-
-INLINE const int8_t *panel_weights(const integer_conv_step *step, const kernel_call *call, int64_t group,
-                                   int64_t column) {
-    return (const int8_t *)packed_panel(step, call, group, column) + sizeof(panel_header);
 }
 
 /* Returns the GEMM that it has prepared the rows for. */
@@ -193,7 +192,7 @@ static void run_rows(const integer_conv_step *step, const kernel_call *call, gem
         const char *packed = packed_panel(step, call, at.batch_index, column);
         panel_constants c = constants_of(step, call, at.batch_index, column);
         int32_t excess[PANEL];
-        gemm->widen_panel(&wide, (const int8_t *)packed + sizeof(panel_header), excess);
+        gemm->widen_panel(&wide, panel_weights(step, call, at.batch_index, column), excess);
         FOR_PANEL(v) c.offset[v] = vi_sub(c.offset[v], vi_load(excess + v * LANES));
         wide.is_half = columns - column <= PANEL / 2;
         wide.prefetch = (uintptr_t)packed + (uintptr_t)step->panel_bytes;

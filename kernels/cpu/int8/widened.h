@@ -7,7 +7,7 @@
 #include "cpu/common/window.h"
 #include "cpu/int8/gemm.h"
 
-/* Rows are widened, and later multiplied, in the same batches of WIDE_BATCH. */
+/* Rows are widened, and later multiplied, in the same batches. A GEMM may write the sums of a whole batch. */
 enum { WIDE_ROWS = 4, WIDE_BATCH = 32 };
 
 /* A tile's widened rows, which are multiplied by one panel at a time. */

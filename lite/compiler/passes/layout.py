@@ -121,14 +121,9 @@ def _through_norm_of_all(r: Rewriter, node: Node) -> Value | None:
         return None
     x, flat = flatten.inputs[0], flatten.output
     perm = _perm_of(x)
-    is_whole = dims.product(flat.shape[: norm.attrs["axis"]]) == x.shape[0] if perm else False
-    if (
-        not perm
-        or perm[0]
-        or not is_whole
-        or x.shape != node.output.shape
-        or not dims.are_determined(x.shape)
-    ):
+    if not perm or perm[0] or x.shape != node.output.shape or not dims.are_determined(x.shape):
+        return None
+    if dims.product(flat.shape[: norm.attrs["axis"]]) != x.shape[0]:
         return None
     x = r.transpose(x, inverse(perm))
     normal = r.redo(norm, r.redo(flatten, x, flat.shape, allow_zero=True))
