@@ -43,7 +43,6 @@ void lite_run_vnni_gemm(vnni_gemm *gemm);
 bool lite_plan_vnni_conv(integer_conv_step *step, planner *plan);
 double lite_most_vnni_conv_scratch(const window *w, double row_bytes, gemm_tile_bound tile);
 void lite_run_vnni_conv(const integer_conv_step *step, const kernel_call *call, gemm_place at);
-void lite_run_vnni_gemv(const integer_conv_step *step, const kernel_call *call);
 
 #endif
 

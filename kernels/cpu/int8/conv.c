@@ -80,6 +80,10 @@ static void plan_integer_conv(void *self, planner *plan) {
     if (plan->refusal) return;
     step->gemm = lite_choose_int8_gemm(plan->isa);
     step->row_bytes = round_up(step->length + PIECE, PIECE);
+#if defined(HAS_INT8_GEMV)
+    step->algorithm = GEMV;
+    if (lite_suits_int8_gemv(step, plan)) return;
+#endif
 #if defined(VNNI_TARGET)
     if (lite_plan_vnni_conv(step, plan)) return;
 #endif
@@ -140,9 +144,9 @@ INLINE void convolve_tile(int kind, const integer_conv_step *step, const kernel_
 
 static void run_integer_conv(const void *self, const kernel_call *call, int64_t tile) {
     const integer_conv_step *step = self;
-#if defined(VNNI_TARGET)
-    if (step->algorithm == AVX512_VNNI_GEMV) {
-        lite_run_vnni_gemv(step, call);
+#if defined(HAS_INT8_GEMV)
+    if (step->algorithm == GEMV) {
+        lite_run_int8_gemv(step, call);
         return;
     }
 #endif

@@ -22,20 +22,10 @@ static int64_t spread_panel_bytes(const integer_conv_step *step) {
     return runs > 1 && bytes % QUAD ? runs * divide_up(bytes, QUAD) * QUAD_BYTES : 0;
 }
 
-/* Whether the axis has one output, which sees all the input and no padding. */
-static bool sees_all(const window_axis *axis) {
-    return axis->out == 1 && axis->in == axis->taps && !axis->pad && (axis->dilation == 1 || axis->taps == 1);
-}
-
 bool lite_plan_vnni_conv(integer_conv_step *step, planner *plan) {
     if (!lite_has_avx512_vnni() || step->params.result.kind != RESULT_BYTES || step->params.has_weight_zeros)
         return false;
     const window *w = &step->params.window;
-    if (w->batch == 1 && step->params.groups == 1 && sees_all(&w->y) && sees_all(&w->x) && plan->tiles == 1 &&
-        step->length % QUAD == 0) {
-        step->algorithm = AVX512_VNNI_GEMV;
-        return true;
-    }
     int64_t rows = max_i64(BATCH_BYTES / step->row_bytes, MIN_BATCH);
     rows = min_i64(round_up(rows, INT8_ROWS), round_up(step->tiling.tile_rows, INT8_ROWS));
     step->algorithm = AVX512_VNNI;
@@ -115,39 +105,6 @@ static void fill_patch(const integer_conv_step *step, const kernel_call *call, i
         patch += width * depth;
         count -= pixels;
         p.x += pixels - 1;
-    }
-}
-
-/* The input is one row, as in each layer of a streaming model. Setting up for many would take longer than
- * multiplying it. Four sums for each column hide the instruction's latency. */
-VNNI_TARGET void lite_run_vnni_gemv(const integer_conv_step *step, const kernel_call *call) {
-    enum { SUMS = 4 };
-    const uint8_t *in = call->operands[IN];
-    const char *packed = call->operands[PACKED];
-    const layer_result *result = &step->params.result;
-    int64_t columns = step->params.columns, length = step->length;
-    requantizer quant = requantizer_of(&result->quant);
-    vi less_zero = vi_splat(-input_zero(call));
-    for (int64_t column = 0; column < columns; column += PANEL, packed += step->panel_bytes) {
-        const panel_header *header = (const panel_header *)packed;
-        const int8_t *weights = (const int8_t *)(header + 1);
-        lane_sums sums[SUMS] = {(lane_sums)vi_mul(vi_load(header->total), less_zero)};
-        int64_t k = 0;
-        for (; k + SUMS * QUAD <= length; k += SUMS * QUAD) {
-            UNROLLED_FOR (int i = 0; i < SUMS; i++) {
-                vi right = _mm512_loadu_si512(weights + (k + i * QUAD) * PANEL);
-                sums[i] = add_quads(sums[i], vi_splat(four_bytes(in + k + i * QUAD)), right);
-            }
-        }
-        for (; k < length; k += QUAD)
-            sums[0] =
-                add_quads(sums[0], vi_splat(four_bytes(in + k)), _mm512_loadu_si512(weights + k * PANEL));
-        vi total = vi_add(vi_add((vi)sums[0], (vi)sums[1]), vi_add((vi)sums[2], (vi)sums[3]));
-        panel_terms terms = terms_of_panel(result, call, column, columns - column);
-        vf steps = vf_fused(vf_from_integers(total), terms.scale[0], terms.bias[0]);
-        _mm_mask_storeu_epi8((uint8_t *)call->operands[OUT] + column,
-                             (__mmask16)first_bytes(columns - column),
-                             _mm512_cvtepi32_epi8(round_to_byte(&quant, steps)));
     }
 }
 

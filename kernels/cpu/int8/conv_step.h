@@ -11,7 +11,7 @@
 /* Each row may have a scale and a zero point of its own, which follow the operands of layer.h. */
 enum { ROW_SCALES = OUT + 1, ROW_ZEROS };
 
-typedef enum { IM2COL, WIDENED, WINOGRAD, AVX512_VNNI, AVX512_VNNI_GEMV } int8_algorithm;
+typedef enum { IM2COL, WIDENED, WINOGRAD, AVX512_VNNI, GEMV } int8_algorithm;
 
 typedef struct {
     struct {
@@ -42,6 +42,14 @@ double lite_most_widened_conv_scratch(const integer_conv_step *step, const plann
 
 #define lite_run_widened_conv PER_ISA(lite_run_widened_conv)
 void lite_run_widened_conv(const integer_conv_step *step, const kernel_call *call, gemm_place at);
+
+#if defined(LITE_BUILD_AVX2) || defined(LITE_BUILD_AVX512)
+#define HAS_INT8_GEMV
+#define lite_suits_int8_gemv PER_ISA(lite_suits_int8_gemv)
+bool lite_suits_int8_gemv(const integer_conv_step *step, const planner *plan);
+#define lite_run_int8_gemv PER_ISA(lite_run_int8_gemv)
+void lite_run_int8_gemv(const integer_conv_step *step, const kernel_call *call);
+#endif
 
 #define lite_total_of_row PER_ISA(lite_total_of_row)
 int32_t lite_total_of_row(const uint8_t *row, int64_t length);
