@@ -23,6 +23,7 @@ PATHS = {
     "cortex-a76": {
         "microkernel_sdot",
         "lite_depthwise_by_quads",
+        "lite_run_int8_gemv_neon",
         "lite_microkernel_f16_neon",
         "lite_microkernel_rounded_neon",
     },
@@ -32,6 +33,7 @@ PATHS = {
         "multiply_paired_rows",
         "microkernel_sdot",
         "lite_depthwise_by_quads",
+        "lite_run_int8_gemv_neon",
         "lite_microkernel_f16_neon",
         "lite_microkernel_bf16_neon",
     },
@@ -44,6 +46,7 @@ def test_each_core_takes_its_own_paths(arm_build, cpu, tmp_path):
     for case in exact_sums():
         plans.add(case, *case.build())
     plans.add("depthwise", *layer("conv", (1, 16, 5, 5), (16, 1, 3, 3), groups=16).build())
+    plans.add("one row", *layer("matmul", (1, 40), (40, 20)).build())
     for precision in "fp16", "bf16":
         plans.add(precision, *op("matmul", x(7, 9), w(9, 20)).build(), precision=precision)
     assert plans.functions_reached(cpu) & {"microkernel_scalar"}.union(*PATHS.values()) == PATHS[cpu]

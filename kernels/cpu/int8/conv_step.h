@@ -43,7 +43,7 @@ double lite_most_widened_conv_scratch(const integer_conv_step *step, const plann
 #define lite_run_widened_conv PER_ISA(lite_run_widened_conv)
 void lite_run_widened_conv(const integer_conv_step *step, const kernel_call *call, gemm_place at);
 
-#if defined(LITE_BUILD_AVX2) || defined(LITE_BUILD_AVX512)
+#if defined(LITE_BUILD_AVX2) || defined(LITE_BUILD_AVX512) || defined(LITE_BUILD_NEON)
 #define HAS_INT8_GEMV
 #define lite_suits_int8_gemv PER_ISA(lite_suits_int8_gemv)
 bool lite_suits_int8_gemv(const integer_conv_step *step, const planner *plan);

@@ -6,7 +6,7 @@
 
 #define TARGET VNNI_TARGET
 /* Four sums for each column hide the instruction's latency. */
-enum { SUMS = 4 };
+enum { SUMS = 4, CENTRE = 0 };
 
 static bool suits_cpu(int64_t weights) { return (void)weights, lite_has_avx512_vnni(); }
 
@@ -14,7 +14,7 @@ static bool suits_cpu(int64_t weights) { return (void)weights, lite_has_avx512_v
 
 #define TARGET
 /* Past this many weights, the microkernel for one row repays its setup. */
-enum { SUMS = 1, MOST_WEIGHTS = 8192 };
+enum { SUMS = 1, CENTRE = 0, MOST_WEIGHTS = 8192 };
 typedef vi lane_sums;
 
 static bool suits_cpu(int64_t weights) { return weights <= MOST_WEIGHTS; }
@@ -24,6 +24,20 @@ INLINE vi add_quads(vi sums, vi bytes, vi weights) {
     vi odd = _mm256_maddubs_epi16(_mm256_andnot_si256(_mm256_set1_epi16(0x00ff), bytes), weights);
     vi ones = _mm256_set1_epi16(1);
     return vi_add(sums, vi_add(_mm256_madd_epi16(even, ones), _mm256_madd_epi16(odd, ones)));
+}
+
+#elif defined(LITE_BUILD_NEON)
+
+#define TARGET WITH_DOT_PRODUCT
+/* sdot takes signed bytes, so CENTRE is subtracted from them. */
+enum { SUMS = 2, CENTRE = 128 };
+typedef vi lane_sums;
+
+static bool suits_cpu(int64_t weights) { return (void)weights, lite_has_arm_feature(ARM_DOT_PRODUCT); }
+
+TARGET INLINE vi add_quads(vi sums, vi bytes, vi weights) {
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(bytes ^ 0x80808080u), "w"(weights));
+    return sums;
 }
 
 #endif
@@ -52,7 +66,7 @@ TARGET void lite_run_int8_gemv(const integer_conv_step *step, const kernel_call 
     const layer_result *result = &step->params.result;
     int64_t columns = step->params.columns, quads = step->length / QUAD;
     requantizer quant = requantizer_of(&result->quant);
-    vi less_zero = vi_splat(-input_zero(call));
+    vi less_zero = vi_splat(CENTRE - input_zero(call));
     for (int64_t column = 0; column < columns; column += PANEL, packed += step->panel_bytes) {
         const panel_header *header = (const panel_header *)packed;
         const int32_t *weights = (const int32_t *)(header + 1);
