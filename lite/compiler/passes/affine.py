@@ -5,9 +5,8 @@ These are the norms that follow no layer, as in DenseNet and pre-activation ResN
 
 from __future__ import annotations
 
-from lite.compiler.lowering.elementwise import unary_parameters
 from lite.compiler.lowering.steps import FLOAT32
-from lite.compiler.passes.fuse import as_channel_vector
+from lite.compiler.passes.fuse import as_channel_vector, fold_activation
 from lite.graph import Node, Rewriter, Rules, Value
 from lite.ops.elementwise import UNARY
 from lite.simplify.patterns import operand_orders
@@ -42,8 +41,4 @@ def _join_scale_and_shift(r: Rewriter, node: Node) -> Value | None:
 
 @rules.on(*UNARY, fusion="activation")
 def _take_in_activation(r: Rewriter, node: Node) -> Value | None:
-    affine = r.sole_producer(node.inputs[0], "affine")
-    if not affine or affine.attrs["activation"]:
-        return None
-    r.absorb(affine)
-    return r.amend(affine, activation=unary_parameters(node.op, node.attrs))
+    return fold_activation(r, node, into=("affine",))

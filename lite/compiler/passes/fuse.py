@@ -107,13 +107,15 @@ def _fold_addend(r: Rewriter, node: Node) -> Value | None:
     return None
 
 
-@rules.on(*UNARY, fusion="activation")
-def _fold_activation(r: Rewriter, node: Node) -> Value | None:
-    layer = _open_layer(r, node.inputs[0])
+def fold_activation(r: Rewriter, node: Node, into: tuple[str, ...] = _LAYERS) -> Value | None:
+    layer = _open_layer(r, node.inputs[0], *into)
     if not layer:
         return None
     r.absorb(layer)
     return r.amend(layer, activation=unary_parameters(node.op, node.attrs))
+
+
+rules.on(*UNARY, fusion="activation")(fold_activation)
 
 
 @rules.on("relu", "clip", fusion="activation")

@@ -24,10 +24,6 @@ def _layer_behind(r: Rewriter, value: Value) -> Value | None:
     return x if is_layer and is_sure and x.shape[-1:] == value.shape[-1:] else None
 
 
-def _reshaped(r: Rewriter, value: Value, like: Value) -> Value:
-    return r.op("reshape", value, like.shape, allow_zero=True)
-
-
 @_sinking.on("batch_norm", "add", *UNARY)
 def _sink_reshape(r: Rewriter, node: Node) -> Value | None:
     """Exporters flatten the tokens around a linear layer, which parts it from what it could take in."""
@@ -37,10 +33,10 @@ def _sink_reshape(r: Rewriter, node: Node) -> Value | None:
     for result, *others in (node.inputs, node.inputs[::-1]) if node.op == "add" else (node.inputs,):
         x = _layer_behind(r, result) if result.shape == y.shape else None
         if x and all(other.rank <= 1 or other.shape == y.shape for other in others):
-            operands = [other if other.rank <= 1 else _reshaped(r, other, x) for other in others]
+            operands = [other if other.rank <= 1 else r.reshape_like(other, x) for other in others]
             moved = r.settle(node, [x, *operands], **{"axis": -1} if node.op == "batch_norm" else {})
             r.memo[moved] = True
-            return _reshaped(r, moved, y)
+            return r.reshape_like(moved, y)
     return None
 
 
